@@ -1,0 +1,8 @@
+"""Bayesian classification with noisy labels: y = h(x) XOR Ber(eta)."""
+
+from bayesnoise._base.warnings import BayesNoiseWarning
+from bayesnoise._inputs.labels import Labels
+from bayesnoise._spectrum import Spectrum
+from bayesnoise._tally import HypothesisClass, Tally
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""Numerics, argument checks, threads and displays: what every other layer may import."""

@@ -1,0 +1,64 @@
+"""Checks of scalar arguments. Each names the argument and returns the clean value."""
+
+import math
+from collections.abc import Collection, Iterable
+from itertools import islice
+from numbers import Real
+from typing import Any, TypeVar
+
+import numpy as np
+
+from bayesnoise._base.types import Lambda
+
+T = TypeVar("T")
+
+
+def check_number(
+    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, strict: bool = False
+) -> float:
+    """Return a real number in [low, high], or in (low, high) if `strict`."""
+    if isinstance(value, np.ndarray) and value.ndim == 0:
+        value = value.item()
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, got {value!r}.")
+    number = float(value)
+    if not (low < number < high if strict else low <= number <= high):
+        interval = f"({low:g}, {high:g})" if strict else f"[{low:g}, {high:g}]"
+        cause = "negative: " if number < 0 <= low else ""
+        raise ValueError(f"{name} must lie in {interval}, but is {cause}{number:g}.")
+    return number
+
+
+def check_count(name: str, value: Any, least: int = 1) -> int:
+    """Return a whole number of at least `least`."""
+    number = check_number(name, value)
+    if not number.is_integer() or number < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}.")
+    return int(value)
+
+
+def check_choice(name: str, value: Any, choices: Collection[T]) -> T:
+    """Return `value` if it is one of `choices`."""
+    for choice in choices:
+        if isinstance(value, str | bool | np.bool_) and value == choice:
+            return choice
+    raise ValueError(f"{name} must be one of {some(choices)}; got {value!r}.")
+
+
+def check_lambda(lam: Lambda, m: int) -> float:
+    """Return the value at `m` rows of a number, ``"sqrt"`` or a function of m."""
+    if isinstance(lam, str):
+        if lam != "sqrt":
+            raise ValueError(
+                f"lam must be a number in [0, inf], 'sqrt' or a function of m; got {lam!r}. "
+                "The rules also take 'auto'."
+            )
+        return math.sqrt(m)
+    return check_number("lam", lam(m) if callable(lam) else lam, 0)
+
+
+def some(values: Iterable[Any], limit: int = 8) -> str:
+    """List the first few values for a message."""
+    first = [v.item() if isinstance(v, np.generic) else v for v in islice(values, limit + 1)]
+    shown = [repr(value)[:60] for value in first[:limit]]
+    return ", ".join(shown) + (", ..." if len(first) > limit else "")

@@ -1,0 +1,56 @@
+"""Text and notebook displays of results. All text is escaped here, and only here."""
+
+import html
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+
+def show(value: Any) -> str:
+    """Format one value for a display."""
+    if value is None or (isinstance(value, float) and value != value):
+        return "-"
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
+def escape(value: Any) -> str:
+    """Return HTML that shows a value literally, line breaks included."""
+    return f'<span style="white-space:pre-wrap">{html.escape(show(value))}</span>'
+
+
+def html_table(title: str, rows: Iterable[Sequence[Any]], header: Sequence[Any] = ()) -> str:
+    """Return a table that neither the browser nor MathJax interprets."""
+
+    def line(cells: Sequence[Any], tag: str) -> str:
+        inner = "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells)
+        return f"<tr>{inner}</tr>"
+
+    body = (line(header, "th") if header else "") + "".join(line(row, "td") for row in rows)
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore">'
+        f"<strong>{escape(title)}</strong><table>{body}</table></div>"
+    )
+
+
+def text_table(title: str, rows: Iterable[Sequence[Any]], header: Sequence[Any] = ()) -> str:
+    """Return aligned columns under a title. A cell of the last column may have several lines."""
+    cells = [[show(cell) for cell in row] for row in ([header] if header else []) + list(rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [title]
+    for row in cells:
+        start = "".join(f"  {cell:<{width}}" for cell, width in zip(row[:-1], widths, strict=False))
+        lines.append(f"{start}  " + row[-1].replace("\n", "\n" + " " * (len(start) + 2)))
+    return "\n".join(line.rstrip() for line in lines)
+
+
+class Summarised:
+    """Gives a result its text and notebook displays, from one list of facts."""
+
+    def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
+        """Return a title, and pairs of a name and a value."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return text_table(*self._summary())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._summary())

@@ -1,0 +1,70 @@
+"""Elementary functions in log space. Everything is in nats."""
+
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import entr, xlog1py
+
+from bayesnoise._base.types import Floats, Ints
+
+A = TypeVar("A", bound=NDArray[Any])
+
+LN2 = float(np.log(2))
+# exp(-NEGLIGIBLE) times a million terms still vanishes beside 1 in double precision.
+NEGLIGIBLE = 55.0
+
+
+def softplus(x: ArrayLike) -> Floats:
+    """Return log(1 + exp(x)), several times faster than `np.logaddexp`."""
+    return np.maximum(x, 0.0) + np.log1p(np.exp(-np.abs(x)))
+
+
+def entropy(p: ArrayLike) -> Floats:
+    """Return the binary entropy H(p)."""
+    p = np.asarray(p, dtype=float)
+    return entr(p) - xlog1py(1 - p, -p)
+
+
+def log(x: ArrayLike) -> Floats:
+    """Return log(x), with log(0) = -inf and no warning."""
+    with np.errstate(divide="ignore"):
+        return np.log(x)
+
+
+def log_sum(terms: Floats) -> float:
+    """Return log(sum(exp(terms))) of a vector.
+
+    SciPy's `logsumexp` has 100 microseconds of overhead and exponentiates every term. The
+    rules call this in loops, on vectors in which few terms matter.
+    """
+    top = terms.max(initial=-np.inf)
+    if not np.isfinite(top):
+        return float(top)
+    return float(top + np.log(np.exp(terms[terms >= top - NEGLIGIBLE] - top).sum()))
+
+
+def log_normalise(terms: Floats) -> Floats:
+    """Shift log weights so that the weights sum to 1."""
+    shifted = terms - terms.max()
+    return shifted - log_sum(shifted)
+
+
+def group_max(groups: Ints, values: Floats, size: int) -> Floats:
+    """Return the largest value in each group, and -inf for an empty one."""
+    top = np.full(size, -np.inf)
+    np.maximum.at(top, groups, values)
+    return top
+
+
+def group_log_sum(groups: Ints, terms: Floats, size: int) -> Floats:
+    """Return log(sum(exp(terms))) within each group, each on its own scale."""
+    top = group_max(groups, terms, size)
+    top[np.isneginf(top)] = 0.0
+    return top + log(np.bincount(groups, np.exp(terms - top[groups]), size))
+
+
+def frozen(array: A) -> A:
+    """Make an array that the library owns read-only, and return it."""
+    array.setflags(write=False)
+    return array

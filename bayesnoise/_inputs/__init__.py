@@ -1,0 +1,1 @@
+"""Reading labels, tables, prediction matrices and priors as users bring them."""

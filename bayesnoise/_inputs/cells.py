@@ -1,0 +1,65 @@
+"""Small facts about containers and cells, found without importing any frame library."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def is_missing(value: Any) -> bool:
+    """Return whether a cell is None, NaN, NaT or pandas' NA."""
+    try:
+        return value is None or bool(value != value)
+    except TypeError:  # pandas' NA refuses to be a bool.
+        return True
+
+
+def is_frame(X: Any) -> bool:
+    """Return whether `X` has named columns."""
+    return not isinstance(X, np.ndarray) and (hasattr(type(X), "columns"))
+
+
+def is_dask(X: Any) -> bool:
+    """Return whether `X` is a Dask collection."""
+    return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
+
+
+def is_sparse(X: Any) -> bool:
+    """Return whether `X` is a SciPy sparse matrix or array."""
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
+
+
+def pandas_index(X: Any) -> Any:
+    """Return the index of a pandas frame or series, and None for anything else."""
+    pandas = sys.modules.get("pandas")
+    return X.index if pandas and isinstance(X, pandas.DataFrame | pandas.Series) else None
+
+
+def as_array(name: str, values: Any) -> NDArray[Any]:
+    """Convert to an array without turning masked cells into data, or a list's NaN into text."""
+    if isinstance(values, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{name} must be rectangular, but its rows differ in length.") from error
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        return np.array(values, dtype=object)
+    return array
+
+
+def factorise(name: str, values: NDArray[Any]) -> tuple[list[Any], NDArray[np.intp]]:
+    """Return the distinct cells of a vector, with None for missing, and each cell's position."""
+    if values.dtype.kind in "biuf":
+        distinct, codes = np.unique(values, return_inverse=True)
+        return [None if is_missing(value) else value for value in distinct.tolist()], codes
+    seen: dict[Any, int] = {}
+    try:
+        positions = [seen.setdefault(value, len(seen)) for value in values.tolist()]
+    except TypeError as error:
+        raise TypeError(
+            f"{name} holds cells that are not single values ({error}). "
+            "Each argument must be a string, a number or a date."
+        ) from error
+    return [None if is_missing(value) else value for value in seen], np.array(positions, np.intp)

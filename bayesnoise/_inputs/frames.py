@@ -1,0 +1,111 @@
+"""Splitting any frame or array into named columns, and finding those columns again later."""
+
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnoise._base.checks import some
+from bayesnoise._inputs.cells import as_array, is_dask, is_frame, is_sparse
+
+MAX_DENSIFIED_CELLS = 10**9
+
+
+@dataclass(frozen=True)
+class RawColumn:
+    """One column as it came: numbers, dates or Python objects."""
+
+    values: NDArray[Any]
+    categorical: bool = False
+
+
+def column_names(X: Any) -> tuple[Hashable, ...] | None:
+    """Return a frame's column names, which must be distinct, or None for an array."""
+    if not is_frame(X):
+        return None
+    names = tuple(X.column_names if hasattr(type(X), "column_names") else X.columns)
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(f"X has duplicate column names: {some(repeated)}. Rename or drop them.")
+    return names
+
+
+def locate(
+    names: Sequence[Hashable] | None,
+    width: int,
+    fitted_names: Sequence[Hashable] | None,
+    fitted_width: int,
+    wanted: Sequence[int],
+) -> list[int]:
+    """Find fitted columns among new ones: by name if both have names, or else by position."""
+    if names is None or fitted_names is None:
+        if width != fitted_width:
+            raise ValueError(
+                f"X has {width} columns, but the fit had {fitted_width}. Pass the same columns, "
+                "with one row for each example."
+            )
+        return list(wanted)
+    position = {name: j for j, name in enumerate(names)}
+    if absent := [fitted_names[j] for j in wanted if fitted_names[j] not in position]:
+        raise ValueError(f"X lacks columns that the fit had: {some(absent)}. It has {some(names)}.")
+    return [position[fitted_names[j]] for j in wanted]
+
+
+def as_matrix(X: Any) -> NDArray[Any]:
+    """Return array-like `X` with two dimensions. A vector is one column."""
+    if is_sparse(X):
+        if np.prod(X.shape, dtype=float) > MAX_DENSIFIED_CELLS:
+            raise ValueError(
+                f"X is sparse with shape {X.shape}, and would have to be made dense. The limit is "
+                f"{MAX_DENSIFIED_CELLS:,} cells: select fewer columns or rows."
+            )
+        X = X.toarray()
+    matrix = as_array("X", X)
+    if matrix.ndim == 0:
+        raise TypeError(f"X must be an array or a data frame, got {type(X).__name__}.")
+    if matrix.ndim > 2:
+        raise ValueError(f"X must have rows and columns, but has shape {matrix.shape}.")
+    return matrix[:, None] if matrix.ndim == 1 else matrix
+
+
+def split_columns(X: Any) -> tuple[tuple[Hashable, ...] | None, list[RawColumn], int]:
+    """Return the names, the columns and the number of rows of `X`."""
+    if is_dask(X):
+        raise TypeError(
+            "X is a Dask collection, which only Columns and Predictors take. Pass X.compute()."
+        )
+    if not is_frame(X):
+        matrix = as_matrix(X)
+        return None, [RawColumn(column) for column in _transposed(matrix)], len(matrix)
+    import narwhals as nw
+
+    if hasattr(type(X), "collect"):
+        raise TypeError("X is a lazy frame. Pass X.collect().")
+    names = column_names(X)
+    frame = nw.from_native(X, eager_only=True)
+    return names, [_raw(series) for series in frame.iter_columns()], len(frame)
+
+
+def _transposed(matrix: NDArray[Any]) -> NDArray[Any]:
+    # Block by block, the rows stay in the cache while each column takes its share.
+    columns = np.empty(matrix.shape[::-1], matrix.dtype)
+    step = max(64, 2**15 // max(1, matrix.shape[1]))
+    for start in range(0, len(matrix), step):
+        columns[:, start : start + step] = matrix[start : start + step].T
+    return columns
+
+
+def _raw(series: Any) -> RawColumn:
+    import narwhals as nw
+
+    dtype = series.dtype
+    if dtype == nw.Datetime and dtype.time_zone is not None:
+        series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
+    if dtype.is_numeric() or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
+        values = series.to_numpy()
+        if values.dtype != object:
+            return RawColumn(values)
+    cells = np.fromiter(series.to_list(), dtype=object, count=len(series))
+    return RawColumn(cells, categorical=dtype in (nw.Categorical, nw.Enum))

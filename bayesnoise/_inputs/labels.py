@@ -1,0 +1,149 @@
+"""Binary labels in the user's coding."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnoise._base.checks import some
+from bayesnoise._base.numerics import frozen
+from bayesnoise._base.types import Bools
+from bayesnoise._inputs.cells import as_array, factorise, is_dask, pandas_index
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """The training labels as bits, with the way back to the user's coding.
+
+    Attributes
+    ----------
+    classes : ndarray of shape (2,)
+        The two labels in sorted order. Votes are for the second.
+    bits : ndarray of bool, shape (m,)
+        True where a row has the second label.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> labels = bn.Labels.read(["yes", "no", "yes"])
+    >>> labels.bits.tolist(), labels.decode([False, True]).tolist()
+    ([True, False, True], ['no', 'yes'])
+    """
+
+    classes: NDArray[Any]
+    bits: Bools
+
+    @classmethod
+    def read(cls, y: Any, X: Any = None) -> Labels:
+        """Check and copy the labels `y`. If `X` is given, check that they pair with its rows."""
+        values = as_array("y", y.compute() if is_dask(y) else y)
+        if values.ndim == 2 and values.shape[1] == 1:
+            values = values[:, 0]
+        if values.ndim != 1:
+            raise ValueError(f"y must hold one label a row, but has shape {values.shape}.")
+        if len(values) == 0:
+            raise ValueError("y is empty: there are no rows to learn from.")
+        if X is not None:
+            _check_pairing(X, y, len(values))
+        classes = _two_classes(values, y)
+        return cls(frozen(classes), frozen(np.asarray(values == classes[1], dtype=bool)))
+
+    def decode(self, bits: Any) -> NDArray[Any]:
+        """Turn bits into the user's labels."""
+        return self.classes[np.asarray(bits, dtype=np.intp)]
+
+    def encode(self, values: Any, name: str = "The predictions") -> Bools:
+        """Turn predicted labels into bits. Booleans pass: True stands for the second label."""
+        return encode(self.classes, values, name)
+
+
+def encode(classes: NDArray[Any], values: Any, name: str) -> Bools:
+    """Turn predictions coded as `classes`, or as booleans, into bits."""
+    values = as_array(name, values)
+    if values.dtype == bool:
+        return values
+    if values.dtype == object:
+        distinct, _ = factorise(name, values.ravel())
+        if None in distinct:
+            raise _miscoded(classes, distinct, name)
+        if all(isinstance(value, bool | np.bool_) for value in distinct):
+            return values.astype(bool)
+    first, second = classes.tolist()
+    bits = np.asarray(values == second)
+    if np.count_nonzero(bits) + np.count_nonzero(values == first) != values.size:
+        raise _miscoded(classes, factorise(name, values.ravel())[0], name)
+    return bits
+
+
+def _miscoded(classes: NDArray[Any], found: list[Any], name: str) -> ValueError:
+    if None in found:
+        return ValueError(f"{name}: a prediction is missing (NaN). Each row needs one.")
+    strange = [value for value in found if value not in classes.tolist()]
+    if any(isinstance(value, float) and not value.is_integer() for value in strange):
+        return ValueError(
+            f"{name}: found probabilities or scores ({some(strange, 3)}) where predicted labels "
+            "belong. Threshold them first, as in P > 0.5."
+        )
+    return ValueError(
+        f"{name}: the values {some(found)} are coded unlike y, whose labels are {some(classes)}. "
+        f"Use the labels of y, or booleans with True for {some(classes[1:])}."
+    )
+
+
+def _two_classes(values: NDArray[Any], y: Any) -> NDArray[Any]:
+    found, _ = factorise("y", values)
+    present = [value for value in found if not _is_blank(value)]
+    if len(present) < len(found):
+        raise ValueError(
+            f"y has a missing label (NaN, None or blank) beside the values {some(present)}. "
+            "Drop those rows."
+        )
+    if len(found) > 2:
+        raise ValueError(
+            f"y must have two classes, but has {len(found)} distinct values: {some(found)}. "
+            "Recode it as two labels."
+        )
+    if len(found) == 1:
+        found = _complete_pair(found[0], y)
+    if len({str(value).strip().casefold() for value in found}) == 1:
+        raise ValueError(f"y has the values {some(found)}, which are one label spelled two ways.")
+    try:
+        return np.array(sorted(found), dtype=None if values.dtype.kind in "OUS" else values.dtype)
+    except TypeError as error:
+        raise TypeError(f"y mixes labels of different types: {some(found)}.") from error
+
+
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+def _complete_pair(only: Any, y: Any) -> list[Any]:
+    declared = list(getattr(getattr(y, "dtype", None), "categories", ()))
+    if len(declared) == 2:
+        return declared
+    if only in (0, 1):
+        return [type(only)(0), type(only)(1)]
+    raise ValueError(
+        f"y has only one class, {only!r}, so the other label is unknown. Code y as 0/1, as "
+        "booleans or as a categorical with both labels."
+    )
+
+
+def _check_pairing(X: Any, y: Any, m: int) -> None:
+    shape = getattr(X, "shape", None)
+    if shape is None and hasattr(X, "__len__"):
+        shape = (len(X),)
+    if shape and isinstance(shape[0], int) and shape[0] != m:
+        hint = " It looks transposed: rows must be examples." if shape[1:] == (m,) else ""
+        raise ValueError(f"The lengths differ: X has {shape[0]} rows and y has {m} labels.{hint}")
+    rows, labelled = pandas_index(X), pandas_index(y)
+    if rows is None or labelled is None or rows.equals(labelled):
+        return
+    if rows.nlevels == labelled.nlevels and labelled.isin(rows).all() and rows.isin(labelled).all():
+        raise ValueError(
+            "y has the index of X in another order, so the pairing of rows and labels is "
+            "ambiguous. Pass y.loc[X.index] to pair by index, or y.to_numpy() to pair by position."
+        )

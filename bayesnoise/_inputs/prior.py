@@ -1,0 +1,58 @@
+"""Discrete priors."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayesnoise._base.checks import some
+from bayesnoise._base.numerics import frozen, log, log_normalise
+from bayesnoise._base.types import Floats
+from bayesnoise._inputs.cells import pandas_index
+
+
+def read_log_prior(
+    prior: Any,
+    log_prior: Any,
+    size: int,
+    *,
+    names: Sequence[Hashable] | None = None,
+    name: str = "prior",
+    of: str = "hypotheses",
+) -> Floats:
+    """Return normalised log weights from weights, log weights or neither, which is uniform.
+
+    A mapping or a labelled series is matched to `names`.
+    """
+    if prior is not None and log_prior is not None:
+        raise ValueError("Give prior or log_prior, not both.")
+    if prior is None and log_prior is None:
+        return np.broadcast_to(-np.log(size), (size,))
+    name, given = (name, prior) if log_prior is None else ("log_prior", log_prior)
+    try:
+        values = np.array(_in_order(name, given, names), dtype=float)
+    except TypeError as error:
+        raise TypeError(f"{name} must hold one number for each of the {of}.") from error
+    if values.shape != (size,):
+        raise ValueError(f"{name} has shape {values.shape}, but there are {size} {of}.")
+    if np.isnan(values).any() or np.isposinf(values).any():
+        raise ValueError(f"{name} holds NaN or infinity. Give finite weights.")
+    if log_prior is None:
+        if (values < 0).any():
+            raise ValueError(f"{name} has a negative weight, {values.min():g}.")
+        values = log(values)
+    if np.isneginf(values).all():
+        raise ValueError(f"{name} is all zero. At least one weight must be positive.")
+    return frozen(log_normalise(values))
+
+
+def _in_order(name: str, given: Any, names: Sequence[Hashable] | None) -> Any:
+    index = pandas_index(given)
+    positional = index is not None and (names is None or list(index) == list(range(len(index))))
+    if positional or (index is None and not isinstance(given, Mapping)):
+        return given
+    if names is None:
+        raise ValueError(f"{name} is keyed by name, but nothing here has a name. Pass a list.")
+    if unmatched := set(names) ^ set(given.keys()):
+        raise ValueError(f"{name} and the names it weighs differ in {some(unmatched)}.")
+    return [given[key] for key in names]

@@ -1,0 +1,152 @@
+"""A user's features as the classes see them: numbers with NaN, and category codes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnoise._base.checks import some
+from bayesnoise._base.numerics import frozen
+from bayesnoise._base.warnings import warn
+from bayesnoise._inputs.cells import factorise
+from bayesnoise._inputs.frames import RawColumn, locate, split_columns
+from bayesnoise._inputs.parsing import Kind, category_text, infer_kind, to_codes, to_numbers
+
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: \d+)|.*[a-z]I[dD]")
+# With fewer distinct values than this, nothing tells an ID from a feature.
+_FEWEST_IDS = 20
+
+
+@dataclass(frozen=True)
+class Field:
+    """One usable column.
+
+    `key` is its name in a frame or its position in an array, and `label` is how it prints.
+    Every kind but ``"category"`` is held as floats.
+    """
+
+    key: Hashable
+    label: str
+    position: int
+    kind: Kind
+    categories: tuple[str, ...] = ()
+
+    def convert(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Return a read-only copy of the column, as floats or as category codes."""
+        name = _mention(self.key)
+        if self.kind == "category":
+            return frozen(to_codes(name, values, self.categories))
+        return frozen(to_numbers(name, values, self.kind))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """How the training columns were read, so that new rows are read in the same way."""
+
+    fields: tuple[Field, ...]
+    names: tuple[Hashable, ...] | None
+    width: int
+
+    def read(self, X: Any) -> Table:
+        """Read new rows. A table of this schema passes through."""
+        if isinstance(X, Table) and X.schema == self:
+            return X
+        names, raw, n_rows = split_columns(X)
+        wanted = [field.position for field in self.fields]
+        found = locate(names, len(raw), self.names, self.width, wanted)
+        columns = (field.convert(raw[j].values) for field, j in zip(self.fields, found, strict=True))
+        return Table(self, tuple(columns), n_rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """A private copy of some rows, with one array for each field of the schema."""
+
+    schema: Schema
+    columns: tuple[NDArray[Any], ...]
+    n_rows: int
+
+    def __len__(self) -> int:
+        return self.n_rows
+
+    def take(self, rows: Any) -> Table:
+        """Return the rows with these positions."""
+        positions = np.arange(self.n_rows)[rows]
+        return Table(self.schema, tuple(c[positions] for c in self.columns), len(positions))
+
+
+def read_table(X: Any, declared: Mapping[Hashable, Sequence[Any] | None] | None = None) -> Table:
+    """Read training rows, leaving out IDs and free text with a warning. A table passes through.
+
+    `declared` fixes how some columns are read, whatever they hold: a key maps to the column's
+    categories, or to None for an ordered column.
+    """
+    if isinstance(X, Table):
+        return X
+    names, raw, n_rows = split_columns(X)
+    if n_rows == 0 or not raw:
+        raise ValueError(f"X has no {'columns' if n_rows else 'rows'}.")
+    declared = declared or {}
+    keys = names or tuple(range(len(raw)))
+    if unknown := [key for key in declared if key not in keys]:
+        raise ValueError(f"X has no column {some(unknown)}. Its columns are {some(keys)}.")
+    fields, ignored = [], []
+    for position, (key, column) in enumerate(zip(keys, raw, strict=True)):
+        kind, categories = _describe(key, column, declared)
+        if key not in declared and _is_identifier(key, column, kind, categories):
+            ignored.append(key)
+        else:
+            label = key if isinstance(key, str) else f"x[{key}]"
+            fields.append(Field(key, label, position, kind, categories))
+    if not fields:
+        raise ValueError(f"X has only IDs or free text, in the columns {some(ignored)}.")
+    if ignored:
+        warn(
+            f"Ignoring the columns {some(ignored)}: most rows have a value of their own, as with "
+            "IDs or free text. Drop them to silence this, or give one a categorical type to use it."
+        )
+    columns = tuple(field.convert(raw[field.position].values) for field in fields)
+    return Table(Schema(tuple(fields), names, len(raw)), columns, n_rows)
+
+
+def _mention(key: Hashable) -> str:
+    return f"Column {key!r} of X"
+
+
+def _describe(
+    key: Hashable, column: RawColumn, declared: Mapping[Hashable, Sequence[Any] | None]
+) -> tuple[Kind, tuple[str, ...]]:
+    name = _mention(key)
+    if (categories := declared.get(key)) is not None:
+        return "category", tuple(dict.fromkeys(map(category_text, categories)))
+    if key in declared:
+        kind = infer_kind(name, column.values)
+        return ("number" if kind == "category" else kind), ()
+    kind = "category" if column.categorical else infer_kind(name, column.values)
+    if kind != "category":
+        return kind, ()
+    found = sorted({category_text(cell) for cell in factorise(name, column.values)[0]} - {""})
+    spellings: dict[str, str] = {}
+    for text in () if column.categorical else found:
+        # Single letters are codes, in which case often matters.
+        if len(text) > 1 and (other := spellings.setdefault(text.casefold(), text)) != text:
+            warn(f"{name} has both {other!r} and {text!r}, which count as different categories.")
+            break
+    return kind, tuple(found)
+
+
+def _is_identifier(key: Hashable, column: RawColumn, kind: Kind, categories: Sequence[str]) -> bool:
+    name = _mention(key)
+    if kind == "category":
+        if column.categorical or len(categories) < _FEWEST_IDS:
+            return False
+        return len(categories) > np.count_nonzero(to_codes(name, column.values, categories) >= 0) / 2
+    if kind != "number" or not (isinstance(key, str) and _ID_NAME.fullmatch(key)):
+        return False
+    distinct = len(factorise(name, column.values)[0])
+    return distinct >= max(_FEWEST_IDS, 0.9 * len(column.values))

@@ -1,0 +1,1 @@
+"""Priors on the noise level eta, and integrals against them."""

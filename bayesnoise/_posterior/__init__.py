@@ -1,0 +1,1 @@
+"""What follows from a tally and a rule together."""

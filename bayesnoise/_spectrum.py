@@ -1,0 +1,138 @@
+"""The error spectrum, through which alone the rules see the data."""
+
+from __future__ import annotations
+
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesnoise._base.checks import check_choice
+from bayesnoise._base.display import Summarised
+from bayesnoise._base.numerics import frozen, group_log_sum, group_max, log, log_sum
+from bayesnoise._base.types import Floats, Ints
+
+Independence = Literal["fixed", "promised", "fitted"]
+
+MAX_DENSE_ROWS = 2 * 10**8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Spectrum(Summarised):
+    """The prior mass w(k) of the hypotheses that make k errors on m rows, in natural logs.
+
+    The likelihood of equation (12) depends on h only through k, so this is all that a rule needs.
+    Only the counts with positive mass are stored. Build one with `from_errors` or `from_log_mass`.
+
+    Attributes
+    ----------
+    m : int
+        The number of rows.
+    counts : ndarray of int
+        The error counts that have positive mass, in increasing order.
+    log_masses : ndarray
+        log w(k) at `counts`. The masses sum to 1.
+    log_largest : ndarray or None
+        The log prior of the heaviest single hypothesis at each of `counts`. None for a continuous
+        prior, which rules out MDL.
+    exact : bool
+        False if the masses are estimates.
+    independence : {"fixed", "promised", "fitted"}
+        Whether the prior was fixed without these rows, is so by the caller's promise, or has seen
+        them. A certificate is refused for the last.
+    remedy : str
+        For a fitted prior, what it saw and how to avoid that.
+    replicates : tuple of Spectrum
+        For an estimate, the independent runs that it pools.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayesnoise as bn
+    >>> spectrum = bn.Spectrum.from_errors([1, 1, 3, 0], m=3)
+    >>> np.exp(spectrum.log_mass).round(2).tolist()
+    [0.25, 0.5, 0.0, 0.25]
+    """
+
+    m: int
+    counts: Ints
+    log_masses: Floats
+    log_largest: Floats | None = None
+    _: KW_ONLY
+    exact: bool = True
+    independence: Independence = "fitted"
+    remedy: str = ""
+    replicates: tuple[Spectrum, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_choice("independence", self.independence, ("fixed", "promised", "fitted"))
+        if not len(self.counts) or not np.isfinite(self.log_masses).all():
+            raise ValueError("A spectrum needs positive, finite mass at some error count.")
+        for array in (self.counts, self.log_masses, self.log_largest):
+            if array is not None:
+                frozen(array)
+
+    @classmethod
+    def from_log_mass(
+        cls, log_mass: ArrayLike, log_largest: ArrayLike | None = None, **facts: Any
+    ) -> Spectrum:
+        """Build from log w(k) for k = 0..m, up to a constant. `facts` sets the other attributes."""
+        dense = np.asarray(log_mass, dtype=float)
+        if dense.ndim != 1 or len(dense) < 2:
+            raise ValueError(f"log_mass needs one entry for each k = 0..m; got {dense.shape}.")
+        counts = np.flatnonzero(~np.isneginf(dense))
+        largest = None if log_largest is None else np.asarray(log_largest, dtype=float)[counts]
+        return cls._normalised(len(dense) - 1, counts, dense[counts], largest, facts)
+
+    @classmethod
+    def from_errors(
+        cls, errors: ArrayLike, m: int, log_prior: ArrayLike | None = None, **facts: Any
+    ) -> Spectrum:
+        """Build from each hypothesis's error count and log prior, which is uniform by default."""
+        groups = np.asarray(errors)
+        if groups.dtype.kind not in "iu" or not groups.size or groups.min() < 0 or groups.max() > m:
+            raise ValueError(f"errors must be whole numbers in 0..m, with m = {m}.")
+        if m > 8 * len(groups):
+            counts, groups = np.unique(groups, return_inverse=True)
+        else:
+            counts = np.arange(m + 1)
+        weights = np.zeros(1) if log_prior is None else np.asarray(log_prior, dtype=float)
+        if weights.min() == weights.max():
+            masses, largest = log(np.bincount(groups, minlength=len(counts))), np.zeros(len(counts))
+        else:
+            masses = group_log_sum(groups, weights, len(counts))
+            largest = group_max(groups, weights, len(counts))
+        held = ~np.isneginf(masses)
+        return cls._normalised(m, counts[held], masses[held], largest[held], facts)
+
+    @classmethod
+    def _normalised(
+        cls, m: int, counts: Ints, masses: Floats, largest: Floats | None, facts: dict[str, Any]
+    ) -> Spectrum:
+        total = log_sum(masses)
+        largest = None if largest is None else largest - total
+        return cls(m, counts.astype(np.int64), masses - total, largest, **facts)
+
+    @property
+    def log_mass(self) -> Floats:
+        """The log of w(k) for every k = 0..m."""
+        return self.spread_out(self.log_masses, -np.inf)
+
+    def spread_out(self, values: Floats, fill: float = 0.0) -> Floats:
+        """Turn values at `counts`, along the last axis, into values for every k = 0..m."""
+        if self.m > MAX_DENSE_ROWS:
+            raise ValueError(
+                f"An array over k = 0..m is limited to m = {MAX_DENSE_ROWS:,}, and m is {self.m:,}. "
+                "Use the probabilities of the hypotheses instead."
+            )
+        dense = np.full((*values.shape[:-1], self.m + 1), fill)
+        dense[..., self.counts] = values
+        return dense
+
+    def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
+        return f"{'Exact' if self.exact else 'Estimated'} spectrum", [
+            ("rows", self.m),
+            ("errors", f"{self.counts[0]} to {self.counts[-1]}"),
+            ("prior", "continuous" if self.log_largest is None else "discrete"),
+        ]

@@ -1,0 +1,214 @@
+"""The protocol between hypothesis classes and everything built on them."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import Any, Protocol, runtime_checkable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayesnoise._base.display import Summarised
+from bayesnoise._base.types import Floats, Ints, Seed
+from bayesnoise._inputs.labels import Labels
+from bayesnoise._spectrum import Spectrum
+
+
+class Hypothesis(Protocol):
+    """One classifier: it prints readably, and maps rows to labels in the user's coding.
+
+    It may have `features`, the keys of the columns that it uses, and in a mixture it has
+    `component`, the name of its class.
+    """
+
+    def __call__(self, X: Any) -> NDArray[Any]:
+        """Predict a label for each row."""
+
+
+@runtime_checkable
+class HypothesisClass(Protocol):
+    """A set of hypotheses with a prior. It is immutable and holds no training data.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> isinstance(bn.Stumps(), bn.HypothesisClass)
+    True
+    """
+
+    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
+        """Group the hypotheses by their errors on these rows."""
+
+
+class Tally(Summarised, ABC):
+    """A class's hypotheses, grouped by their number of training errors k.
+
+    Every rule's posterior is the prior, reweighted by a function of k (equations 11, 14 and 15).
+    So a distribution q over k, with the prior within each k, describes it in full. A subclass
+    sets the three attributes and writes `label_mass` and `sample`, and `best` if its prior is
+    discrete.
+
+    Attributes
+    ----------
+    spectrum : Spectrum
+        The prior mass at each k.
+    labels : Labels
+        The training labels. A tally of counts alone has None here.
+    rows : object
+        A private copy of the training rows, in any form that `label_mass` and the hypotheses take.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> tally = bn.Stumps().tally([[1.0], [2.0], [3.0]], ["no", "yes", "yes"])
+    >>> tally.best(0)
+    x[0] <= 1.5 -> no
+    >>> tally.vote([[0.0], [9.0]], [1, 0, 0, 0]).tolist()
+    [0.0, 1.0]
+    """
+
+    spectrum: Spectrum
+    labels: Labels
+    rows: Any
+
+    @abstractmethod
+    def label_mass(self, X: Any, q: Floats) -> Floats:
+        """Return the sum over k of ``q[r, k] * P_prior(h(x) = label | k)``.
+
+        `q` has shape (r, m + 1). It is non-negative, zero where the spectrum has no mass, and need
+        not sum to 1. The result has shape (r, len(X), 2). Sum each label's mass on its own, since
+        1 minus the other loses the small values that leave-one-out needs.
+        """
+
+    @abstractmethod
+    def sample(self, counts: Ints, rng: np.random.Generator) -> list[Hypothesis]:
+        """Draw, for each k in `counts`, one hypothesis from the prior given k errors."""
+
+    def best(self, k: int) -> Hypothesis:
+        """Return the hypothesis with `k` errors that has the largest prior."""
+        raise ValueError("The prior is continuous, so no single hypothesis has any mass.")
+
+    def vote(self, X: Any, q: ArrayLike) -> Floats:
+        """Return the sum over k of ``q[k] * P_prior(h(x) = second label | k)`` for each row."""
+        weights = np.asarray(q, dtype=float)
+        if weights.shape != (self.spectrum.m + 1,) or not (weights >= 0).all():
+            raise ValueError("q must hold a non-negative weight for each k = 0..m.")
+        held = self.spectrum.spread_out(weights[self.spectrum.counts])
+        return self.label_mass(X, held[None])[0, :, 1]
+
+    def feature_mass(self, q: Floats) -> dict[Hashable, float]:
+        """Return, for each column, the sum over k of ``q[k] * P_prior(h uses it | k)``."""
+        raise ValueError(f"The hypotheses of a {type(self).__name__} do not select features.")
+
+    def class_mass(self, q: Floats) -> dict[str, float]:
+        """Return, for each class of a mixture, the sum over k of ``q[k] * P_prior(class | k)``."""
+        raise ValueError("Class probabilities need the tally of a Mixture.")
+
+    def caution(self, q: Floats) -> str | None:
+        """Return a warning if an estimated spectrum is unreliable where `q` puts its mass."""
+        return None
+
+    def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
+        title, facts = self.spectrum._summary()
+        return f"{type(self).__name__} ({title.lower()})", facts
+
+
+class ListedTally(Tally):
+    """A tally whose hypotheses form a list, so that each has a probability of its own."""
+
+    errors: Ints
+    log_prior: Floats
+
+    @abstractmethod
+    def hypothesis(self, index: int) -> Hypothesis:
+        """Return the hypothesis at a position of the list."""
+
+    @abstractmethod
+    def weighted_mass(self, X: Any, weights: Floats) -> Floats:
+        """Turn weights of shape (r, hypotheses) into each label's mass, as in `label_mass`."""
+
+    @abstractmethod
+    def positives(self) -> Ints:
+        """Count, for each hypothesis, the training rows to which it gives the second label."""
+
+    def share(self) -> Floats:
+        """Return each hypothesis's prior probability among those with as many errors."""
+        log_total = self.spectrum.log_masses[self.slots()]
+        return np.exp(self.log_prior - log_total)
+
+    def slots(self) -> Ints:
+        """Return each hypothesis's place in the spectrum's counts; any place if it has no mass."""
+        counts = self.spectrum.counts
+        if self.spectrum.m > 8 * len(self.errors):
+            return np.minimum(np.searchsorted(counts, self.errors), len(counts) - 1)
+        lookup = np.zeros(self.spectrum.m + 1, np.intp)
+        lookup[counts] = np.arange(len(counts))
+        return lookup[self.errors]
+
+    def label_mass(self, X: Any, q: Floats) -> Floats:
+        """Spread each count's weight over its hypotheses, a few weightings at a time."""
+        share, step = self.share(), max(1, 2**24 // len(self.errors))
+        batches = (q[start : start + step, self.errors] * share for start in range(0, len(q), step))
+        return np.concatenate([self.weighted_mass(X, weights) for weights in batches])
+
+    def sample_indices(self, counts: Ints, rng: np.random.Generator) -> Ints:
+        """Draw positions in the list from the prior given each k in `counts`."""
+        members = np.flatnonzero(np.isin(self.errors, counts) & (self.log_prior > -np.inf))
+        members = members[np.argsort(self.errors[members], kind="stable")]
+        errors = self.errors[members]
+        first, end = np.searchsorted(errors, counts), np.searchsorted(errors, counts, side="right")
+        if (first == end).any():
+            raise ValueError(f"No hypothesis makes {np.asarray(counts)[first == end][0]} errors.")
+        log_total = self.spectrum.log_masses[np.searchsorted(self.spectrum.counts, errors)]
+        edges = np.concatenate([[0.0], np.cumsum(np.exp(self.log_prior[members] - log_total))])
+        points = edges[first] + rng.random(len(first)) * (edges[end] - edges[first])
+        return members[np.clip(np.searchsorted(edges, points, side="right") - 1, first, end - 1)]
+
+    def hypotheses(self, indices: Ints) -> list[Hypothesis]:
+        """Return the hypotheses at these positions, building each only once."""
+        built = {index: self.hypothesis(index) for index in set(indices.tolist())}
+        return [built[index] for index in indices.tolist()]
+
+    def sample(self, counts: Ints, rng: np.random.Generator) -> list[Hypothesis]:
+        """Draw hypotheses from the prior given each k in `counts`."""
+        return self.hypotheses(self.sample_indices(counts, rng))
+
+    def best_index(self, k: int) -> int:
+        """Return the first position with `k` errors and the largest prior."""
+        members = np.flatnonzero(self.errors == k)
+        if not len(members):
+            raise ValueError(f"No hypothesis makes {k} errors.")
+        return int(members[np.argmax(self.log_prior[members])])
+
+    def best(self, k: int) -> Hypothesis:
+        """Return the first hypothesis with `k` errors and the largest prior."""
+        return self.hypothesis(self.best_index(k))
+
+    def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
+        title, facts = super()._summary()
+        return title, [("hypotheses", f"{len(self.errors):,}"), *facts]
+
+
+def check_tally(tally: Any) -> Tally:
+    """Return `tally`, or explain how to make one."""
+    if not isinstance(tally, Tally):
+        raise TypeError(
+            f"tally must be a Tally, got {type(tally).__name__}. Make one from a class, as in "
+            "bn.Stumps().tally(X, y), or from counts with bn.tally_errors."
+        )
+    return tally
+
+
+def has_rows(tally: Tally) -> bool:
+    """Return whether a tally knows its training rows, and not just error counts."""
+    return getattr(tally, "labels", None) is not None
+
+
+def need_rows(tally: Tally, purpose: str) -> None:
+    """Refuse a tally of counts alone."""
+    if not has_rows(tally):
+        raise ValueError(
+            f"{purpose} needs rows, but this tally holds error counts alone. Tally the rows with "
+            "a class such as Columns or Stumps."
+        )
