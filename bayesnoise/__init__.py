@@ -1,5 +1,6 @@
 """Bayesian classification with noisy labels: y = h(x) XOR Ber(eta)."""
 
+from bayesnoise import bounds
 from bayesnoise._base.warnings import BayesNoiseWarning
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._spectrum import Spectrum

@@ -1,0 +1,199 @@
+"""Certificates: what error a posterior can promise, and what the promise rests on.
+
+Maurer's inequality is applied to three losses, and delta is split between them in advance: half to
+the Gibbs error, and a quarter each to the tandem loss and the disagreement. Every number in a
+certificate is a consequence of those three events, so all hold together, and taking the best of
+the three bounds on the vote costs nothing more.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesnoise._base.checks import check_number
+from bayesnoise._base.display import Summarised
+from bayesnoise._base.types import Floats
+from bayesnoise._tally import Tally
+from bayesnoise.bounds._arguments import rate
+from bayesnoise.bounds._divergence import lower, upper
+from bayesnoise.bounds._pac_bayes import maurer_budget
+from bayesnoise.bounds._vote import cantelli
+
+_SHARES_OF_DELTA = np.array([0.5, 0.25, 0.25])
+_DRAWS = np.array([1, 2, 2])
+
+_PRIOR_ASSUMPTIONS = {
+    "fixed": "the prior was fixed without these rows",
+    "promised": "your promise that the hypotheses and their prior never saw these rows",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class Certificate(Summarised):
+    """Upper bounds on a posterior's error on new rows, which all hold with probability 1 - delta.
+
+    Attributes
+    ----------
+    gibbs : float
+        Bounds the error, on noisy labels, of a hypothesis drawn from the posterior.
+    vote : float
+        Bounds the error, on noisy labels, of the majority vote.
+    vote_method : {"first-order", "tandem", "C-bound"}
+        The bound that gave `vote`.
+    clean_gibbs, clean_vote : float or None
+        The same two on the labels before any flips. None unless `least_noise` was stated.
+    least_noise : float or None
+        The stated lower limit on the rate of flips.
+    delta : float
+        The probability, over the training rows, that any of the bounds fails.
+    train_error, kl : float
+        The Gibbs training error, and KL(posterior || prior) in nats.
+    m : int
+        The number of rows.
+    assumptions : tuple of str
+        What the bounds rest on.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> post = bn.full_bayes(bn.tally_errors([100, 300], m=1_000))
+    >>> certificate = post.certificate(least_noise=0.08)
+    >>> round(certificate.gibbs, 3), round(certificate.clean_gibbs, 3)
+    (0.142, 0.073)
+    """
+
+    gibbs: float
+    vote: float
+    vote_method: str
+    clean_gibbs: float | None
+    clean_vote: float | None
+    least_noise: float | None
+    delta: float
+    train_error: float
+    kl: float
+    m: int
+    assumptions: tuple[str, ...]
+
+    def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
+        facts: list[tuple[str, Any]] = [
+            ("Gibbs error", _at_most(self.gibbs)),
+            ("vote's error", f"{_at_most(self.vote)} ({self.vote_method})"),
+        ]
+        if self.clean_gibbs is not None and self.clean_vote is not None:
+            facts += [
+                ("clean Gibbs error", _at_most(self.clean_gibbs)),
+                ("vote's clean error", _at_most(self.clean_vote)),
+            ]
+        evidence = f"{self.m:,} rows, training error {self.train_error:.4g}, KL {self.kl:.4g} nats"
+        facts += [("from", evidence), ("rests on", "\n".join(self.assumptions))]
+        return f"Certificate (fails with probability at most {self.delta:g})", facts
+
+
+def _at_most(bound: float) -> str:
+    """Round up, so that the printed number is a bound too."""
+    return f"at most {np.ceil(bound * 1e4) / 1e4:.4f}"
+
+
+def refusal(tally: Tally) -> str | None:
+    """Return why no certificate is valid for this tally and how to get one, or None if one is."""
+    spectrum, reasons = tally.spectrum, []
+    if not spectrum.exact:
+        reasons.append(
+            "The spectrum is an estimate, so the training error and KL are too. For a certificate, "
+            "use a class that is counted exactly, or draw hypotheses on separate pilot rows and "
+            "tally them on the rest with Predictors."
+        )
+    if spectrum.independence == "fitted":
+        remedy = spectrum.remedy or "Fix the class and its prior on separate pilot rows."
+        reasons.append(f"The prior has seen the rows, which voids every PAC-Bayes bound. {remedy}")
+    return " ".join(["No certificate is valid.", *reasons]) if reasons else None
+
+
+def certify(
+    tally: Tally,
+    train_error: float,
+    kl: float,
+    row_errors: Floats | None,
+    *,
+    delta: float = 0.05,
+    least_noise: float | None = None,
+) -> Certificate:
+    """Certify a posterior with this Gibbs training error and this KL, in nats.
+
+    `row_errors` holds Q(h errs on row i) for each training row. Without it only the first-order
+    bound on the vote is available, and the Gibbs error gets all of delta.
+    """
+    delta = check_number("delta", delta, 0, 1, strict=True)
+    if (reason := refusal(tally)) is not None:
+        raise ValueError(reason)
+    m = tally.spectrum.m
+    gibbs, votes = _noisy_bounds(rate("train_error", train_error), kl, m, row_errors, delta)
+    method = min(votes, key=votes.__getitem__)
+    vote = min(votes[method], 1.0)
+    assumptions = [
+        "the rows are independent draws from the distribution of new rows",
+        _PRIOR_ASSUMPTIONS[tally.spectrum.independence],
+    ]
+    clean_gibbs = clean_vote = None
+    if least_noise is not None:
+        least_noise = _check_least_noise(least_noise, min(gibbs, vote))
+        clean_gibbs = _clean(gibbs, least_noise)
+        # The first-order bound holds on clean labels too, where it does not double the flips.
+        clean_vote = min(_clean(vote, least_noise), 2 * clean_gibbs)
+        assumptions.append(
+            f"for clean errors, every label flips at one rate, from {least_noise:g} to below 1/2"
+        )
+    return Certificate(
+        gibbs=gibbs,
+        vote=vote,
+        vote_method=method,
+        clean_gibbs=clean_gibbs,
+        clean_vote=clean_vote,
+        least_noise=least_noise,
+        delta=delta,
+        train_error=float(train_error),
+        kl=max(float(kl), 0.0),
+        m=m,
+        assumptions=tuple(assumptions),
+    )
+
+
+def _noisy_bounds(
+    train_error: Floats, kl: float, m: int, row_errors: Floats | None, delta: float
+) -> tuple[float, dict[str, float]]:
+    """Return the bound on the Gibbs error, and each available bound on the vote's."""
+    if row_errors is None:
+        gibbs = float(upper(train_error, maurer_budget(kl, m, delta)))
+        return gibbs, {"first-order": 2 * gibbs}
+    wrong = rate("row_errors", row_errors)
+    budgets = maurer_budget(kl, m, delta * _SHARES_OF_DELTA, _DRAWS)
+    first, second = upper(np.array([train_error, np.mean(wrong**2)]), budgets[:2])
+    disagreement = lower(np.array(np.mean(2 * wrong * (1 - wrong))), budgets[2])
+    return float(first), {
+        "first-order": float(2 * first),
+        "tandem": float(4 * second),
+        "C-bound": float(cantelli(first, disagreement)),
+    }
+
+
+def _check_least_noise(least_noise: float, noisy_bound: float) -> float:
+    least = check_number("least_noise", least_noise, 0, 0.5)
+    if least == 0.5:
+        raise ValueError("least_noise must be below 1/2, at which the labels say nothing.")
+    if least > noisy_bound:
+        raise ValueError(
+            f"least_noise = {least:g} contradicts the data: no classifier errs less often than the "
+            f"labels flip, and this one's error is {_at_most(noisy_bound)}. State a lower rate."
+        )
+    return least
+
+
+def _clean(noisy: float, least_noise: float) -> float:
+    """Invert noisy = eta + (1 - 2 eta) clean at the worst eta in [least_noise, 1/2).
+
+    Above 1/2 the worst eta is a large one, at which the clean error can be 1.
+    """
+    return (noisy - least_noise) / (1 - 2 * least_noise) if noisy <= 0.5 else 1.0
