@@ -1,0 +1,115 @@
+"""The class of half-spaces: its options, and the checks before a run."""
+
+from __future__ import annotations
+
+from dataclasses import InitVar, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from bayesnoise._base.checks import check_choice, check_count
+from bayesnoise._base.types import Seed
+from bayesnoise._classes.halfspaces.encoding import Encoding
+from bayesnoise._classes.halfspaces.hypothesis import Design
+from bayesnoise._inputs.labels import Labels
+from bayesnoise._inputs.table import read_table
+from bayesnoise._tally import Tally
+
+MAX_WEIGHTS = 1_000
+MAX_CELLS = 10**8
+MAX_PARTICLE_CELLS = 5 * 10**6
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class HalfSpaces:
+    """Every linear classifier sign(w.x + b), under a Gaussian prior.
+
+    Numbers are standardised, and each category becomes a centred indicator. A missing number takes
+    the mean and has an indicator too. On these columns w ~ N(0, I) and b ~ N(0, v), where v is
+    their total variance, so that b varies as much as w.x does.
+
+    The spectrum is an **estimate**, by tempered sequential Monte Carlo. A posterior reports how far
+    the independent runs differ in `spread`, and warns where they cannot be trusted. There is no
+    certificate, and no MDL (equation 1), which needs a discrete prior.
+
+    Parameters
+    ----------
+    intercept : bool
+        If False, b = 0 and nothing is centred: each boundary passes through the origin of X.
+    reference : array or frame, optional
+        Other rows, from which to take the means, scales and categories. The prior then does not
+        depend on the training rows.
+    particles : int
+        The size of each run. Time grows in proportion, and errors shrink with the square root.
+    replicates : int
+        The number of independent runs, at least 2. They share the cores.
+
+    Notes
+    -----
+    A run costs about particles * rows * weights ** 1.5 * log(rows) operations. The limits are
+    1,000 weights, 10^8 for rows * weights, and 5 * 10^6 for particles * replicates * weights.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayesnoise as bn
+    >>> X = np.random.default_rng(0).normal(size=(100, 2))
+    >>> tally = bn.HalfSpaces().tally(X, X[:, 0] > X[:, 1], rng=0)
+    >>> bn.full_bayes(tally).predict([[2, 0], [0, 2]]).tolist()
+    [True, False]
+    >>> tally.spectrum.exact
+    False
+    """
+
+    intercept: bool = True
+    reference: InitVar[Any] = None
+    particles: int = 256
+    replicates: int = 4
+    _encoding: Encoding | None = field(default=None, init=False)
+
+    def __post_init__(self, reference: Any) -> None:
+        checked = {
+            "intercept": check_choice("intercept", self.intercept, (True, False)),
+            "particles": check_count("particles", self.particles, 8),
+            "replicates": check_count("replicates", self.replicates, 2),
+            "_encoding": None if reference is None else Encoding.of(read_table(reference)),
+        }
+        for name, value in checked.items():
+            object.__setattr__(self, name, value)
+
+    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
+        """Estimate the prior mass of the half-spaces at each number of errors on these rows."""
+        labels = Labels.read(y, X)
+        table = read_table(X) if self._encoding is None else self._encoding.schema.read(X)
+        design = Design(self._encoding or Encoding.of(table), self.intercept)
+        self._check_size(design.size, len(table))
+        from bayesnoise._classes.halfspaces.pooling import estimate
+
+        facts = {"independence": "promised"} if self._encoding else {"remedy": _REMEDY}
+        seeds = np.random.default_rng(rng).integers(2**63, size=self.replicates)
+        streams = [np.random.default_rng(seed) for seed in seeds]
+        return estimate(design, table, labels, self.particles, streams, **facts)
+
+    def _check_size(self, weights: int, rows: int) -> None:
+        if weights == 0:
+            raise ValueError("No column of X varies, and intercept=False leaves nothing to weigh.")
+        if weights > MAX_WEIGHTS or weights * rows > MAX_CELLS:
+            raise ValueError(
+                f"X has {rows:,} rows and needs {weights:,} weights, one for each number and each "
+                f"category. The limits of HalfSpaces are {MAX_WEIGHTS:,} weights and {MAX_CELLS:,} "
+                "for their product. Select columns, merge rare categories or sample the rows."
+            )
+        if (cells := self.particles * self.replicates * max(weights, 50)) > MAX_PARTICLE_CELLS:
+            raise ValueError(
+                f"particles * replicates * weights (counted as at least 50) is {cells:,}, and the "
+                f"limit is {MAX_PARTICLE_CELLS:,}. Lower particles or replicates."
+            )
+
+    def __repr__(self) -> str:
+        names = ("intercept", "particles", "replicates")
+        changed = [n for n in names if getattr(self, n) != getattr(HalfSpaces, n)]
+        options = [f"{name}={getattr(self, name)}" for name in changed]
+        return f"HalfSpaces({', '.join(options + ['reference=...'] * bool(self._encoding))})"
+
+
+_REMEDY = "HalfSpaces took its scaling from these rows. Pass other rows as reference."
