@@ -4,6 +4,7 @@ from bayesnoise import bounds
 from bayesnoise._base.warnings import BayesNoiseWarning
 from bayesnoise._classes.halfspaces import HalfSpaces
 from bayesnoise._classes.mixture import Mixture
+from bayesnoise._classes.trees import Trees
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._spectrum import Spectrum
 from bayesnoise._tally import HypothesisClass, Tally

@@ -1,0 +1,78 @@
+"""What the recursion will cost, in multiply-adds or their equivalent in time."""
+
+import math
+from bisect import bisect_right
+
+# The scalar work on one stump of one node, and the interpreter's on one node, in multiply-adds.
+_PER_STUMP, _PER_NODE = 25, 2e6
+_PER_SECOND = 1e10
+# One limit covers time and memory: the default allows about seven minutes or 4 GB.
+_PER_BYTE = 1000
+# Below this, the product of a tree's factors would come too near to underflow.
+_LOG_LIGHTEST = -250 * math.log(10)
+
+
+def squares_cost(questions: int, rows: float) -> float:
+    """Return the cost of the spectra of all the children of a node of height 3."""
+    corner = rows / 4
+    convolution = min(corner, 2 * questions) * corner / 4
+    return questions**2 / 2 * (4 * (_PER_STUMP * questions + convolution) + questions * rows / 32)
+
+
+def splits_cost(questions: int, rows: float) -> float:
+    """Return the cost of a node's spectrum, given dense spectra of its children."""
+    return questions * rows**2 / 12
+
+
+def estimate(depth: int, questions: int, rows: int) -> tuple[float, float]:
+    """Return the operations and the bytes that a tally needs."""
+    stored = float(questions * rows)
+    if depth < 3:
+        return (questions ** (depth - 1)) * stored / 2, 2 * stored + 10 * stored * (depth - 1)
+    operations = 0.0
+    for level in range(depth - 2):
+        nodes = math.comb(max(2 * questions, 1) + level - 1, level)
+        operations += nodes * (_PER_NODE + splits_cost(questions, rows * 0.55**level))
+        stored += nodes * (rows / 2**level + 50)
+    return operations + nodes * squares_cost(questions, rows / 2 ** (depth - 3)), 12 * stored
+
+
+def check_cost(depth: int, questions: int, rows: int, limit: float) -> None:
+    """Refuse work past the limit, and say what would fit."""
+
+    def cost(depth: int, questions: int) -> float:
+        operations, memory = estimate(depth, questions, rows)
+        return max(operations, _PER_BYTE * memory)
+
+    if cost(depth, questions) <= limit:
+        return
+    fewer = bisect_right(range(1, questions), limit, key=lambda cuts: cost(depth, cuts))
+    lower = bisect_right(range(1, depth), limit, key=lambda levels: cost(levels, questions))
+    remedies = [f"depth to {lower}"] * (lower > 0) + [f"cuts to {fewer}"] * (fewer > 0)
+    operations, memory = estimate(depth, questions, rows)
+    raise ValueError(
+        f"Trees of depth {depth} with {questions:,} cuts on {rows:,} rows would cost about "
+        f"{cost(depth, questions):.1e} operations ({_duration(operations / _PER_SECOND)} on one "
+        f"core, and {memory / 1e9:,.1f} GB), and max_cost is {limit:.1e}. "
+        f"Lower {' or '.join(remedies) or 'the number of rows'}, or raise max_cost. "
+        "Every column keeps at least one cut, so a wide table may need fewer columns."
+    )
+
+
+def check_range(depth: int, rarest: float, leaf: float) -> None:
+    """Refuse a prior whose lightest tree, made of these factors, would underflow."""
+    splits, lightest_leaf = 2**depth - 1, min(0.5, leaf or 0.5)
+    full = splits * math.log(rarest) + (splits + 1) * math.log(0.5)
+    stopped = splits // 2 * math.log(rarest) + (splits + 1) // 2 * math.log(lightest_leaf)
+    if min(full, stopped) < _LOG_LIGHTEST:
+        raise ValueError(
+            f"Some trees of depth {depth} have a prior below 1e-250, which floating point cannot "
+            "sum exactly. Lower depth or cuts, or move split towards 0.5."
+        )
+
+
+def _duration(seconds: float) -> str:
+    for unit, length in (("years", 3.15e7), ("days", 86_400), ("hours", 3600), ("minutes", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.0f} {unit}"
+    return f"{seconds:.2g} seconds"

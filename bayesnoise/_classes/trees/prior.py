@@ -1,0 +1,181 @@
+"""The class of all decision trees up to a depth."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import KW_ONLY, dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesnoise._base.checks import check_count, check_number, some
+from bayesnoise._base.types import Seed
+from bayesnoise._classes.trees.cost import check_cost, check_range
+from bayesnoise._classes.trees.cuts import Categories, Cuts, choose_questions
+from bayesnoise._classes.trees.weights import Weights
+from bayesnoise._inputs.cells import is_missing
+from bayesnoise._inputs.labels import Labels
+from bayesnoise._inputs.table import Table, read_table
+
+if TYPE_CHECKING:
+    from bayesnoise._classes.trees.tally import TreeTally
+
+# A full tree of depth 10 has a prior below the smallest float, whatever the cuts.
+MAX_DEPTH = 9
+
+
+@dataclass(frozen=True, repr=False)
+class Trees:
+    """Every decision tree up to a depth, summed exactly.
+
+    A node above the depth limit splits with probability `split`, on a column drawn uniformly and
+    then one of its cuts drawn uniformly. A leaf's label is a fair coin. Nothing is sampled or
+    pruned: the spectrum, the votes and the MDL tree are exact up to rounding.
+
+    Parameters
+    ----------
+    depth : int
+        The most questions on the way to a leaf.
+    split : float in (0, 1]
+        The prior probability that a node splits. Lower values favour smaller trees.
+    cuts : int or mapping
+        A number is the total budget of questions, shared equally among the columns that vary:
+        quantiles of a numeric column, and the commonest values of a categorical one. Each column
+        gets at least one. A mapping names the only columns to use, beside those in `categories`.
+        It gives each a number of questions, or a list of thresholds t for ``x <= t``, in which
+        None asks whether the value is present.
+    categories : mapping, optional
+        For some columns, the values c for which a split may ask ``x == c``. None stands for missing.
+    reference : array or data frame, optional
+        Other rows, from which to take the cuts and categories that are not declared. A certificate
+        needs these, or everything declared. They must not be among the rows to be tallied.
+    max_cost : float
+        Larger work is refused before it starts. The unit is one multiply-add, and a byte of memory
+        counts as 1,000. The default is some minutes of one core, or 4 GB.
+
+    Notes
+    -----
+    A node's spectrum mixes its two leaves with, for each cut, the convolution of its children's
+    spectra. That gives the prior mass w(k) of the trees with k errors, through which alone the
+    likelihood of equation (12) sees the class. With C cuts and m rows, depth 3 takes on the order of
+    C^3 m / 64 + C m^2 operations, and each further level multiplies that by about C.
+
+    A missing number goes with the larger side of a quantile cut, and answers no to a declared one.
+    An unseen category answers no to every question.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bayesnoise as bn
+    >>> X = pd.DataFrame({"age": [20, 30, 40, 50] * 2, "smokes": ["no"] * 4 + ["yes"] * 4})
+    >>> y = ["well"] * 6 + ["ill"] * 2
+    >>> tally = bn.Trees(depth=2).tally(X, y)
+    >>> tally.n_trees
+    1298
+    >>> tally.best(0)
+    if age <= 35: well
+    elif smokes is no: well
+    else: ill
+    """
+
+    depth: int = 3
+    split: float = 0.9
+    _: KW_ONLY
+    cuts: Cuts = field(default=140, hash=False)
+    categories: Categories | None = field(default=None, hash=False)
+    reference: Any = None
+    max_cost: float = 4e12
+
+    def __post_init__(self) -> None:
+        clean = vars(self)
+        clean["depth"] = check_count("depth", self.depth)
+        if self.depth > MAX_DEPTH:
+            raise ValueError(
+                f"depth must be at most {MAX_DEPTH}, got {self.depth}: the cost and the range of "
+                "the prior are past any limit. Lower depth."
+            )
+        clean["split"] = check_number("split", self.split, 0, 1)
+        if self.split == 0:
+            raise ValueError("split must lie in (0, 1], but is 0, which leaves only the constants.")
+        clean["max_cost"] = check_number("max_cost", self.max_cost, 0)
+        clean["cuts"] = _read_cuts(self.cuts)
+        clean["categories"] = _read_categories(self.categories, self.cuts)
+        if self.reference is not None:
+            clean["reference"] = self._read(self.reference)
+
+    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> TreeTally:
+        """Group all the trees by their errors on these rows. `rng` is not used."""
+        labels = Labels.read(y, X)
+        rows = self._read(X) if self.reference is None else self.reference.schema.read(X)
+        source = rows if self.reference is None else self.reference
+        questions, consulted = choose_questions(source, self.cuts, self.categories or {})
+        check_cost(self.depth, len(questions), len(rows), self.max_cost)
+        weights = Weights.of(np.array([q.column for q in questions], int), self.depth, self.split)
+        if questions:
+            check_range(self.depth, weights.ask[1:].min(), weights.leaves[1])
+        facts = {"independence": "fixed"}
+        if consulted and _same_rows(source, rows):
+            facts = {
+                "independence": "fitted",
+                "remedy": f"The trees' cuts in the columns {some(consulted)} were taken from these "
+                "rows. Take them from other rows with Trees(reference=X_pilot), or declare them "
+                "with cuts= and categories=.",
+            }
+        from bayesnoise._classes.trees.tally import TreeTally
+
+        return TreeTally(rows, labels, questions, weights, **facts)
+
+    def _read(self, X: Any) -> Table:
+        by_column = self.cuts if isinstance(self.cuts, Mapping) else {}
+        ordered = {key: None for key, cuts in by_column.items() if not isinstance(cuts, int)}
+        named = {
+            key: [value for value in values if value is not None]
+            for key, values in (self.categories or {}).items()
+        }
+        return read_table(X, {**ordered, **named})
+
+    def __repr__(self) -> str:
+        shown = [f"depth={self.depth}", f"split={self.split:g}"]
+        for name in ("cuts", "categories", "max_cost"):
+            if (value := getattr(self, name)) != getattr(Trees, name):
+                shown.append(f"{name}={value!r}")
+        if self.reference is not None:
+            shown.append(f"reference=<{len(self.reference):,} rows>")
+        return f"Trees({', '.join(shown)})"
+
+
+def _read_cuts(cuts: Any) -> Cuts:
+    if not isinstance(cuts, Mapping):
+        if isinstance(cuts, Iterable) and np.ndim(np.array(cuts, dtype=object)):
+            raise TypeError("cuts must be a number, or a mapping such as {column: [1.5, 2.5]}.")
+        return check_count("cuts", cuts)
+    return {
+        key: _read_list("cuts", key, given)
+        if isinstance(given, Iterable)
+        else check_count(f"cuts[{key!r}], if not a list of thresholds,", given, 0)
+        for key, given in cuts.items()
+    }
+
+
+def _read_categories(categories: Any, cuts: Cuts) -> Categories | None:
+    if categories is None:
+        return None
+    if not isinstance(categories, Mapping):
+        raise TypeError("categories must be a mapping such as {column: ['red', 'green']}.")
+    if isinstance(cuts, Mapping) and (both := [key for key in categories if key in cuts]):
+        raise ValueError(f"The columns {some(both)} are in both cuts and categories. Choose one.")
+    return {key: _read_list("categories", key, given) for key, given in categories.items()}
+
+
+def _read_list(name: str, key: Hashable, given: Any) -> tuple[Any, ...]:
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        raise TypeError(f"{name}[{key!r}] must be a list of values, got {given!r}.")
+    return tuple(None if name == "categories" and is_missing(value) else value for value in given)
+
+
+def _same_rows(one: Table, other: Table) -> bool:
+    """Return whether two tables hold the same values, in any order."""
+    return one is other or all(
+        np.array_equal(np.sort(a), np.sort(b), equal_nan=True)
+        for a, b in zip(one.columns, other.columns, strict=True)
+    )
