@@ -1,12 +1,82 @@
-"""Bayesian classification with noisy labels: y = h(x) XOR Ber(eta)."""
+"""Bayesian classification with noisy labels: y = h(x) XOR Ber(eta).
+
+A hypothesis class counts its errors on the rows once, into a tally. A rule turns the tally into a
+posterior, which predicts, draws, certifies and plots. Equation and theorem numbers are those of
+Zhu, Ohannessian and Srebro, "Overfitting and Generalizing with (PAC) Bayesian Prediction in Noisy
+Binary Classification".
+
+>>> import bayesnoise as bn
+>>> tally = bn.Stumps().tally([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
+>>> bn.full_bayes(tally).predict([[0], [5]]).tolist()
+['no', 'yes']
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from bayesnoise import bounds
 from bayesnoise._base.warnings import BayesNoiseWarning
+from bayesnoise._class_conditional import class_conditional
+from bayesnoise._classes.counts import tally_errors
 from bayesnoise._classes.halfspaces import HalfSpaces
+from bayesnoise._classes.matrix.columns import Columns
+from bayesnoise._classes.matrix.predictors import Predictors
 from bayesnoise._classes.mixture import Mixture
+from bayesnoise._classes.stumps.stumps import Stumps
 from bayesnoise._classes.trees import Trees
+from bayesnoise._compare import compare
+from bayesnoise._fit import empirical_bayes, full_bayes, gibbs, mdl, profile
 from bayesnoise._inputs.labels import Labels
+from bayesnoise._noise_rate import noise_rate
+from bayesnoise._path import lambda_path
+from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._spectrum import Spectrum
 from bayesnoise._tally import HypothesisClass, Tally
 
+if _TYPE_CHECKING:
+    from bayesnoise import pymc, theory
+    from bayesnoise._estimator import NoisyLabelClassifier
+
 __version__ = "0.1.0"
+
+__all__ = [
+    "BayesNoiseWarning",
+    "Columns",
+    "HalfSpaces",
+    "HypothesisClass",
+    "Labels",
+    "Mixture",
+    "NoisyLabelClassifier",
+    "Posterior",
+    "Predictors",
+    "Spectrum",
+    "Stumps",
+    "Tally",
+    "Trees",
+    "bounds",
+    "class_conditional",
+    "compare",
+    "empirical_bayes",
+    "full_bayes",
+    "gibbs",
+    "lambda_path",
+    "mdl",
+    "noise_rate",
+    "profile",
+    "pymc",
+    "tally_errors",
+    "theory",
+]
+
+
+def __getattr__(name: str) -> object:
+    # These load PyMC or scikit-learn, or are seldom needed, so they wait until they are used.
+    if name in ("pymc", "theory"):
+        return _import_module(f"bayesnoise.{name}")
+    if name == "NoisyLabelClassifier":
+        return _import_module("bayesnoise._estimator").NoisyLabelClassifier
+    raise AttributeError(f"module 'bayesnoise' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

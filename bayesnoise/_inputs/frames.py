@@ -53,6 +53,16 @@ def locate(
     return [position[fitted_names[j]] for j in wanted]
 
 
+def select_columns(X: Any, fitted_names: Sequence[Hashable] | None) -> Any:
+    """Return a frame with just the fitted columns, in their order. An array passes through."""
+    names = column_names(X)
+    if names is None or fitted_names is None or names == tuple(fitted_names):
+        return X
+    found = locate(names, len(names), fitted_names, len(fitted_names), range(len(fitted_names)))
+    wanted = [names[j] for j in found]
+    return X.select(wanted) if hasattr(type(X), "select") else X[wanted]
+
+
 def as_matrix(X: Any) -> NDArray[Any]:
     """Return array-like `X` with two dimensions. A vector is one column."""
     if is_sparse(X):

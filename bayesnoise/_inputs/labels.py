@@ -139,11 +139,15 @@ def _check_pairing(X: Any, y: Any, m: int) -> None:
     if shape and isinstance(shape[0], int) and shape[0] != m:
         hint = " It looks transposed: rows must be examples." if shape[1:] == (m,) else ""
         raise ValueError(f"The lengths differ: X has {shape[0]} rows and y has {m} labels.{hint}")
-    rows, labelled = pandas_index(X), pandas_index(y)
-    if rows is None or labelled is None or rows.equals(labelled):
+    check_same_order("y", pandas_index(y), pandas_index(X))
+
+
+def check_same_order(name: str, index: Any, rows: Any) -> None:
+    """Refuse a pandas index that is the index of the rows in another order."""
+    if rows is None or index is None or rows.equals(index):
         return
-    if rows.nlevels == labelled.nlevels and labelled.isin(rows).all() and rows.isin(labelled).all():
+    if rows.nlevels == index.nlevels and index.isin(rows).all() and rows.isin(index).all():
         raise ValueError(
-            "y has the index of X in another order, so the pairing of rows and labels is "
-            "ambiguous. Pass y.loc[X.index] to pair by index, or y.to_numpy() to pair by position."
+            f"{name} has the index of X in another order, so the pairing of rows and labels is "
+            "ambiguous. Use .loc[X.index] to pair by index, or .to_numpy() to pair by position."
         )

@@ -18,7 +18,21 @@ Kind = Literal["number", "flag", "date", "category"]
 
 MISSING, UNSEEN = -1, -2
 
-_MISSING_MARKS = {"", "?", "-", "--", ".", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "nat"}
+_MISSING_MARKS = {
+    "",
+    "?",
+    "-",
+    "--",
+    ".",
+    "na",
+    "n/a",
+    "#n/a",
+    "nan",
+    "null",
+    "none",
+    "<na>",
+    "nat",
+}
 _FLAGS = {"false": 0.0, "true": 1.0}
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|inf|infinity)", re.IGNORECASE)
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")

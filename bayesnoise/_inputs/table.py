@@ -59,7 +59,9 @@ class Schema:
         names, raw, n_rows = split_columns(X)
         wanted = [field.position for field in self.fields]
         found = locate(names, len(raw), self.names, self.width, wanted)
-        columns = (field.convert(raw[j].values) for field, j in zip(self.fields, found, strict=True))
+        columns = (
+            field.convert(raw[j].values) for field, j in zip(self.fields, found, strict=True)
+        )
         return Table(self, tuple(columns), n_rows)
 
 
@@ -145,7 +147,9 @@ def _is_identifier(key: Hashable, column: RawColumn, kind: Kind, categories: Seq
     if kind == "category":
         if column.categorical or len(categories) < _FEWEST_IDS:
             return False
-        return len(categories) > np.count_nonzero(to_codes(name, column.values, categories) >= 0) / 2
+        return (
+            len(categories) > np.count_nonzero(to_codes(name, column.values, categories) >= 0) / 2
+        )
     if kind != "number" or not (isinstance(key, str) and _ID_NAME.fullmatch(key)):
         return False
     distinct = len(factorise(name, column.values)[0])

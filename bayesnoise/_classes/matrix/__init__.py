@@ -1,0 +1,1 @@
+"""Classes given by their predictions: a matrix of them, or the models that make them."""

@@ -1,0 +1,98 @@
+"""Hypotheses given as the columns of a matrix of predictions."""
+
+from collections.abc import Hashable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnoise._base.types import Bools, Seed
+from bayesnoise._classes.matrix.chunked import Chunked
+from bayesnoise._classes.matrix.storage import MAX_COPIED_CELLS, Borrowed, Packed, Predictions, View
+from bayesnoise._classes.matrix.tally import MatrixTally
+from bayesnoise._inputs.cells import is_dask
+from bayesnoise._inputs.frames import as_matrix, column_names, locate, select_columns
+from bayesnoise._inputs.labels import Labels
+from bayesnoise._inputs.prior import read_log_prior
+from bayesnoise._tally import Tally
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Columns:
+    """A finite class, given by its predictions: ``X[i, j]`` is h_j(x_i).
+
+    Hypothesis j makes k_j = sum_i [X[i, j] != y_i] errors, which is m L_S(h_j) in equation (12).
+
+    Parameters
+    ----------
+    prior, log_prior : array_like or mapping, optional
+        A weight for each column, or its natural log. The weights need not be normalised, and are
+        equal by default. A mapping or a series is matched to a frame's column names.
+
+    Notes
+    -----
+    X is an array, a frame whose column names name the hypotheses, a memory-mapped file or a Dask
+    collection. It holds the labels of y, or booleans with True for the second label in sorted
+    order. To predict, pass the same hypotheses' predictions on new rows.
+
+    Up to 2^24 cells are copied. A larger matrix is used where it lies, and if it changes after the
+    tally, whatever needs its rows again raises an error.
+
+    A certificate is valid only if the columns and the prior were chosen without these rows.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> P = [[0, 0], [1, 0], [1, 1], [1, 0]]
+    >>> post = bn.full_bayes(bn.Columns().tally(P, [0, 1, 1, 1]))
+    >>> post.probabilities.round(3).tolist()
+    [0.921, 0.079]
+    >>> post.predict([[1, 0]]).tolist()
+    [1]
+    """
+
+    prior: Any
+    log_prior: Any
+
+    def __init__(self, prior: Any = None, *, log_prior: Any = None) -> None:
+        object.__setattr__(self, "prior", deepcopy(prior))
+        object.__setattr__(self, "log_prior", deepcopy(log_prior))
+
+    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
+        """Count each column's errors against the labels `y`. `rng` is unused."""
+        labels, names = Labels.read(y, X), column_names(X)
+        values = None if is_dask(X) else as_matrix(X)
+        rows: Predictions = (
+            Chunked(X, labels.classes) if values is None else View(values, labels.classes)
+        )
+        if rows.shape[1] == 0:
+            raise ValueError("X has no columns, so there are no hypotheses.")
+        log_prior = read_log_prior(self.prior, self.log_prior, rows.shape[1], names=names)
+        if values is not None:
+            small = values.size <= MAX_COPIED_CELLS
+            rows = Packed.copy_of(rows) if small else Borrowed(values, labels.classes, labels.bits)
+        return MatrixTally(_Layout(labels.classes, names, rows.shape[1]), rows, labels, log_prior)
+
+
+@dataclass(frozen=True, eq=False)
+class _Layout:
+    """The columns of the training matrix, to be found again in a new one."""
+
+    classes: NDArray[Any]
+    names: tuple[Hashable, ...] | None
+    width: int
+
+    def name(self, index: int) -> str:
+        key = index if self.names is None else self.names[index]
+        return key if isinstance(key, str) else f"h[{key}]"
+
+    def predictions(self, X: Any) -> Predictions:
+        X = select_columns(X, self.names)
+        rows = Chunked(X, self.classes) if is_dask(X) else View(as_matrix(X), self.classes)
+        locate(None, rows.shape[1], None, self.width, ())
+        return rows
+
+    def column(self, X: Any, index: int) -> Bools:
+        return np.array(self.predictions(X).column(index))

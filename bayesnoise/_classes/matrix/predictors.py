@@ -1,0 +1,174 @@
+"""Hypotheses given as fitted estimators or functions."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnoise._base.types import Bools, Floats, Seed
+from bayesnoise._classes.matrix.chunked import import_dask, row_chunks
+from bayesnoise._classes.matrix.storage import Packed, Predictions
+from bayesnoise._classes.matrix.tally import MatrixTally
+from bayesnoise._inputs.cells import as_array, is_dask, pandas_index
+from bayesnoise._inputs.frames import column_names, select_columns
+from bayesnoise._inputs.labels import Labels, check_same_order, encode
+from bayesnoise._inputs.prior import read_log_prior
+from bayesnoise._tally import Tally
+
+_MAPPED_BYTES = 2**26
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Predictors:
+    """A finite class of fitted estimators or functions.
+
+    Hypothesis j makes k_j = sum_i [h_j(x_i) != y_i] errors, which is m L_S(h_j) in equation (12).
+
+    Parameters
+    ----------
+    predictors : sequence or mapping
+        Objects with a ``predict`` method, or functions of X. Each returns the labels of y, or
+        booleans with True for the second label in sorted order. A mapping's keys name them.
+    prior, log_prior : array_like or mapping, optional
+        A weight for each predictor, or its natural log. Equal by default.
+
+    Notes
+    -----
+    X reaches the predictors as it is. A Dask collection or a memory-mapped file reaches them in
+    pieces of whole rows, and only their predictions are kept, at one bit each. The tally holds its
+    own copies of the predictors, so refitting one later changes nothing.
+
+    Tally on rows that the predictors were not fitted to. Otherwise the one that overfits most wins,
+    and no certificate is valid.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayesnoise as bn
+    >>> rules = {"positive": lambda x: x > 0, "large": lambda x: x > 2}
+    >>> tally = bn.Predictors(rules).tally(np.array([-1, 1, 2, 3]), [0, 1, 1, 1])
+    >>> bn.mdl(tally).top(1)["hypothesis"].item()
+    positive
+    """
+
+    names: tuple[str, ...]
+    predictors: tuple[Any, ...]
+    log_prior: Floats
+
+    def __init__(
+        self,
+        predictors: Iterable[Any] | Mapping[Any, Any],
+        *,
+        prior: Any = None,
+        log_prior: Any = None,
+    ) -> None:
+        if hasattr(predictors, "predict") or not isinstance(predictors, Iterable):
+            raise TypeError("predictors must be a list or a mapping. Wrap a single one in a list.")
+        models = tuple(predictors.values() if isinstance(predictors, Mapping) else predictors)
+        if not models:
+            raise ValueError("predictors is empty. Give at least one.")
+        keys = list(predictors) if isinstance(predictors, Mapping) else _default_names(models)
+        for key, model in zip(keys, models, strict=True):
+            if not callable(getattr(model, "predict", model)):
+                raise TypeError(f"The predictor {key} has no predict method and is not callable.")
+        weights = read_log_prior(prior, log_prior, len(models), names=keys)
+        object.__setattr__(self, "names", tuple(map(str, keys)))
+        object.__setattr__(self, "predictors", models)
+        object.__setattr__(self, "log_prior", weights)
+
+    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
+        """Run each predictor once, and count its errors against `y`. `rng` is unused."""
+        labels = Labels.read(y, X)
+        models = tuple(map(_private_copy, self.predictors))
+        panel = _Panel(labels.classes, self.names, models, column_names(X))
+        return MatrixTally(panel, panel.predictions(X), labels, self.log_prior)
+
+    def __repr__(self) -> str:
+        return f"Predictors({list(self.names)})"
+
+
+@dataclass(frozen=True, eq=False)
+class _Panel:
+    """The predictors, ready to be run on any rows."""
+
+    classes: NDArray[Any]
+    names: tuple[str, ...]
+    models: tuple[Any, ...]
+    features: tuple[Any, ...] | None
+
+    def name(self, index: int) -> str:
+        return self.names[index]
+
+    def predictions(self, X: Any) -> Predictions:
+        X = select_columns(X, self.features)
+        if is_dask(X):
+            dask = import_dask()
+            panel = dask.delayed(self, traverse=False)
+            pieces = dask.compute(*(dask.delayed(_Panel.run)(panel, c) for c in row_chunks(X)))
+        elif isinstance(X, np.memmap) and len(X):
+            step = max(1, _MAPPED_BYTES * len(X) // X.nbytes)
+            pieces = [self.run(X[start : start + step]) for start in range(0, len(X), step)]
+        else:
+            pieces = [self.run(X)]
+        return Packed(pieces, len(self.models))
+
+    def column(self, X: Any, index: int) -> Bools:
+        one = slice(index, index + 1)
+        alone = _Panel(self.classes, self.names[one], self.models[one], self.features)
+        return alone.predictions(X).column(0)
+
+    def run(self, X: Any) -> NDArray[np.uint8]:
+        """Return the packed predictions on rows that are in memory."""
+        n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
+        packed = np.zeros((n_rows, (len(self.models) + 7) // 8), np.uint8)
+        for j, (name, model) in enumerate(zip(self.names, self.models, strict=True)):
+            if n_rows:
+                bits = self._predict(f"The predictor {name}", model, X, n_rows)
+                packed[:, j // 8] |= bits.astype(np.uint8) << (7 - j % 8)
+        return packed
+
+    def _predict(self, name: str, model: Any, X: Any, n_rows: int) -> Bools:
+        try:
+            output = getattr(model, "predict", model)(X)
+        except Exception as error:
+            error.add_note(f"{name} raised this.")
+            raise
+        values = as_array(name, output)
+        if values.shape not in ((n_rows,), (n_rows, 1)):
+            raise ValueError(
+                f"{name} returned shape {values.shape} for {n_rows} rows. It must return one "
+                "label a row, and not probabilities."
+            )
+        check_same_order(name, pandas_index(output), pandas_index(X))
+        return encode(self.classes, values.ravel(), name)
+
+    def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+        # Plain pickle refuses lambdas, which are the commonest predictors.
+        import cloudpickle
+
+        return _restore, (
+            cloudpickle.dumps((self.classes, self.names, self.models, self.features)),
+        )
+
+
+def _restore(state: bytes) -> _Panel:
+    import cloudpickle
+
+    return _Panel(*cloudpickle.loads(state))
+
+
+def _private_copy(model: Any) -> Any:
+    with suppress(TypeError):  # A model that holds a lock or a connection cannot be copied.
+        return deepcopy(model)
+    return model
+
+
+def _default_names(models: tuple[Any, ...]) -> list[str]:
+    names = [getattr(model, "__name__", type(model).__name__).strip("<>") for model in models]
+    uses = Counter(names)
+    return [f"{name}[{j}]" if uses[name] > 1 else name for j, name in enumerate(names)]

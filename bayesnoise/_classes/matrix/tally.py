@@ -1,0 +1,69 @@
+"""The tally of any class that yields a matrix of predictions."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from bayesnoise._base.numerics import frozen
+from bayesnoise._base.types import Bools, Floats, Ints
+from bayesnoise._classes.matrix.storage import Predictions
+from bayesnoise._inputs.labels import Labels
+from bayesnoise._spectrum import Spectrum
+from bayesnoise._tally import ListedTally
+
+
+class Source(Protocol):
+    """Turns a user's rows into predictions."""
+
+    classes: NDArray[Any]
+
+    def name(self, index: int) -> str:
+        """Return how a hypothesis prints."""
+
+    def predictions(self, X: Any) -> Predictions:
+        """Return what every hypothesis predicts."""
+
+    def column(self, X: Any, index: int) -> Bools:
+        """Return what one hypothesis predicts."""
+
+
+@dataclass(frozen=True, repr=False)
+class Member:
+    """One hypothesis of the list."""
+
+    source: Source
+    index: int
+
+    def __call__(self, X: Any) -> NDArray[Any]:
+        """Predict a label for each row."""
+        known = isinstance(X, Predictions)
+        bits = X.column(self.index) if known else self.source.column(X, self.index)
+        return self.source.classes[bits.astype(int)]
+
+    def __repr__(self) -> str:
+        return self.source.name(self.index)
+
+
+class MatrixTally(ListedTally):
+    """Hypotheses with their predictions on the training rows."""
+
+    def __init__(self, source: Source, rows: Predictions, labels: Labels, log_prior: Floats):
+        if len(rows) != len(labels.bits):
+            raise ValueError(
+                f"The lengths differ: X has {len(rows)} rows and y has {len(labels.bits)} labels."
+            )
+        self.source, self.rows, self.labels, self.log_prior = source, rows, labels, log_prior
+        self.errors = frozen(rows.errors(labels.bits))
+        self.spectrum = Spectrum.from_errors(
+            self.errors, len(rows), log_prior, independence="promised"
+        )
+
+    def hypothesis(self, index: int) -> Member:
+        return Member(self.source, index)
+
+    def weighted_mass(self, X: Any, weights: Floats) -> Floats:
+        return (X if isinstance(X, Predictions) else self.source.predictions(X)).mass(weights)
+
+    def positives(self) -> Ints:
+        return self.rows.errors(self.labels.bits & False)

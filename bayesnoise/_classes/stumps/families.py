@@ -1,0 +1,165 @@
+"""All the questions about one column, with their errors, found by sorting or by counting.
+
+A question yields two stumps: one answers yes with the first label, and its negation. A family
+stores the errors of the first. Weights come as an array of shape (r, questions, 2), with the two
+stumps on the last axis, and prefix sums turn them into votes without any matrix of predictions.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnoise._base.types import Bools, Floats, Ints
+from bayesnoise._classes.questions import Question, midpoints
+from bayesnoise._inputs.parsing import MISSING, UNSEEN
+from bayesnoise._inputs.table import Field
+
+
+@dataclass(frozen=True, eq=False)
+class Thresholds:
+    """Question j has its threshold between ``edges[j]`` and ``edges[j + 1]``.
+
+    The threshold is the midpoint, or if `continuous`, uniform on that cell.
+    """
+
+    column: int
+    field: Field
+    errors: Ints
+    edges: Floats
+    missing: bool
+    continuous: bool
+
+    def share(self) -> Floats:
+        """Return each cell's part of a continuous prior on the threshold."""
+        return np.diff(self.edges) / (self.edges[-1] - self.edges[0])
+
+    def question(self, j: int, position: float = 0.5) -> Question:
+        """Return question j, with a continuous threshold at `position` within its cell."""
+        low, high = self.edges[j : j + 2].tolist()
+        if self.continuous:
+            value = min(low + position * (high - low), np.nextafter(high, low))
+        else:
+            value = _thresholds(self.edges[j : j + 2])[0]
+        return Question(self.column, self.field, float(value), self.missing, (low, high))
+
+    def yes_counts(self, values: Floats) -> Ints:
+        """Count the rows that answer yes to each question."""
+        below = np.searchsorted(np.sort(values), self.edges[:-1], side="right")
+        return below + self.missing * np.count_nonzero(np.isnan(values))
+
+    def mass(self, values: Floats, weights: Floats) -> Floats:
+        """Return the weight behind each label for each value."""
+        before, after = _sums_before_and_from(weights)
+        # A row answers no to the questions before its place, and yes from there on.
+        table, size = after + before[..., ::-1], len(self.errors)
+        known = np.where(np.isnan(values), -np.inf if self.missing else np.inf, values)
+        if not self.continuous:
+            place = np.searchsorted(_thresholds(self.edges), known)
+            return table[:, np.where(known == np.inf, size, place)]
+        known = np.clip(known, self.edges[0], self.edges[-1])
+        cell = np.minimum(np.searchsorted(self.edges, known, side="right") - 1, size - 1)
+        part = ((known - self.edges[cell]) / (self.edges[cell + 1] - self.edges[cell]))[:, None]
+        return table[:, cell] * (1 - part) + table[:, cell + 1] * part
+
+
+@dataclass(frozen=True, eq=False)
+class Categories:
+    """Question j asks whether the column's code is ``codes[j]``."""
+
+    column: int
+    field: Field
+    errors: Ints
+    codes: Ints
+
+    def share(self) -> Floats:
+        """Return each question's part of the column's prior."""
+        return np.full(len(self.codes), 1 / len(self.codes))
+
+    def question(self, j: int, position: float = 0.5) -> Question:
+        """Return question j."""
+        return Question(self.column, self.field, int(self.codes[j]))
+
+    def yes_counts(self, values: Ints) -> Ints:
+        """Count the rows that answer yes to each question."""
+        return _level_counts(values, self.field)[self.codes - UNSEEN]
+
+    def mass(self, values: Ints, weights: Floats) -> Floats:
+        """Return the weight behind each label for each code."""
+        before, after = _sums_before_and_from(weights)
+        levels = len(self.field.categories) - UNSEEN
+        table = np.repeat(after[:, :1, ::-1], levels, axis=1)
+        table[:, self.codes - UNSEEN] = weights + (before[:, :-1] + after[:, 1:])[..., ::-1]
+        return table[:, values - UNSEEN]
+
+
+Family = Thresholds | Categories
+
+
+def threshold_families(
+    column: int, field: Field, values: Floats, bits: Bools, bounds: tuple[float, float] | None
+) -> list[Family]:
+    """Return the thresholds on a column, once for each way that missing values can go."""
+    ordered, is_second = _sort_with_labels(values, bits)
+    last_of_value = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], len(ordered) > 0))
+    edges, second = ordered[last_of_value], int(np.count_nonzero(bits))
+    # With no row answering yes, the first-label rows are the errors. Each yes mends or adds one.
+    steps = np.cumsum(is_second.view(np.int8) * np.int8(2) - np.int8(1), dtype=np.int32)
+    errors = np.append(np.int32(0), steps[last_of_value]) + np.int32(len(bits) - second)
+    moved = second - errors[-1]
+    if bounds is not None:
+        start, stop = np.searchsorted(edges, bounds[0], "right"), np.searchsorted(edges, bounds[1])
+        cells, errors = np.r_[bounds[0], edges[start:stop], bounds[1]], errors[start : stop + 1]
+        return [
+            Thresholds(column, field, errors + missing * moved, cells, missing, True)
+            for missing in (False, True)
+        ]
+    if len(ordered) == len(values):
+        return [Thresholds(column, field, errors[1:-1], edges, False, False)]
+    return [
+        Thresholds(column, field, errors[1:], np.append(edges, np.inf), False, False),
+        Thresholds(column, field, errors[1:-1] + moved, edges, True, False),
+    ]
+
+
+def category_families(
+    column: int, field: Field, values: Ints, bits: Bools, *, declared: bool
+) -> list[Family]:
+    """Return a question for each category, and one for missing values."""
+    first, second = _level_counts(values[~bits], field), _level_counts(values[bits], field)
+    codes = np.arange(MISSING, len(field.categories))
+    if not declared:
+        codes = codes[(first + second)[codes - UNSEEN] > 0]
+        codes = codes if len(codes) > 1 else codes[:0]
+    errors = (second - first)[codes - UNSEEN] + first.sum()
+    return [Categories(column, field, errors.astype(np.int32), codes)]
+
+
+def _sort_with_labels(values: Floats, bits: Bools) -> tuple[Floats, Bools]:
+    # Sorting each label's values and merging the two runs is faster than one argsort.
+    runs = [np.compress(chosen, values) for chosen in (~bits, bits)]
+    for run in runs:
+        run.sort()
+    first, second = (run[: np.searchsorted(run, np.nan)] for run in runs)
+    both = np.concatenate([first, second])
+    order = np.argsort(both, kind="stable")
+    return both[order], order >= len(first)
+
+
+def _thresholds(edges: Floats) -> Floats:
+    return np.where(edges[1:] == np.inf, np.inf, midpoints(edges[:-1], edges[1:]))
+
+
+def _level_counts(codes: Ints, field: Field) -> Ints:
+    return np.bincount(codes - UNSEEN, minlength=len(field.categories) - UNSEEN)
+
+
+def _sums_before_and_from(weights: Floats) -> tuple[NDArray[Any], NDArray[Any]]:
+    # Two running sums, since a total minus a prefix would lose the small values.
+    before, after = np.zeros((2, len(weights), weights.shape[1] + 1, 2))
+    np.cumsum(weights, axis=1, out=before[:, 1:])
+    np.cumsum(weights[:, ::-1], axis=1, out=after[:, -2::-1])
+    return before, after

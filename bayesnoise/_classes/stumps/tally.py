@@ -1,0 +1,115 @@
+"""The tallies of stumps: a list under midpoint thresholds, and a continuum under bounds."""
+
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnoise._base.numerics import frozen, log
+from bayesnoise._base.types import Floats, Ints
+from bayesnoise._classes.questions import Question
+from bayesnoise._classes.stumps.families import Family
+from bayesnoise._inputs.labels import Labels
+from bayesnoise._inputs.table import Schema, Table
+from bayesnoise._spectrum import Spectrum
+from bayesnoise._tally import Hypothesis, ListedTally, Tally
+
+
+@dataclass(frozen=True, repr=False)
+class Stump:
+    """Answers one question with `labels[0]` for yes, and `labels[1]` for no."""
+
+    question: Question
+    labels: tuple[Any, Any]
+    schema: Schema = field(compare=False)
+
+    @property
+    def features(self) -> tuple[Hashable, ...]:
+        """The column that the stump asks about."""
+        return (self.question.field.key,)
+
+    def __call__(self, X: Any) -> NDArray[Any]:
+        """Predict a label for each row."""
+        values = self.schema.read(X).columns[self.question.column]
+        return np.where(self.question.ask(values), *self.labels)
+
+    def __repr__(self) -> str:
+        return f"{self.question} -> {self.labels[0]}"
+
+
+class StumpTally(ListedTally):
+    """Stumps in the order of their columns and thresholds, each followed by its negation."""
+
+    def __init__(
+        self,
+        rows: Table,
+        labels: Labels,
+        families: Sequence[Family],
+        log_prior: Floats | None,
+        **facts: Any,
+    ) -> None:
+        self.rows, self.labels, self.families = rows, labels, tuple(families)
+        self.starts = 2 * np.cumsum([0, *(len(family.errors) for family in families)])
+        if log_prior is not None:
+            self.log_prior = log_prior
+            self.spectrum = Spectrum.from_errors(self.errors, len(rows), log_prior, **facts)
+            return
+        self.log_prior = np.broadcast_to(-np.log(self.starts[-1]), (self.starts[-1],))
+        half = sum(np.bincount(family.errors, minlength=len(rows) + 1) for family in families)
+        stumps = np.add(half, np.flip(half))
+        self.spectrum = Spectrum.from_log_mass(log(stumps), np.zeros(len(stumps)), **facts)
+
+    @cached_property
+    def errors(self) -> Ints:  # type: ignore[override]
+        """Each stump's errors."""
+        errors = np.concatenate([family.errors for family in self.families])
+        return frozen(np.column_stack([errors, len(self.rows) - errors]).ravel())
+
+    def hypothesis(self, index: int, position: float = 0.5) -> Stump:
+        which = int(np.searchsorted(self.starts, index, side="right")) - 1
+        j, negated = divmod(index - int(self.starts[which]), 2)
+        first, second = self.labels.classes.tolist()
+        answers = (second, first) if negated else (first, second)
+        return Stump(self.families[which].question(j, position), answers, self.rows.schema)
+
+    def weighted_mass(self, X: Any, weights: Floats) -> Floats:
+        table = self.rows.schema.read(X)
+        mass = np.zeros((len(weights), len(table), 2))
+        for family, own in self._split(weights):
+            if own.any():
+                mass += family.mass(table.columns[family.column], own.reshape(len(own), -1, 2))
+        return mass
+
+    def positives(self) -> Ints:
+        yes = np.concatenate([f.yes_counts(self.rows.columns[f.column]) for f in self.families])
+        return np.column_stack([len(self.rows) - yes, yes]).ravel()
+
+    def feature_mass(self, q: Floats) -> dict[Hashable, float]:
+        mass = dict.fromkeys((field.key for field in self.rows.schema.fields), 0.0)
+        for family, own in self._split(q[self.errors] * self.share()):
+            mass[family.field.key] += float(own.sum())
+        return mass
+
+    def _split(self, weights: Floats) -> Iterator[tuple[Family, Floats]]:
+        return zip(self.families, np.split(weights, self.starts[1:-1], axis=-1), strict=True)
+
+
+class BoundedStumpTally(Tally):
+    """Stumps with continuous thresholds. Those in one cell between training values act alike."""
+
+    def __init__(self, cells: StumpTally) -> None:
+        self.cells, self.rows, self.labels = cells, cells.rows, cells.labels
+        self.spectrum = replace(cells.spectrum, log_largest=None)
+
+    def label_mass(self, X: Any, q: Floats) -> Floats:
+        return self.cells.label_mass(X, q)
+
+    def sample(self, counts: Ints, rng: np.random.Generator) -> list[Hypothesis]:
+        cells = self.cells.sample_indices(counts, rng).tolist()
+        return list(map(self.cells.hypothesis, cells, rng.random(len(cells))))
+
+    def feature_mass(self, q: Floats) -> dict[Hashable, float]:
+        return self.cells.feature_mass(q)

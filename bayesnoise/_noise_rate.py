@@ -1,0 +1,96 @@
+"""How noisy the labels are."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from bayesnoise._base.checks import check_number
+from bayesnoise._base.display import Summarised
+from bayesnoise._base.warnings import warn
+from bayesnoise._noise.density import check_noise
+from bayesnoise._posterior.diagnostics import warn_about_flips
+from bayesnoise._posterior.solution import Solution
+from bayesnoise._rules.full_bayes import FullBayes
+from bayesnoise._tally import Tally, check_tally, has_rows
+
+
+@dataclass(frozen=True, repr=False)
+class NoiseRate(Summarised):
+    """The posterior mean of the flip rate, with a central interval of probability `prob`."""
+
+    mean: float
+    lower: float
+    upper: float
+    prob: float
+    exact: bool = True
+
+    def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
+        interval = (f"{100 * self.prob:g}% interval", f"{self.lower:.3g} to {self.upper:.3g}")
+        return "Noise rate" + ("" if self.exact else " (an estimate)"), [
+            ("mean", self.mean),
+            interval,
+        ]
+
+
+def noise_rate(tally: Tally, *, prob: float = 0.95, noise: Any = None) -> NoiseRate:
+    """Return the posterior mean and central interval of the flip rate eta in [0, 1/2].
+
+    The density is P(eta) times the sum over k of w(k) eta^k (1 - eta)^(m - k), from equation (12).
+    Lambda is always 1 here, since at any other value eta is a temperature.
+
+    The model counts every error of the class as a flip, class overlap included. So on real data
+    this is an upper estimate, and a richer class lowers it.
+
+    Parameters
+    ----------
+    tally : Tally
+        From a class's ``tally`` method, or from `tally_errors`.
+    prob : float
+        The probability of the interval.
+    noise : frozen scipy.stats distribution, optional
+        The prior on eta, which is uniform by default.
+
+    Returns
+    -------
+    NoiseRate
+        With ``mean``, ``lower``, ``upper``, ``prob`` and ``exact``.
+
+    Warns
+    -----
+    BayesNoiseWarning
+        If the errors do not look like symmetric, independent flips.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> bn.noise_rate(bn.tally_errors([10], m=100))
+    Noise rate
+      mean          0.1078
+      95% interval  0.0556 to 0.175
+    """
+    from scipy.optimize import brentq
+
+    prob = check_number("prob", prob, 0, 1, strict=True)
+    spectrum = check_tally(tally).spectrum
+    fit = FullBayes(spectrum, 1.0, noise=check_noise(noise, "half"))
+    if fit.prior.known is not None:
+        raise ValueError("noise is a known rate, so there is no rate to estimate. Give a prior.")
+    solution = Solution(tally, fit, 1.0)
+    if has_rows(tally):
+        warn_about_flips(solution.training_mass, tally.labels, tally.rows)
+    if solution.caution:
+        warn(solution.caution)
+    below = fit.prior.distribution_function(spectrum.counts[fit.bulk], fit.q[fit.bulk])
+
+    def quantile(level: float) -> float:
+        low = fit.logit_eta - 1
+        while below(low) > level:
+            low *= 2
+        if below(0.0) <= level:
+            return 0.5
+        return float(expit(brentq(lambda theta: below(theta) - level, low, 0.0, xtol=1e-11)))
+
+    ends = np.array([1 - prob, 1 + prob]) / 2
+    return NoiseRate(fit.eta, quantile(ends[0]), quantile(ends[1]), prob, spectrum.exact)

@@ -1,0 +1,158 @@
+"""Every rule along lambda, from one tally."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesnoise._base.checks import check_choice, check_lambda, check_number
+from bayesnoise._base.display import html_table, text_table
+from bayesnoise._base.numerics import LN2
+from bayesnoise._base.threads import with_progress
+from bayesnoise._base.types import Lambda, Support
+from bayesnoise._base.warnings import warn
+from bayesnoise._fit import rules
+from bayesnoise._plots import PATH_LABELS, plot_path
+from bayesnoise._posterior import certificate, loo
+from bayesnoise._posterior.solution import Solution, batch_size, fill_training_masses
+from bayesnoise._posterior.tuning import default_lambdas, solve
+from bayesnoise._tally import Tally, has_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LambdaPath:
+    """What each rule gives at each lambda.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each ``rule`` and ``lam``, with ``train_error``, ``kl_bits``, the leave-one-out
+        ``loo_loss`` (minus the mean log score, in nats), ``loo_error`` and ``loo_exact``, and the
+        certificate's ``gibbs_bound`` and ``vote_bound``.
+    notes : tuple of str
+        Why any of the columns is NaN.
+    """
+
+    table: pd.DataFrame
+    notes: tuple[str, ...]
+
+    @property
+    def best(self) -> dict[str, float]:
+        """The lambda with the least leave-one-out loss, for each rule that has one."""
+        scored = self.table.dropna(subset="loo_loss").sort_values("loo_loss", kind="stable")
+        return scored.groupby("rule")["lam"].first().to_dict()
+
+    def plot(self, column: str | None = None, *, ax: Axes | None = None) -> Any:
+        """Draw one column of the table against lambda, and return the axes.
+
+        With neither argument, draw a panel for each main column and return their array. Given only
+        `ax`, draw the leave-one-out loss, or the training error if there is none.
+        """
+        known = [name for name in PATH_LABELS if self.table[name].notna().any()]
+        if column is not None:
+            check_choice("column", column, known)
+        elif ax is not None:
+            column = "loo_loss" if "loo_loss" in known else "train_error"
+        main = [name for name in known if name not in ("loo_error", "vote_bound")]
+        panels = plot_path(self.table, main if column is None else [column], ax)
+        return panels if column is None else panels[0]
+
+    def _display(self) -> tuple[str, list[list[Any]], list[str]]:
+        shown = self.table.dropna(axis=1, how="all")
+        return "\n".join(["Lambda path", *self.notes]), shown.to_numpy().tolist(), list(shown)
+
+    def __repr__(self) -> str:
+        return text_table(*self._display())
+
+    def _repr_html_(self) -> str:
+        return html_table(*self._display())
+
+
+def lambda_path(
+    tally: Tally,
+    *,
+    lams: Iterable[Lambda] | None = None,
+    noise: Any = None,
+    support: Support = "half",
+    delta: float = 0.05,
+) -> LambdaPath:
+    """Trace the trade-off m H(L_S(Q)) + lambda KL(Q || prior) of equation (4) for every rule.
+
+    Errors are not counted again. Leave-one-out is exact except for empirical Bayes, whose eta is
+    held fixed as rows are left out. The certificate holds for all posteriors at once, so the best
+    row may be chosen at no cost in `delta`.
+
+    Parameters
+    ----------
+    tally, noise, support
+        As in `compare`.
+    lams : iterable, optional
+        The values of lambda. By default, the powers of sqrt(2) from 1/2 to 4 sqrt(m).
+    delta : float
+        The chance that a certificate fails.
+
+    Returns
+    -------
+    LambdaPath
+        With ``table``, ``best``, ``notes`` and ``plot()``. What the tally cannot give is NaN, and
+        a note says why.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> path = bn.lambda_path(bn.tally_errors([10, 14, 30], m=100), lams=[1, 10])
+    >>> path.table.query("rule == 'profile'")["train_error"].round(3).tolist()
+    [0.1, 0.117]
+    """
+    import pandas as pd
+
+    by_name, m = rules(tally, noise, support), tally.spectrum.m
+    delta = check_number("delta", delta, 0, 1, strict=True)
+    if isinstance(lams, str) or not isinstance(lams, Iterable | None):
+        raise TypeError(f"lams must be a list of values of lambda, got {lams!r}.")
+    values = default_lambdas(m) if lams is None else [check_lambda(lam, m) for lam in lams]
+    if not values:
+        raise ValueError("lams is empty. Give at least one value of lambda.")
+    step = max(1, batch_size(tally) // 8)
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for rule in by_name.values():
+            for start in range(0, len(values), step):
+                yield from _describe([solve(tally, rule, v) for v in values[start:][:step]], delta)
+
+    table = pd.DataFrame(with_progress(rows(), len(by_name) * len(values), "Tracing lambda"))
+    doubtful = table.loc[table.pop("doubtful"), "lam"]
+    if len(doubtful):
+        warn(f"The estimated spectrum is unreliable for some rules at lam <= {doubtful.max():.3g}.")
+    notes = (loo.refusal(tally, mdl="mdl" in by_name), certificate.refusal(tally))
+    return LambdaPath(table, tuple(filter(None, notes)))
+
+
+def _describe(solutions: list[Solution], delta: float) -> Iterator[dict[str, Any]]:
+    tally = solutions[0].tally
+    scored = not loo.refusal(tally, mdl=solutions[0].fit.name == "mdl")
+    certified, scores = not certificate.refusal(tally), loo.leave_one_out_each(solutions)
+    if certified and has_rows(tally):
+        fill_training_masses(solutions)
+    for solution in solutions:
+        fit, score = solution.fit, next(scores) if scored else None
+        bound = solution.certificate(delta) if certified else None
+        yield {
+            "rule": fit.name,
+            "lam": fit.lam,
+            "train_error": fit.train_error,
+            "kl_bits": fit.kl / LN2,
+            "loo_loss": -score.elpd / tally.spectrum.m if score else np.nan,
+            "loo_error": score.error if score else np.nan,
+            "loo_exact": bool(score and score.exact),
+            "gibbs_bound": bound.gibbs if bound else np.nan,
+            "vote_bound": bound.vote if bound else np.nan,
+            "doubtful": solution.caution is not None,
+        }

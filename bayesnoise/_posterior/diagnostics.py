@@ -1,0 +1,127 @@
+"""Warnings for answers that are valid but mislead. Each check returns its message, or None."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesnoise._base.checks import some
+from bayesnoise._base.types import Floats
+from bayesnoise._base.warnings import warn
+from bayesnoise._inputs.labels import Labels
+from bayesnoise._inputs.table import Table
+from bayesnoise._posterior.solution import Solution, wrong_and_right
+from bayesnoise._tally import has_rows
+
+# Standard errors by which a pattern must exceed chance. Four keeps false alarms below 1 in 10,000.
+_CLEAR = 4.0
+_FEWEST_ROWS = 30
+_NEIGHBOURS, _MAX_COMPARED_ROWS = 5, 1000
+
+
+def warn_about_fit(solution: Solution) -> None:
+    """Run the checks that need no pass over the rows, unless the spectrum gives cause."""
+    tally = solution.tally
+    message = collapsed_to_prior(solution)
+    if message is None and has_rows(tally):
+        rarer = min(tally.labels.bits.mean(), 1 - tally.labels.bits.mean())
+        # A constant errs on just the rarer label's rows.
+        if 0 < rarer <= 0.4 and abs(solution.fit.train_error / rarer - 1) < 0.5:
+            message = constant_winner(solution.training_mass, tally.labels)
+    for text in filter(None, (message, solution.caution)):
+        warn(text)
+
+
+def warn_about_flips(mass: Floats, labels: Labels, rows: Any = None) -> None:
+    """Check whether errors can be read as flips, given each label's mass on the training rows."""
+    if message := constant_winner(mass, labels):
+        warn(message)
+        return
+    for text in filter(None, (asymmetric_flips(mass, labels), poor_fit(mass, labels, rows))):
+        warn(text)
+
+
+def collapsed_to_prior(solution: Solution) -> str | None:
+    """Notice a posterior that has learnt nothing, although much better hypotheses exist."""
+    fit = solution.fit
+    best = fit.spectrum.counts[0] / fit.spectrum.m
+    if fit.kl > 0.01 or fit.train_error - best <= 0.05 or solution.chosen is not None:
+        return None
+    return (
+        f"The {fit.name} posterior has collapsed to the prior: its training error is "
+        f"{fit.train_error:.3g}, where the best hypothesis has {best:.3g}. Lower lam, or pass "
+        "lam='auto'."
+    )
+
+
+def constant_winner(mass: Floats, labels: Labels) -> str | None:
+    """Notice a vote that gives almost none of the rarer label's rows that label."""
+    rarer = int(labels.bits.mean() < 0.5)
+    rare_rows = np.count_nonzero(labels.bits == rarer)
+    defended = np.count_nonzero(mass[:, rarer] > 0.49)
+    if len(mass) < _FEWEST_ROWS or rare_rows == 0 or defended > 0.2 * rare_rows:
+        return None
+    return (
+        "A constant hypothesis, or nearly one, has won: almost all of the "
+        f"{rare_rows} rows labelled {some(labels.classes[[rarer]])} look flipped. More likely that "
+        "label is rare and the classes overlap, so do not read the errors as label noise."
+    )
+
+
+def asymmetric_flips(mass: Floats, labels: Labels) -> str | None:
+    """Notice that one true class is flipped far more often than the other."""
+    sizes = mass.sum(axis=0)
+    flipped = np.array([mass[labels.bits, 0].sum(), mass[~labels.bits, 1].sum()])
+    if sizes.min() < _FEWEST_ROWS / 2:
+        return None
+    rates, pooled = flipped / sizes, flipped.sum() / len(mass)
+    gap, error = np.ptp(rates), np.sqrt(pooled * (1 - pooled) * (1 / sizes).sum())
+    if gap < max(0.1, _CLEAR * error) or rates.max() < 3 * rates.min():
+        return None
+    return (
+        f"The noise is not symmetric: {rates[0]:.0%} of the true {some(labels.classes[:1])} rows "
+        f"look flipped, but {rates[1]:.0%} of the true {some(labels.classes[1:])} rows. One rate "
+        "describes neither. See class_conditional."
+    )
+
+
+def poor_fit(mass: Floats, labels: Labels, rows: Any) -> str | None:
+    """Notice errors that are too many, or too close together, to be independent flips."""
+    errors = wrong_and_right(mass, labels.bits)[0]
+    if len(errors) < _FEWEST_ROWS:
+        return None
+    if isinstance(rows, Table) and _errors_cluster(errors, rows):
+        sign = "its errors cluster in the features, which independent flips would not"
+    elif errors.mean() > 0.38:
+        sign = f"it errs on {errors.mean():.0%} of the rows"
+    else:
+        return None
+    return (
+        f"The class fits poorly: {sign}. Much of the noise is probably the class's own error. "
+        "Try a richer class."
+    )
+
+
+def _errors_cluster(errors: Floats, rows: Table) -> bool:
+    chosen = np.arange(len(errors))
+    if len(errors) > _MAX_COMPARED_ROWS:
+        chosen = np.random.default_rng(0).choice(chosen, _MAX_COMPARED_ROWS, replace=False)
+    errors = errors[chosen] - errors[chosen].mean()
+    if errors @ errors < 5:
+        return False
+    nearest = np.argpartition(_distances(rows.take(chosen)), _NEIGHBOURS, axis=1)[:, :_NEIGHBOURS]
+    # Moran's I: 0 for independent flips, and 1 where the features decide who errs.
+    correlation = errors @ errors[nearest].mean(axis=1) / (errors @ errors)
+    return bool(correlation > max(1 / 3, _CLEAR * np.sqrt(2 / (_NEIGHBOURS * len(errors)))))
+
+
+def _distances(rows: Table) -> Floats:
+    # A trace of noise breaks ties between equal rows, which would all share the same neighbours.
+    distances = np.random.default_rng(0).random((len(rows), len(rows)), np.float32) * 1e-4
+    for field, values in zip(rows.schema.fields, rows.columns, strict=True):
+        if field.kind == "category":
+            distances += np.float32(0.5) * (values[:, None] != values)
+        else:
+            ranks = (np.searchsorted(np.sort(values), values) / len(values)).astype(np.float32)
+            distances += np.abs(ranks[:, None] - ranks)
+    np.fill_diagonal(distances, np.inf)
+    return distances.astype(float)

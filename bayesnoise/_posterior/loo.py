@@ -1,0 +1,223 @@
+"""Leave-one-out without counting errors again.
+
+Without row i, a hypothesis with k errors has k - 1 if it errs on that row, and k if it does not.
+So the posterior without the row is the tally's two label masses on it, weighted by what the rule
+gives to k - 1 and to k on m - 1 rows. For full Bayes and the profile those weights are the same
+for every row, and one pass over the tally answers for all. The other rules fit something to the
+spectrum, and are either fitted again on each row's own spectrum or held fixed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesnoise._base.display import Summarised
+from bayesnoise._base.numerics import frozen, log, log_sum
+from bayesnoise._base.threads import with_progress
+from bayesnoise._base.types import Bools, Floats
+from bayesnoise._posterior.solution import (
+    Solution,
+    batch_size,
+    batched_mass,
+    majority,
+    wrong_and_right,
+)
+from bayesnoise._rules.mdl import MDL, winners
+from bayesnoise._spectrum import Spectrum
+from bayesnoise._tally import ListedTally, Tally, has_rows
+
+MAX_REFITTED_ROWS = 1000
+
+# A tally takes plain numbers, so weights that span more nats than this go in separate bands.
+_BAND = 300.0
+_MAX_SPARE_BANDS = 8
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LeaveOneOut(Summarised):
+    """How well each training label is predicted from the other rows, under the same prior.
+
+    Attributes
+    ----------
+    pointwise_elpd : ndarray
+        log p(y_i | other rows) in nats.
+    pointwise_error : ndarray of bool
+        Whether the majority vote without row i gets y_i wrong.
+    pointwise_vote : ndarray
+        Q(h(x_i) = second label), without row i.
+    exact : bool
+        False if something fitted to all rows was held fixed, or the spectrum is an estimate.
+    note : str
+        What was approximated, if anything.
+    """
+
+    pointwise_elpd: Floats
+    pointwise_error: Bools
+    pointwise_vote: Floats
+    exact: bool
+    note: str
+
+    @property
+    def elpd(self) -> float:
+        """The sum of the log scores, in nats. Higher is better."""
+        return float(self.pointwise_elpd.sum())
+
+    @property
+    def se(self) -> float:
+        """The standard error of `elpd`."""
+        scores = self.pointwise_elpd
+        return float(np.sqrt(len(scores) * scores.var())) if np.isfinite(self.elpd) else np.inf
+
+    @property
+    def error(self) -> float:
+        """The share of rows that the vote gets wrong."""
+        return float(self.pointwise_error.mean())
+
+    def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
+        facts: list[tuple[str, Any]] = [("elpd", self.elpd), ("se", self.se), ("error", self.error)]
+        if self.exact:
+            return "Exact leave-one-out", facts
+        return "Approximate leave-one-out", [*facts, ("note", self.note)]
+
+
+def refusal(tally: Tally, *, mdl: bool) -> str | None:
+    """Return why leave-one-out cannot be done, or None."""
+    if not has_rows(tally):
+        return "Leave-one-out needs rows, but this tally holds error counts alone."
+    if tally.spectrum.m < 2:
+        return "Leave-one-out needs at least two rows."
+    if mdl and not isinstance(tally, ListedTally):
+        return (
+            "Leave-one-out for MDL needs a class that is a list, since each row may change the "
+            "chosen hypothesis. Use profile, its averaged counterpart."
+        )
+    return None
+
+
+def leave_one_out(solution: Solution, refit: bool | None = None) -> LeaveOneOut:
+    """Score one posterior. By default, a rule that fits something is refitted on few rows."""
+    if reason := refusal(solution.tally, mdl=isinstance(solution.fit, MDL)):
+        raise ValueError(reason)
+    if refit is None:
+        refit = solution.fit.spectrum.m <= MAX_REFITTED_ROWS
+    if refit and not (solution.fit.separable or isinstance(solution.fit, MDL)):
+        return _refitted(solution)
+    return next(leave_one_out_each([solution]))
+
+
+def leave_one_out_each(solutions: Sequence[Solution]) -> Iterator[LeaveOneOut]:
+    """Score several posteriors of one tally in few passes over it, refitting only MDL."""
+    tally = solutions[0].tally
+    step = max(1, batch_size(tally) // 8)
+    for start in range(0, len(solutions), step):
+        group = solutions[start : start + step]
+        plans = [[] if isinstance(s.fit, MDL) else _bands(s) for s in group]
+        weights = [band for plan in plans for _, _, band in plan]
+        masses = iter(batched_mass(tally, tally.rows, np.array(weights)) if weights else ())
+        for solution, plan in zip(group, plans, strict=True):
+            if isinstance(solution.fit, MDL):
+                yield _shortest_codes(solution, solution.fit)
+                continue
+            sums = np.full((4, tally.spectrum.m), -np.inf)
+            for which, scale, _ in plan:
+                mass = wrong_and_right(next(masses), tally.labels.bits)[which % 2]
+                sums[which] = np.logaddexp(sums[which], scale + log(mass))
+            total = np.logaddexp(sums[0], sums[1])
+            score = np.logaddexp(sums[2], sums[3]) - total
+            held = not solution.fit.separable
+            yield _result(tally, *np.exp(sums[:2] - total), score, held=held)
+
+
+def _bands(solution: Solution) -> list[tuple[int, float, Floats]]:
+    """Return weightings for the wrong and the right mass, then for each times P(y_i | h, k)."""
+    spectrum = solution.fit.spectrum
+    shifted = np.array([spectrum.counts - 1, spectrum.counts])
+    possible = (shifted >= 0) & (shifted < spectrum.m)
+    counts, slots = np.unique(shifted[possible], return_inverse=True)
+    log_weight, rate = solution.fit.held(counts, solution.lam_without_row)
+    weights, chances = np.full((2, *shifted.shape), -np.inf)
+    weights[possible], chances[possible] = log_weight[slots], rate[slots]
+    chances = log(np.where(possible, [chances[0], 1 - chances[1]], 1.0))
+    weights -= weights.flat[np.argmax(weights + spectrum.log_masses)]
+    weights += spectrum.log_masses
+    # No row's sums can be smaller than this, so far lighter counts are left out.
+    floor = log_sum(np.where(possible, weights + chances, np.inf).min(axis=0)) - 40
+    bands = []
+    for which, left in enumerate(np.vstack([weights, weights + chances])):
+        for _ in range(len(left) if floor > -np.inf else _MAX_SPARE_BANDS):
+            if (top := left.max()) <= floor:
+                break
+            inside = left > max(top - _BAND, floor - 20)
+            bands.append((which, top, np.exp(left - top) * inside))
+            left[inside] = -np.inf
+    return bands
+
+
+def _refitted(solution: Solution) -> LeaveOneOut:
+    tally, spectrum = solution.tally, solution.fit.spectrum
+    m, counts = spectrum.m, spectrum.counts
+    if len(counts) * m > 2**26:
+        raise ValueError(
+            f"Refitting for each of {m:,} rows at {len(counts):,} error counts would take too much "
+            "memory. Pass refit=False."
+        )
+    masses = batched_mass(tally, tally.rows, np.eye(len(counts)))
+    shares = np.vstack(wrong_and_right(masses, tally.labels.bits)).T
+    patterns, which = np.unique(shares, axis=0, return_inverse=True)
+    answers = []
+    for pattern in with_progress(patterns, len(patterns), "Leaving out each row"):
+        wrong, right = spectrum.spread_out(
+            log(pattern.reshape(2, -1)) + spectrum.log_masses, -np.inf
+        )
+        smaller = Spectrum.from_log_mass(np.logaddexp(wrong[1:], right[:-1]))
+        fit = solution.fit.refit(smaller, solution.lam_without_row)
+        rate = fit.rate(smaller.counts)
+        against, behind = (part[smaller.counts] + fit.log_density for part in (wrong[1:], right))
+        score = log_sum(np.append(against + log(rate), behind + log(1 - rate)))
+        answers.append((np.exp(log_sum(against)), np.exp(log_sum(behind)), score))
+    return _result(tally, *np.array(answers)[which.ravel()].T, held=False)
+
+
+def _shortest_codes(solution: Solution, fit: MDL) -> LeaveOneOut:
+    """Offer (hypothesis, errs or not) from the shortest code up; a row takes the first that fits."""
+    tally = solution.listed("Leave-one-out for MDL")
+    m, lam = fit.spectrum.m, solution.lam_without_row
+    counts = np.concatenate([tally.errors - 1, tally.errors])
+    priors = np.tile(tally.log_prior, 2)
+    offers = np.flatnonzero((counts >= 0) & (counts < m) & (priors > -np.inf))
+    codes = fit.code_length(np.arange(m), m - 1)
+    wrong, rate, open_rows = np.zeros(m), np.zeros(m), np.ones(m, bool)
+    smaller = fit.refit(Spectrum.from_errors([0], m - 1), lam)
+    while open_rows.any():
+        tied = winners(priors[offers], codes[counts[offers]], lam)
+        for offer in sorted(offers[tied], key=lambda o: (counts[o], o % len(tally.errors))):
+            is_right, index = divmod(int(offer), len(tally.errors))
+            right = tally.labels.encode(tally.hypothesis(index)(tally.rows)) == tally.labels.bits
+            taken = open_rows & (right == is_right)
+            wrong[taken], rate[taken] = not is_right, smaller.rate(counts[[offer]])[0]
+            open_rows &= ~taken
+            if not open_rows.any():
+                break
+        offers = offers[~tied]
+    return _result(tally, wrong, 1 - wrong, log(np.where(wrong, rate, 1 - rate)), held=False)
+
+
+def _result(
+    tally: Tally, wrong: Floats, right: Floats, score: Floats, *, held: bool
+) -> LeaveOneOut:
+    bits = tally.labels.bits
+    first, second = np.where(bits, [wrong, right], [right, wrong])
+    commoner = 2 * (np.count_nonzero(bits) - bits) > len(bits) - 1
+    notes = ["eta was held at its value on all rows."] * held
+    notes += ["The spectrum is an estimate."] * (not tally.spectrum.exact)
+    return LeaveOneOut(
+        frozen(np.minimum(score, 0)),
+        frozen(majority(first, second, commoner) != bits),
+        frozen(np.minimum(second, 1)),
+        exact=not notes,
+        note=" ".join(notes),
+    )

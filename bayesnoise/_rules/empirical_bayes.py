@@ -1,0 +1,123 @@
+"""Empirical Bayes (equation 3, Theorems 4.1 to 4.3): eta is estimated, then taken as known."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, logit
+
+from bayesnoise._base.numerics import entropy
+from bayesnoise._base.types import Floats, Ints
+from bayesnoise._noise.prior import POWER_TOLERANCE, NoisePrior, effective_lambda
+from bayesnoise._rules.constraint import check_feasible, least_tilt
+from bayesnoise._rules.full_bayes import FullBayes
+from bayesnoise._rules.landscape import Landscape, Probe, tolerance
+from bayesnoise._rules.tilted import FixedTilt, Tilted
+
+
+@dataclass(frozen=True)
+class FixedPoint:
+    """A self-consistent temperature of equation (11).
+
+    `log_objective` is log(P(S | eta) P_lambda(eta)) in nats, with P_lambda as in Theorem 4.3.
+    """
+
+    eta: float
+    logit_eta: float
+    train_error: float
+    log_objective: float
+    is_maximum: bool
+
+
+@dataclass(frozen=True, eq=False)
+class EmpiricalBayes(Tilted):
+    """The posterior of h at the eta that maximises P(S | eta) P(eta)."""
+
+    name = "empirical_bayes"
+
+    noise: Any = None
+    constrained: bool = False
+
+    @cached_property
+    def prior(self) -> NoisePrior:
+        """The prior on eta."""
+        return NoisePrior(self.spectrum.m, self.lam, self.noise, self.support)
+
+    @property
+    def separable(self) -> bool:
+        """Whether eta is known, so that nothing is estimated."""
+        return self.prior.known is not None
+
+    @cached_property
+    def logit_eta(self) -> float:
+        """The global maximiser."""
+        if self.prior.known is not None:
+            # This refuses a rate of 0 or 1 that the labels contradict.
+            FullBayes(self.spectrum, self.lam, self.support, self.noise).log_weight()
+            return float(logit(self.prior.known))
+        if self.constrained:
+            return self._constrained_theta()
+        landscape, best = self._optimum
+        return landscape.side.sign * best.theta + 0.0
+
+    def rate(self, counts: Ints) -> Floats:
+        """Return the known rate, or sigmoid(lambda theta)."""
+        if self.prior.known is not None:
+            return np.full(len(counts), self.prior.known)
+        if self.noise is not None and 0 < self.lam < np.inf:
+            return np.full(len(counts), expit(self.lam * self.logit_eta))
+        return super().rate(counts)
+
+    @cached_property
+    def fixed_points(self) -> tuple[FixedPoint, ...]:
+        """The global maximum, then the other stationary points from best to worst."""
+        if self.prior.known is not None:
+            return ()
+        found = [self._describe(*self._optimum, True)]
+        for landscape in self._landscapes():
+            for probe, is_maximum in landscape.stationary_points():
+                point = self._describe(landscape, probe, is_maximum)
+                if not any(np.isclose(point.logit_eta, p.logit_eta, 1e-6, 0) for p in found):
+                    found.append(point)
+        return (found[0], *sorted(found[1:], key=lambda point: -point.log_objective))
+
+    def _landscapes(self) -> list[Landscape]:
+        return [Landscape(self.spectrum, side) for side in self.prior.sides]
+
+    @cached_property
+    def _optimum(self) -> tuple[Landscape, Probe]:
+        peaks = [(landscape, landscape.maximum()) for landscape in self._landscapes()]
+        unbounded = [landscape for landscape, peak in peaks if peak.value == np.inf]
+        if unbounded and effective_lambda(self.lam) > 0:
+            raise ValueError(
+                "Empirical Bayes has no maximum: the density of noise is unbounded at the very "
+                "rate that a hypothesis attains. Use a bounded density, or full_bayes."
+            )
+        if len(unbounded) == 2:
+            # At lambda = 0 the steeper tail wins, and then the one with more mass.
+            steepest = min(landscape.tail for landscape in unbounded)
+            peaks = [(s, s.edge()) for s in unbounded if s.tail <= steepest + POWER_TOLERANCE]
+        top = max(peak.value for _, peak in peaks)
+        return next(pair for pair in peaks if pair[1].value >= top - tolerance(top))
+
+    def _describe(self, landscape: Landscape, probe: Probe, is_maximum: bool) -> FixedPoint:
+        theta, error = landscape.side.sign * probe.theta + 0.0, np.exp(probe.log_errors)
+        error = float(landscape.side.own(error)) / self.spectrum.m
+        return FixedPoint(float(expit(theta)), theta, error, probe.value, bool(is_maximum))
+
+    def _constrained_theta(self) -> float:
+        """Take the better of the I-projection of the prior and the fixed points beyond it."""
+        check_feasible(self.spectrum)
+        projection = least_tilt(self.spectrum, 0.0)
+        if projection == -np.inf:
+            return projection
+        interior = Landscape(self.spectrum, self.prior.sides[0], projection).maximum().theta
+        if projection == 0 or self.lam == np.inf:
+            return interior
+        return min(interior, projection, key=self._objective)
+
+    def _objective(self, theta: float) -> float:
+        """Return J of equation (4), in nats."""
+        fit = FixedTilt(self.spectrum, self.lam, theta=theta)
+        return float(self.spectrum.m * entropy(fit.train_error) + self.lam * fit.kl)

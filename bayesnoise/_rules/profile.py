@@ -1,0 +1,102 @@
+"""The profile posterior (equation 14): each hypothesis is judged at its own best eta."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.special import log_expit, logit
+
+from bayesnoise._base.numerics import entropy, log, log_sum
+from bayesnoise._base.types import Floats, Ints, Support
+from bayesnoise._noise.prior import effective_lambda
+from bayesnoise._rules.constraint import check_feasible, least_tilt
+from bayesnoise._rules.fit import NEAR_ZERO, Fit, tilt
+
+
+def folded(counts: Ints, m: int, support: Support) -> Floats:
+    """Return counts of at most m/2 with the same entropy, exactly equal where entropies tie."""
+    return np.minimum(counts, m / 2 if support == "half" else m - counts).astype(float)
+
+
+def entropy_code(counts: Ints, m: int, support: Support) -> Floats:
+    """Return m H(k/m) in nats. On the half support it stays level past m/2."""
+    return m * entropy(folded(counts, m, support) / m)
+
+
+def temper(code: Floats, lam: float) -> Floats:
+    """Return -code / lambda up to a constant, with its limits at lambda = 0 and inf."""
+    excess = code - code.min()
+    return np.where(excess > 0, -np.inf, 0.0) if effective_lambda(lam) == 0 else -excess / lam
+
+
+@dataclass(frozen=True, eq=False)
+class Maximised(Fit):
+    """A rule in which eta is, for each hypothesis, the maximiser sigmoid(logit(k/m) / lambda)."""
+
+    def rate(self, counts: Ints) -> Floats:
+        """Return each count's own error rate, within the support."""
+        return np.minimum(counts / self.spectrum.m, 0.5 if self.support == "half" else 1.0)
+
+    def theta(self, counts: Ints) -> Floats:
+        """Return the maximiser for each count. It stays at 0 or infinite in both limits."""
+        odds = logit(self.rate(counts))
+        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+            return np.where((odds == 0) | np.isinf(odds), odds, odds / np.float64(self.lam))
+
+    def draw_theta(self, counts: Ints, rng: np.random.Generator) -> Floats:
+        """Return the maximiser for each count."""
+        return self.theta(counts)
+
+    @cached_property
+    def logit_eta(self) -> float:
+        """The logit of the mean maximiser."""
+        return self.logit_of_mean(log_expit(self.theta(self.spectrum.counts[self.bulk])))
+
+    def _log_maximum(self, log_prior: Floats, code: Floats) -> float:
+        least = float(code.min())
+        floor = 0.0 if least == 0 else least / self.lam if self.lam else np.inf
+        return log_sum(log_prior + temper(code, self.lam)) - floor
+
+
+@dataclass(frozen=True, eq=False)
+class Profile(Maximised):
+    """Q(h) proportional to prior(h) exp(-(m / lambda) H(k/m)), tilted if `constrained`."""
+
+    name = "profile"
+
+    constrained: bool = False
+
+    @property
+    def separable(self) -> bool:
+        """Whether neither the constraint nor the limit makes one count's weight rest on others."""
+        return not self.constrained and effective_lambda(self.lam) > 0
+
+    def log_weight(self) -> Floats:
+        """Return the tempered entropy, tilted just enough to meet the constraint."""
+        spectrum, weight = self.spectrum, temper(self._code(), self.lam)
+        if not self.constrained:
+            return weight
+        check_feasible(spectrum)
+        if np.isneginf(weight[0]) and effective_lambda(self.lam) == 0:
+            # A linear programme: by concavity, the two extreme counts mix to an error of 1/2.
+            fewest, most = spectrum.counts[[0, -1]]
+            weight[:] = -np.inf
+            weight[[0, -1]] = log([most - spectrum.m / 2, spectrum.m / 2 - fewest])
+            return weight - spectrum.log_masses
+        return weight + tilt(spectrum.counts, least_tilt(spectrum, weight))
+
+    def held(self, counts: Ints, lam: float) -> tuple[Floats, Floats]:
+        """Return the weights and rates on m - 1 rows, under the constraint's present tilt."""
+        if not self.constrained:
+            return super().held(counts, lam)
+        weight, rate = replace(self, constrained=False).held(counts, lam)
+        theta = least_tilt(self.spectrum, temper(self._code(), max(self.lam, NEAR_ZERO)))
+        return weight + tilt(counts, max(theta, -1 / NEAR_ZERO)), rate
+
+    @cached_property
+    def log_evidence(self) -> float:
+        """The log of the prior mean of the likelihood, maximised for each hypothesis."""
+        return self._log_maximum(self.spectrum.log_masses, self._code())
+
+    def _code(self) -> Floats:
+        return entropy_code(self.spectrum.counts, self.spectrum.m, self.support)
