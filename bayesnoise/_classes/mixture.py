@@ -10,14 +10,17 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
+from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, Ints, Seed
 from bayesnoise._inputs.prior import read_log_prior
+from bayesnoise._inputs.table import Table
 from bayesnoise._spectrum import Spectrum
 from bayesnoise._tally import Hypothesis, HypothesisClass, ListedTally, Tally, has_rows
 
@@ -137,7 +140,7 @@ class MixtureTally(Tally):
         self.labels = next(iter(parts.values())).labels
         spectra = [part.spectrum for part in parts.values()]
         self.spectrum = _mix(spectra, log_weights)
-        self.rows = MixtureRows({name: part.rows for name, part in parts.items()}, self.spectrum.m)
+        self.rows = _shared_rows(parts)
         # The probability of each class given k, at the counts of the spectrum.
         joint = np.array([spectrum.log_mass[self.spectrum.counts] for spectrum in spectra])
         joint += log_weights[:, None]
@@ -234,23 +237,46 @@ class ListedMixtureTally(MixtureTally, ListedTally):
         return np.concatenate([part.positives() for _, part in self._lists])
 
 
+class _MixedSpectrum(Spectrum):
+    """A spectrum that finds `log_largest` only when asked, since that can be dear for its parts."""
+
+    _parts: list[tuple[float, Spectrum]]
+
+    @cached_property
+    def log_largest(self) -> Floats | None:  # type: ignore[override]
+        estimates_first = sorted((s for _, s in self._parts), key=lambda s: s.exact)
+        if any(spectrum.log_largest is None for spectrum in estimates_first):
+            return None
+        largest = np.max([shift + _log_largest(s) for shift, s in self._parts], axis=0)
+        return frozen(largest[self.counts])
+
+
 def _mix(spectra: list[Spectrum], log_weights: Floats) -> Spectrum:
     held = np.isfinite(log_weights)
-    spectra, shifts = [spectra[c] for c in np.flatnonzero(held)], log_weights[held, None]
+    spectra, shifts = [spectra[c] for c in np.flatnonzero(held)], log_weights[held]
     stances = {spectrum.independence for spectrum in spectra}
-    discrete = all(spectrum.log_largest is not None for spectrum in spectra)
     runs = min((len(s.replicates) for s in spectra if s.replicates), default=0)
-    return Spectrum.from_log_mass(
-        logsumexp(shifts + [spectrum.log_mass for spectrum in spectra], axis=0),
-        (shifts + list(map(_log_largest, spectra))).max(axis=0) if discrete else None,
+    mixed = _MixedSpectrum.from_log_mass(
+        logsumexp(shifts[:, None] + [spectrum.log_mass for spectrum in spectra], axis=0),
         exact=all(spectrum.exact for spectrum in spectra),
         independence=next(s for s in ("fitted", "promised", "fixed") if s in stances),
         remedy=" ".join(dict.fromkeys(s.remedy for s in spectra if s.remedy)),
         replicates=tuple(
-            _mix([s.replicates[run] if s.replicates else s for s in spectra], log_weights[held])
+            _mix([s.replicates[run] if s.replicates else s for s in spectra], shifts)
             for run in range(runs)
         ),
     )
+    del vars(mixed)["log_largest"]
+    vars(mixed)["_parts"] = list(zip(shifts, spectra, strict=True))
+    return mixed
+
+
+def _shared_rows(parts: dict[str, Tally]) -> Table | MixtureRows:
+    first, *others = (part.rows for part in parts.values())
+    if all(isinstance(rows, Table) and rows.schema == first.schema for rows in (first, *others)):
+        return first
+    n_rows = next(iter(parts.values())).spectrum.m
+    return MixtureRows({name: part.rows for name, part in parts.items()}, n_rows)
 
 
 def _log_largest(spectrum: Spectrum) -> Floats:
