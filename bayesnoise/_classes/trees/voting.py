@@ -10,7 +10,6 @@ leaves that it reaches. Where q is exactly zero so is the worth, and that work i
 """
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -19,7 +18,8 @@ from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._classes.trees import cost, schedule
 from bayesnoise._classes.trees.kernels.lanes import LANES
 from bayesnoise._classes.trees.kernels.layout import Bands, Square
-from bayesnoise._classes.trees.kernels.votes import BLOCK, Blocks, Sums, add_votes, hand_down
+from bayesnoise._classes.trees.kernels.tables import Blocks, Sums
+from bayesnoise._classes.trees.kernels.votes import add_votes, hand_down
 from bayesnoise._classes.trees.recursion import Path, Recursion, extend
 
 _TITLE = "Voting"
@@ -33,7 +33,7 @@ def label_mass(recursion: Recursion, answers: Bools, columns: Ints, q: Floats) -
 
     `answers` has shape (questions, rows), and `columns` gives each question's column.
     """
-    m, blocks = q.shape[1] - 1, _blocks(answers, columns)
+    m, blocks = q.shape[1] - 1, Blocks.of(answers, columns)
     # Negating a tree turns k errors into m - k and swaps the labels.
     lower, upper = q[:, : m // 2 + 1], q[:, ::-1][:, : (m + 1) // 2]
     held = np.flatnonzero((q + q[:, ::-1]).any(axis=0)[: m // 2 + 1])
@@ -67,14 +67,16 @@ def _in_batches(recursion: Recursion, answers: Bools, blocks: Blocks, q: Floats)
     if recursion.weights.depth > 2:
         cells += int(np.maximum(recursion.top.high - recursion.top.low, 0).sum())
     batch = int(np.clip(_BATCH_BYTES / (8 * cells), 1, LANES))
-    for start, stop in schedule.spans(len(q), -(-len(q) // batch)):
+    # A batch works wherever any of its weightings is not zero, so the narrow ones go together.
+    order = np.argsort(np.count_nonzero(q, axis=1), kind="stable")
+    for chosen in np.split(order, range(batch, len(q), batch)):
         # Scaling by powers of two loses nothing.
-        weights = q[start:stop].T
+        weights = q[chosen].T
         exponent = np.frexp(weights.max(axis=0))[1]
         worth = np.ldexp(weights, -exponent) / np.where(spectrum > 0, spectrum, np.inf)[:, None]
         lift = np.frexp(_LARGEST_WORTH / np.maximum(worth.max(axis=0), 0.5))[1]
         mass = _vote(recursion, answers, blocks, np.ldexp(worth, lift))
-        out[start:stop] = np.ldexp(mass, exponent - lift).transpose(2, 0, 1)
+        out[chosen] = np.ldexp(mass, exponent - lift).transpose(2, 0, 1)
     return out
 
 
@@ -186,26 +188,3 @@ def _as_bands(worth: Floats, children: int = 1) -> Bands:
     bands = Bands.zeros(low, high, worth.shape[1])
     bands.entries(0, worth.shape[1])[:] = worth[low[0] : high[0] + 1]
     return bands
-
-
-def _blocks(answers: Bools, columns: Ints) -> Blocks:
-    """Group neighbouring questions, so that each group can be answered in only a few ways."""
-    starts, earlier, latest = [0], 1, 1
-    for c in range(1, len(answers)):
-        # Within a column each question adds one state. Across columns the states multiply.
-        same = c > 1 and columns[c - 1] == columns[c - 2]
-        earlier, latest = (earlier, latest + 1) if same else (earlier * latest, 2)
-        if c - starts[-1] == BLOCK or earlier * latest > BLOCK + 1:
-            starts.append(c)
-            earlier, latest = 1, 2
-    starts.append(len(answers))
-    rows = np.empty((answers.shape[1], len(starts) - 1), np.int32)
-    states, patterns = [0], []
-    for block, (start, stop) in enumerate(pairwise(starts)):
-        bits = np.arange(stop - start, dtype=np.uint8)[:, None]
-        codes = np.bitwise_or.reduce((~answers[start:stop]).view(np.uint8) << bits)
-        present = np.bincount(codes, minlength=1) > 0
-        rows[:, block] = (states[-1] + np.cumsum(present) - 1)[codes]
-        patterns.append(np.flatnonzero(present))
-        states.append(states[-1] + len(patterns[-1]))
-    return Blocks(np.array(starts), np.array(states), np.concatenate(patterns), rows)

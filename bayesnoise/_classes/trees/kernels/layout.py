@@ -52,7 +52,7 @@ class Bands(NamedTuple):
         lengths = np.maximum(high - low + 1, 0) * batch + 2 * LANES
         ends = np.cumsum(lengths)
         origin = ends - lengths + LANES - low * batch
-        return cls(np.zeros(ends[-1]), origin, low.astype(np.int64), high.astype(np.int64))
+        return cls(aligned_zeros(ends[-1]), origin, low.astype(np.int64), high.astype(np.int64))
 
     def entries(self, child: int, batch: int = 1) -> Floats:
         """Return a view of one child's entries, of shape (high - low + 1, batch)."""
@@ -89,6 +89,12 @@ class Square(NamedTuple):
             np.zeros((4, 2 * questions + 1), np.int32),
             np.zeros((4, 2 * questions + 1)),
         )
+
+
+def aligned_zeros(length: int) -> Floats:
+    """Return zeros that start a cache line, where a strip is read fastest."""
+    room = np.zeros(length + 8)
+    return room[-room.ctypes.data % 64 // 8 :][:length]
 
 
 def _words(bits: NDArray[Any]) -> Words:
