@@ -1,0 +1,227 @@
+"""The exact posterior when each class has a flip rate of its own.
+
+A clean first label becomes the second with probability eta0, and a clean second label becomes the
+first with probability eta1. Suppose that h gives the first label to n0 rows, of which f0 are
+labelled otherwise, and the second to n1 rows, of which f1 are. Then equation (12) becomes
+
+    P(S | h, eta0, eta1) = eta0^f0 (1 - eta0)^(n0 - f0) eta1^f1 (1 - eta1)^(n1 - f1)
+
+so that Beta priors are conjugate. The negation of h, with rates 1 - eta1 and 1 - eta0, explains the
+labels just as well. Requiring that the mean of the rates is at most 1/2 tells the two apart.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import betaln
+
+from bayesnoise._base.checks import check_choice, check_count
+from bayesnoise._base.display import Summarised
+from bayesnoise._base.numerics import NEGLIGIBLE, frozen, log_normalise, log_sum
+from bayesnoise._base.types import Floats, Seed, Support
+from bayesnoise._noise import beta_pair
+from bayesnoise._tally import ListedTally, Tally, check_tally, need_rows
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ClassConditional(Summarised):
+    """The posterior of h and of the two flip rates. `class_conditional` makes it.
+
+    Attributes
+    ----------
+    tally : Tally
+        The hypotheses and the training rows.
+    log_probabilities : ndarray
+        log Q(h), in the order of the list.
+    rates, rates_sd : ndarray of shape (2,)
+        The posterior mean and standard deviation of the rate at which a clean first label is
+        flipped, and of that for the second.
+    log_evidence : float
+        log P(S) in nats, on the scale of ``full_bayes(tally).log_evidence``.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> tally = bn.Stumps().tally([[1], [2], [3], [4], [5], [6]], [0, 0, 0, 1, 1, 1])
+    >>> bn.class_conditional(tally).predict([[0], [9]]).tolist()
+    [0, 1]
+    """
+
+    tally: ListedTally
+    log_probabilities: Floats
+    rates: Floats
+    rates_sd: Floats
+    log_evidence: float
+    _shapes: Floats = field(kw_only=True)
+    _rates_given_h: Floats = field(kw_only=True)
+    _restricted: bool = field(kw_only=True)
+
+    @property
+    def probabilities(self) -> Floats:
+        """Q(h), in the order of the list."""
+        return np.exp(self.log_probabilities)
+
+    def top(self, n: int = 5) -> pd.DataFrame:
+        """Return the `n` likeliest hypotheses, each with its errors and its own mean rates."""
+        import pandas as pd
+
+        order = np.argsort(-self.log_probabilities, kind="stable")[: check_count("n", n)]
+        order = order[self.log_probabilities[order] > -np.inf]
+        eta0, eta1 = _moment(self._shapes[:, order], 1, self._restricted)
+        columns = {
+            "hypothesis": self.tally.hypotheses(order),
+            "probability": self.probabilities[order],
+            "errors": self.tally.errors[order],
+            "eta0": eta0,
+            "eta1": eta1,
+        }
+        return pd.DataFrame(columns, index=order)
+
+    def draws(self, n: int, *, rng: Seed = None) -> pd.DataFrame:
+        """Return `n` exact, independent draws of h's position in the list, eta0 and eta1."""
+        import pandas as pd
+
+        generator = np.random.default_rng(rng)
+        h = generator.choice(len(self.tally.errors), check_count("n", n), p=self.probabilities)
+        eta0, eta1 = beta_pair.draw(self._shapes[:, h], generator, restricted=self._restricted).T
+        return pd.DataFrame({"h": h, "eta0": eta0, "eta1": eta1})
+
+    def vote(self, X: Any) -> Floats:
+        """Return Q(h(x) = second label) for each row."""
+        return self._label_mass(X)[:, 1]
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        """Return the majority vote for each row's clean label, in the coding of y."""
+        return self.tally.labels.decode(self.vote(X) > 0.5)
+
+    def predict_proba(self, X: Any) -> Floats:
+        """Return the probabilities of each row's noisy label, with shape (n, 2)."""
+        rates = self._rates_given_h
+        mass = self.tally.weighted_mass(X, self.probabilities * np.vstack([rates, 1 - rates]))
+        labels = np.column_stack([mass[2, :, 0] + mass[1, :, 1], mass[0, :, 0] + mass[3, :, 1]])
+        return labels / labels.sum(1, keepdims=True)
+
+    def flip_probability(self) -> Floats:
+        """Return, for each training row, the probability that its label was flipped."""
+        mass = self._label_mass(self.tally.rows)
+        return np.where(self.tally.labels.bits, mass[:, 0], mass[:, 1])
+
+    def _label_mass(self, X: Any) -> Floats:
+        mass = self.tally.weighted_mass(X, self.probabilities[None])[0]
+        return mass / mass.sum(1, keepdims=True)
+
+    def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
+        first, second = self.tally.labels.classes.tolist()
+        rates = [f"{m:.3f} (sd {sd:.3f})" for m, sd in zip(self.rates, self.rates_sd, strict=True)]
+        leader = int(np.argmax(self.log_probabilities))
+        return "Class-conditional posterior", [
+            (f"rate of {first} flipped to {second}", rates[0]),
+            (f"rate of {second} flipped to {first}", rates[1]),
+            ("leading hypothesis", self.tally.hypothesis(leader)),
+            ("its probability", float(self.probabilities[leader])),
+            ("log evidence", self.log_evidence),
+        ]
+
+
+def class_conditional(
+    tally: Tally, *, noise: Any = None, support: Support = "half"
+) -> ClassConditional:
+    """Return the exact posterior with one flip rate for each class.
+
+    This is equation (15) with two rates in place of eta: Q(h) is proportional to
+
+        prior(h) B(a0 + f0, b0 + n0 - f0) B(a1 + f1, b1 + n1 - f1) P(eta0 + eta1 <= 1 | h, S)
+
+    where h gives label c to nc rows, and errs on fc of them.
+
+    Parameters
+    ----------
+    tally : Tally
+        Of a class that is a list, such as `Columns`, `Predictors` or `Stumps`.
+    noise : scipy.stats.beta, or a pair of them, optional
+        The prior on both rates, or on the rates of the first and second label. Uniform by default.
+    support : {"half", "full"}
+        With "half", the mean of the two rates is at most 1/2; one of them alone may exceed it.
+
+    Returns
+    -------
+    ClassConditional
+
+    Examples
+    --------
+    Of 100 rows in each class, 2 and 30 are mislabelled:
+
+    >>> import numpy as np
+    >>> import bayesnoise as bn
+    >>> truth, y = np.repeat([0, 1], 100), np.repeat([0, 1, 0, 1], [98, 2, 30, 70])
+    >>> bn.class_conditional(bn.Columns().tally(truth[:, None], y)).rates.round(2).tolist()
+    [0.03, 0.3]
+    """
+    need_rows(check_tally(tally), "class_conditional")
+    if not isinstance(tally, ListedTally):
+        raise ValueError(
+            "class_conditional needs a class that is a list, such as Columns, Predictors or "
+            f"Stumps, but got a {type(tally).__name__}."
+        )
+    restricted = check_choice("support", support, ("half", "full")) == "half"
+    prior = _read_shapes(noise)
+    shapes = prior + _table(tally)
+    log_joint = tally.log_prior + _log_integral(shapes, restricted)
+    log_q = log_normalise(log_joint)
+    bulk = log_q > log_q.max() - NEGLIGIBLE
+    q, means = np.exp(log_q[bulk]), np.full((2, len(log_q)), 0.5)
+    means[:, bulk] = _moment(shapes[:, bulk], 1, restricted)
+    rates = means[:, bulk] @ q
+    variance = _moment(shapes[:, bulk], 2, restricted) @ q - rates**2
+    return ClassConditional(
+        tally,
+        frozen(log_q),
+        frozen(rates),
+        frozen(np.sqrt(np.maximum(variance, 0))),
+        log_sum(log_joint) - float(_log_integral(prior, restricted)[0]),
+        _shapes=shapes,
+        _rates_given_h=means,
+        _restricted=restricted,
+    )
+
+
+def _read_shapes(noise: Any) -> Floats:
+    pair = noise if isinstance(noise, tuple | list) else (noise, noise)
+    shapes = [beta_pair.beta_shapes(prior) for prior in pair]
+    if len(shapes) != 2 or None in shapes:
+        raise TypeError(
+            "noise must be a Beta distribution on [0, 1] with valid shapes, such as "
+            f"scipy.stats.beta(2, 8), or a pair with one for each label; got {noise!r}."
+        )
+    return np.array(shapes).reshape(4, 1)
+
+
+def _table(tally: ListedTally) -> Floats:
+    """Return each hypothesis's wrong and right rows among those it gives each label."""
+    n1, ones = tally.positives().astype(float), np.count_nonzero(tally.labels.bits)
+    wrong1 = (tally.errors + n1 - ones) / 2
+    wrong0 = tally.errors - wrong1
+    return np.array([wrong0, tally.spectrum.m - n1 - wrong0, wrong1, n1 - wrong1])
+
+
+def _log_integral(shapes: Floats, restricted: bool) -> Floats:
+    unrestricted = betaln(*shapes[:2]) + betaln(*shapes[2:])
+    return unrestricted + beta_pair.log_chance(shapes) if restricted else unrestricted
+
+
+def _moment(shapes: Floats, order: int, restricted: bool) -> Floats:
+    """Return E[eta0 ** order] and E[eta1 ** order] given each hypothesis."""
+    moments, base = [], beta_pair.log_chance(shapes) if restricted else 0.0
+    for wrong in (0, 2):
+        steps, raised = np.arange(order)[:, None], shapes.copy()
+        raised[wrong] += order
+        plain = np.prod((shapes[wrong] + steps) / (shapes[wrong : wrong + 2].sum(0) + steps), 0)
+        moments.append(plain * np.exp(beta_pair.log_chance(raised) - base) if restricted else plain)
+    return np.minimum(moments, 1)

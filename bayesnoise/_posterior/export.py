@@ -1,0 +1,230 @@
+"""Draws from a posterior as ArviZ data. The names of groups and variables are a stored format.
+
+A variable with the same value in every draw is stored as a coordinate on (chain, draw). It reads
+just the same, but ArviZ passes over it, where a constant variable has no R-hat and breaks its plots.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from scipy.special import expit
+
+import bayesnoise
+from bayesnoise._base.checks import check_choice, check_count
+from bayesnoise._base.types import Floats, Ints, Seed
+from bayesnoise._noise.forward import PriorSampler
+from bayesnoise._noise.prior import effective_lambda
+from bayesnoise._posterior import export_pointwise, loo
+from bayesnoise._posterior.export_versions import pack
+from bayesnoise._posterior.solution import Solution
+from bayesnoise._rules.fit import Fit
+from bayesnoise._rules.full_bayes import FullBayes
+from bayesnoise._tally import ListedTally, Tally, has_rows, need_rows
+
+FORMAT_VERSION = 1
+# Draws times rows: past the first, such groups must be asked for, and past the second are refused.
+DEFAULT_CELLS, MAX_CELLS = 2 * 10**7, 5 * 10**8
+
+_DIMS = ("chain", "draw", "row")
+
+
+@dataclass(frozen=True, eq=False)
+class Draws:
+    """Error counts, logit(eta) and, for a class that is a list, positions in it."""
+
+    errors: Ints
+    theta: Floats
+    h: Ints | None
+
+    def reshape(self, chains: int) -> Draws:
+        """Deal the draws out into chains."""
+        h = None if self.h is None else self.h.reshape(chains, -1)
+        return Draws(self.errors.reshape(chains, -1), self.theta.reshape(chains, -1), h)
+
+
+@dataclass(frozen=True)
+class Contents:
+    """Which of the optional groups to make."""
+
+    log_likelihood: bool
+    posterior_predictive: bool
+    prior: bool
+
+    @classmethod
+    def choose(
+        cls, solution: Solution, size: int, scores: bool | None, labels: bool | None, prior: bool
+    ) -> Contents:
+        """Settle the defaults for `size` draws, and refuse what cannot be made."""
+        tally, cells = solution.tally, size * solution.tally.spectrum.m
+        for name, wanted in (("log_likelihood", scores), ("posterior_predictive", labels)):
+            if wanted is not None and check_choice(name, wanted, (False, True)):
+                need_rows(tally, name)
+                if cells > MAX_CELLS:
+                    raise ValueError(
+                        f"{name} would hold {cells:,} values, and the limit is {MAX_CELLS:,}. Take "
+                        "fewer draws, or use the posterior's own loo and predict_proba."
+                    )
+        refusal = loo.refusal(tally, mdl=solution.fit.name == "mdl")
+        if refusal := None if samples_eta(solution.fit) else refusal:
+            if scores:
+                raise ValueError(f"log_likelihood cannot be made. {refusal}")
+            scores = False
+        usual = has_rows(tally) and cells <= DEFAULT_CELLS
+        chosen = [usual if wanted is None else bool(wanted) for wanted in (scores, labels)]
+        return cls(chosen[0], chosen[1], check_choice("prior", prior, (False, True)))
+
+
+def to_arviz(
+    solution: Solution,
+    log_likelihood: bool | None,
+    posterior_predictive: bool | None,
+    prior: bool,
+    *,
+    draws: int,
+    chains: int,
+    rng: Seed,
+) -> Any:
+    """Draw independently from the posterior, and describe the draws."""
+    chains, generator = check_count("chains", chains), np.random.default_rng(rng)
+    size = chains * check_count("draws", draws)
+    contents = Contents.choose(solution, size, log_likelihood, posterior_predictive, prior)
+    drawn = draw_posterior(solution, size, generator).reshape(chains)
+    return pack(describe(solution, drawn, generator, contents, sampler="independent"))
+
+
+def samples_eta(fit: Fit) -> bool:
+    """Return whether eta has a density, and sigmoid(lambda theta) is the flip rate of a draw."""
+    unknown = isinstance(fit, FullBayes) and fit.prior.known is None
+    return unknown and 0 < effective_lambda(fit.lam) < np.inf
+
+
+def draw_posterior(solution: Solution, size: int, rng: np.random.Generator) -> Draws:
+    """Return exact, independent draws."""
+    errors = solution.draw_counts(size, rng)
+    h = solution.draw_indices(errors, rng) if isinstance(solution.tally, ListedTally) else None
+    return Draws(errors, solution.fit.draw_theta(errors, rng), h)
+
+
+def describe(
+    solution: Solution, drawn: Draws, rng: np.random.Generator, contents: Contents, *, sampler: str
+) -> dict[str, xr.Dataset]:
+    """Return ArviZ's groups for draws of shape (chains, draws)."""
+    tally, fit = solution.tally, solution.fit
+    variables = _variables(fit, drawn)
+    if not samples_eta(fit):
+        # What is still unknown once h and eta are settled: h's error rate on new labels.
+        variables["error_rate"] = rng.beta(drawn.errors + 1, fit.spectrum.m - drawn.errors + 1)
+    # The prior and the posterior get streams of their own, so that neither option moves the other.
+    for_posterior, for_prior = rng.spawn(2)
+    groups = {"posterior": _set_constants_aside(_dataset(variables))}
+    if has_rows(tally):
+        bits = tally.labels.bits
+        groups["observed_data"] = _dataset({"y": bits.astype(np.int8)})
+        groups["observed_data"].attrs["labels"] = [str(label) for label in tally.labels.classes]
+    if contents.log_likelihood:
+        groups["log_likelihood"] = _dataset({"y": _log_likelihood(solution, drawn)})
+    if contents.posterior_predictive:
+        labels = _labels(solution, drawn, for_posterior, chosen=solution.chosen)
+        groups["posterior_predictive"] = _dataset({"y": labels})
+    if contents.prior:
+        groups |= _prior_groups(solution, drawn.errors.size, for_prior)
+    facts = {
+        "inference_library": "bayesnoise",
+        "inference_library_version": bayesnoise.__version__,
+        "bayesnoise_format": FORMAT_VERSION,
+        "rule": fit.name,
+        "lam": fit.lam,
+        "support": fit.support,
+        "m": fit.spectrum.m,
+        "spectrum": "exact" if fit.spectrum.exact else "estimated",
+        "sampler": sampler,
+    }
+    return {name: group.assign_attrs(facts) for name, group in groups.items()}
+
+
+def plain_attributes(group: xr.Dataset) -> xr.Dataset:
+    """Turn the attributes that netCDF refuses, such as None, booleans and dicts, into text."""
+
+    def plain(value: Any) -> Any:
+        stored = isinstance(value, Real | list | np.ndarray) and not isinstance(value, bool)
+        return value if stored else str(value)
+
+    return group.assign_attrs({name: plain(value) for name, value in group.attrs.items()})
+
+
+def _variables(fit: Fit, drawn: Draws) -> dict[str, Any]:
+    variables: dict[str, Any] = {"eta": expit(drawn.theta)}
+    if samples_eta(fit):
+        variables["logit_eta"] = drawn.theta
+        if fit.lam != 1:
+            variables["flip_rate"] = _flip_rate(fit, drawn)
+    variables["errors"] = drawn.errors.astype(np.int64)
+    return variables if drawn.h is None else variables | {"h": drawn.h.astype(np.int64)}
+
+
+def _flip_rate(fit: Fit, drawn: Draws) -> Floats:
+    if samples_eta(fit):
+        return expit(fit.lam * drawn.theta)
+    counts, which = np.unique(drawn.errors, return_inverse=True)
+    return fit.rate(counts)[which].reshape(drawn.errors.shape)
+
+
+def _dataset(variables: dict[str, Any]) -> xr.Dataset:
+    dims = {name: _DIMS[2:] if v.ndim == 1 else _DIMS[: v.ndim] for name, v in variables.items()}
+    group = xr.Dataset({name: (dims[name], values) for name, values in variables.items()})
+    return group.assign_coords({dim: np.arange(size) for dim, size in group.sizes.items()})
+
+
+def _set_constants_aside(group: xr.Dataset) -> xr.Dataset:
+    resolution = np.finfo(float).resolution  # ArviZ takes anything narrower for a constant.
+    constant = [name for name, values in group.items() if np.ptp(values.to_numpy()) < resolution]
+    return group.set_coords(constant) if len(constant) < len(group) else group
+
+
+def _log_likelihood(solution: Solution, drawn: Draws) -> Floats:
+    if samples_eta(solution.fit):
+        values = export_pointwise.given_theta(solution.tally, drawn.theta.ravel(), solution.fit.lam)
+    else:
+        values = np.tile(loo.leave_one_out(solution).pointwise_elpd, (drawn.errors.size, 1))
+    return export_pointwise.fit_for_arviz(values).reshape(*drawn.errors.shape, -1)
+
+
+def _labels(solution: Solution, drawn: Draws, rng: np.random.Generator, chosen: Any = None) -> Any:
+    """Label the training rows anew with each draw's hypothesis, and flip at its rate."""
+    tally, errors = solution.tally, drawn.errors.ravel()
+    if chosen is not None:
+        hypotheses, which = [chosen], np.zeros(len(errors), np.intp)
+    elif isinstance(tally, ListedTally) and drawn.h is not None:
+        indices, which = np.unique(drawn.h.ravel(), return_inverse=True)
+        hypotheses = tally.hypotheses(indices)
+    else:
+        hypotheses, which = tally.sample(errors, rng), np.arange(len(errors))
+    labels = np.array([tally.labels.encode(h(tally.rows)) for h in hypotheses], np.int8)[which]
+    for row, rate in zip(labels, _flip_rate(solution.fit, drawn).ravel(), strict=True):
+        row ^= rng.random(len(row)) < rate
+    return labels.reshape(*drawn.errors.shape, -1)
+
+
+def _prior_groups(solution: Solution, size: int, rng: np.random.Generator) -> dict[str, xr.Dataset]:
+    """Draw h from its prior; and eta and labels too, if the rule has a prior on eta."""
+    tally, fit = solution.tally, solution.fit
+    errors, h = _draw_from_prior(tally, size, rng)
+    if not isinstance(fit, FullBayes) or not (samples_eta(fit) or fit.prior.known is not None):
+        variables = {"errors": errors[None]} | ({} if h is None else {"h": h[None]})
+        return {"prior": _set_constants_aside(_dataset(variables))}
+    theta = PriorSampler(fit.prior)(size, rng) if samples_eta(fit) else fit.draw_theta(errors, rng)
+    drawn = Draws(errors, theta, h).reshape(1)
+    groups = {"prior": _set_constants_aside(_dataset(_variables(fit, drawn)))}
+    if has_rows(tally) and size * fit.spectrum.m <= DEFAULT_CELLS:
+        groups["prior_predictive"] = _dataset({"y": _labels(solution, drawn, rng)})
+    return groups
+
+
+def _draw_from_prior(tally: Tally, size: int, rng: np.random.Generator) -> tuple[Ints, Ints | None]:
+    errors = rng.choice(tally.spectrum.counts, size, p=np.exp(tally.spectrum.log_masses))
+    return errors, tally.sample_indices(errors, rng) if isinstance(tally, ListedTally) else None

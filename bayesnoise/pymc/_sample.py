@@ -1,0 +1,194 @@
+"""Three samplers for the full Bayes posterior, with ArviZ's standard groups."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, Literal
+
+import numpy as np
+import pymc as pm
+import pytensor
+import xarray as xr
+from scipy.special import logit, softmax
+
+from bayesnoise._base.checks import check_choice, check_count, some
+from bayesnoise._base.types import Floats, Lambda, Seed, Support
+from bayesnoise._fit import full_bayes
+from bayesnoise._posterior.export import Contents, Draws, describe, plain_attributes
+from bayesnoise._posterior.export_versions import pack, unpack
+from bayesnoise._posterior.posterior import Posterior
+from bayesnoise._tally import ListedTally, Tally, has_rows
+from bayesnoise.pymc._model import model as build_model
+from bayesnoise.pymc._step import Collapsed
+
+Groups = dict[str, xr.Dataset]
+
+
+def sample(
+    tally: Tally,
+    *,
+    lam: Lambda = 1.0,
+    noise: Any = None,
+    support: Support = "half",
+    method: Literal["collapsed", "nuts", "smc"] = "collapsed",
+    model: Any = None,
+    draws: int = 1000,
+    chains: int = 4,
+    rng: Seed = None,
+    log_likelihood: bool | None = None,
+    posterior_predictive: bool | None = None,
+    prior: bool = False,
+    **kwargs: Any,
+) -> Any:
+    """Sample the full Bayes posterior of h and eta (equation 15) with PyMC.
+
+    Parameters
+    ----------
+    tally : Tally
+    lam, noise, support
+        The prior on eta, as in `bn.full_bayes`.
+    method : {"collapsed", "nuts", "smc"}
+        "collapsed" runs the `Collapsed` step, which is right however far apart the modes are.
+        The others sample eta with h summed out, and then draw h given each eta. NUTS can miss a
+        mode altogether and SMC can misweigh one, so `audit` their draws.
+    model : pm.Model, optional
+        For "collapsed": ``bn.pymc.model(tally, ...)`` with your own variables added. Those get
+        PyMC's usual steps, and the conditional of h and eta must not depend on them.
+    draws, chains : int
+        The number of draws in each chain, and of chains.
+    rng : int or Generator, optional
+    log_likelihood, posterior_predictive, prior : bool, optional
+        Which groups to add, as in `Posterior.to_arviz`.
+    **kwargs
+        Passed to `pm.sample`, or to `pm.sample_smc`.
+
+    Returns
+    -------
+    xarray.DataTree, or arviz.InferenceData before ArviZ 1
+        The groups of `Posterior.to_arviz`, and the sampler's statistics.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> tally = bn.tally_errors([10, 11, 14], m=100)
+    >>> idata = bn.pymc.sample(tally, draws=200, rng=0)
+    >>> idata.posterior["h"].shape
+    (4, 200)
+    """
+    check_choice("method", method, ("collapsed", "nuts", "smc"))
+    if model is not None and method != "collapsed":
+        raise ValueError(f"model= needs method='collapsed'. For {method!r}, use PyMC directly.")
+    if rng is not None and "random_seed" in kwargs:
+        raise ValueError("Give rng or random_seed, not both.")
+    if not kwargs.get("return_inferencedata", True):
+        raise ValueError("return_inferencedata must be True: the result is ArviZ data.")
+    generator = np.random.default_rng(kwargs.pop("random_seed", rng))
+    draws, chains = check_count("draws", draws), check_count("chains", chains)
+    posterior = full_bayes(tally, lam=lam, noise=noise, support=support)
+    contents = Contents.choose(
+        posterior._solution, draws * chains, log_likelihood, posterior_predictive, prior
+    )
+    kwargs |= {"draws": draws, "chains": chains, "random_seed": int(generator.integers(2**30))}
+    own = model is None
+    if own:
+        settings = {"lam": posterior.lam, "noise": noise, "support": support}
+        model = build_model(tally, marginalize=method != "collapsed", **settings)
+    # R-hat is 0/0 for a chain that rightly never moves.
+    with model, np.errstate(invalid="ignore"):
+        if method == "collapsed":
+            groups = _collapsed(model, posterior, kwargs)
+        else:
+            groups = unpack(pm.sample(**kwargs)) if method == "nuts" else _smc(kwargs)
+    if own:
+        groups.pop("constant_data", None)
+    drawn = _complete(groups["posterior"], posterior, generator)
+    described = describe(posterior._solution, drawn, generator, contents, sampler=method)
+    if has_rows(tally):
+        described["posterior"] = _keep_h(described["posterior"])
+    for name, ours in described.items():
+        theirs = groups.get(name, xr.Dataset())
+        others = theirs.drop_vars(ours.variables.keys() - ours.dims, errors="ignore")
+        groups[name] = ours.assign(others.data_vars).assign_attrs(theirs.attrs | ours.attrs)
+    return pack({name: plain_attributes(group) for name, group in groups.items()})
+
+
+def _collapsed(model: Any, posterior: Posterior, kwargs: dict[str, Any]) -> Groups:
+    choice = "h" if isinstance(posterior.tally, ListedTally) else "errors"
+    if choice not in model.named_vars:
+        raise ValueError(f"model has no variable {choice!r}. Start from bn.pymc.model(tally).")
+    step = Collapsed(
+        [model[name] for name in (choice, "eta") if name in model.named_vars], posterior
+    )
+    if "var_names" in kwargs:
+        needed = [model.values_to_rvs[value].name for value in step.vars]
+        kwargs["var_names"] = list(dict.fromkeys([*kwargs["var_names"], *needed]))
+    given = kwargs.pop("step", None) or []
+    steps = [step, *(given if isinstance(given, list | tuple) else [given])]
+    if len(model.free_RVs) > len(step.vars):
+        return unpack(pm.sample(step=steps, **kwargs))
+    # Independent draws need no tuning, and take less time than a compiler or a second process.
+    quick = {"tune": 0, "cores": 1, "progressbar": False, "compute_convergence_checks": False}
+    with pytensor.config.change_flags(mode="FAST_COMPILE"):
+        return unpack(pm.sample(step=steps, **quick | kwargs))
+
+
+def _smc(kwargs: dict[str, Any]) -> Groups:
+    with warnings.catch_warnings():
+        # PyMC 5 hands ArviZ its few stages as if they were draws.
+        warnings.filterwarnings("ignore", "More chains", UserWarning)
+        groups, chains = unpack(pm.sample_smc(**kwargs)), kwargs["chains"]
+    # Chains take different numbers of stages. PyMC keeps Python lists, which netCDF refuses.
+    statistics = xr.Dataset(coords={"chain": np.arange(chains)}, attrs=groups["sample_stats"].attrs)
+    for name, values in groups["sample_stats"].items():
+        runs = [np.hstack(list(run)) for run in values.to_numpy().reshape(chains, -1)]
+        padded = np.full((chains, max(map(len, runs))), np.nan)
+        for row, run in zip(padded, runs, strict=True):
+            row[-len(run) :] = run
+        statistics[name] = (("chain", "stage"), padded)
+    return groups | {"sample_stats": statistics}
+
+
+def _complete(found: xr.Dataset, posterior: Posterior, rng: np.random.Generator) -> Draws:
+    """Return the sampler's draws, with whatever it summed out drawn exactly given them."""
+    tally, fit = posterior.tally, posterior._solution.fit
+    shape = (found.sizes["chain"], found.sizes["draw"])
+    if "logit_eta" in found or "eta" in found:
+        theta = (
+            found["logit_eta"].to_numpy()
+            if "logit_eta" in found
+            else logit(found["eta"].to_numpy())
+        )
+    elif fit.prior.known is not None:
+        theta = np.full(shape, fit.logit_eta)
+    else:
+        raise ValueError(f"var_names must include 'logit_eta', but has {some(found)}.")
+    if not isinstance(tally, ListedTally):
+        errors = found["errors"].to_numpy() if "errors" in found else _counts(tally, theta, rng)
+        return Draws(errors, theta, None)
+    if "h" in found:
+        h = found["h"].to_numpy()
+    else:
+        h = tally.sample_indices(_counts(tally, theta, rng).ravel(), rng).reshape(shape)
+    return Draws(tally.errors[h], theta, h)
+
+
+def _counts(tally: Tally, theta: Floats, rng: np.random.Generator) -> Any:
+    """Draw k with probability proportional to w(k) exp(k theta), for each theta."""
+    counts, drawn = tally.spectrum.counts, []
+    for part in np.array_split(
+        theta.ravel(), min(theta.size * len(counts) // 2**22 + 1, theta.size)
+    ):
+        below = softmax(tally.spectrum.log_masses + np.outer(part, counts), axis=1).cumsum(axis=1)
+        drawn.append(counts[(below < rng.random((len(part), 1)) * below[:, -1:]).sum(axis=1)])
+    return np.concatenate(drawn).reshape(theta.shape)
+
+
+def _keep_h(posterior: xr.Dataset) -> xr.Dataset:
+    """Keep a constant h among the variables, or PyMC's predictions would redraw it from the prior.
+
+    It becomes a float, because ArviZ's plots fail on a constant integer.
+    """
+    if "h" not in posterior.coords:
+        return posterior
+    posterior = posterior.reset_coords("h")
+    return posterior.assign(h=posterior["h"].astype(float))
