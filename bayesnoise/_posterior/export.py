@@ -1,7 +1,7 @@
 """Draws from a posterior as ArviZ data. The names of groups and variables are a stored format.
 
 A variable with the same value in every draw is stored as a coordinate on (chain, draw). It reads
-just the same, but ArviZ passes over it, where a constant variable has no R-hat and breaks its plots.
+just the same, but ArviZ passes over it, where a constant variable would break R-hat and plots.
 """
 
 from __future__ import annotations

@@ -232,11 +232,44 @@ class Posterior(Summarised):
         """
         return self._solution.certificate(delta, least_noise)
 
-    def to_arviz(self, *, draws: int = 1000, chains: int = 4, rng: Seed = None) -> Any:
-        """Return independent draws as ArviZ data."""
+    def to_arviz(
+        self,
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        rng: Seed = None,
+        log_likelihood: bool | None = None,
+        posterior_predictive: bool | None = None,
+        prior: bool = False,
+    ) -> Any:
+        """Return independent draws of `eta`, `errors` and, for a list, `h`, as ArviZ data.
+
+        Parameters
+        ----------
+        draws, chains : int
+            The number of draws in each chain, and of chains.
+        rng : int or Generator, optional
+        log_likelihood, posterior_predictive : bool, optional
+            Whether to add log p(y_i | other rows, eta) in nats, and replicated 0/1 labels. By
+            default they are added if the tally has rows, and draws times rows is at most 2 * 10^7.
+        prior : bool
+            Whether to add draws from the prior, and labels made from them.
+
+        Returns
+        -------
+        xarray.DataTree, or arviz.InferenceData before ArviZ 1
+
+        Examples
+        --------
+        >>> import bayesnoise as bn
+        >>> post = bn.full_bayes(bn.tally_errors([10, 11, 14], m=100))
+        >>> post.to_arviz(draws=500, rng=0).posterior["eta"].shape
+        (4, 500)
+        """
         from bayesnoise._posterior.export import to_arviz
 
-        return to_arviz(self._solution, draws=draws, chains=chains, rng=rng)
+        groups = (log_likelihood, posterior_predictive, prior)
+        return to_arviz(self._solution, *groups, draws=draws, chains=chains, rng=rng)
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         hypothesis, probability = summaries.leader(self._solution)

@@ -20,6 +20,7 @@ from bayesnoise._base.types import Floats, Ints
 from bayesnoise._posterior.export import samples_eta
 from bayesnoise._posterior.export_versions import unpack
 from bayesnoise._posterior.posterior import Posterior
+from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise._tally import ListedTally
 from bayesnoise.pymc._audit_plot import Picture
 from bayesnoise.pymc._distance import Distance, is_unlikely, measure, shares
@@ -87,15 +88,18 @@ class Audit:
 
     def _tables(self) -> list[tuple[str, list[Any], list[str]]]:
         rows = [
-            (name, *(f"{x:.3f}" for x in (d.total_variation, d.by_chance, d.limit)))
-            + ("-" if np.isnan(d.r_hat) else f"{d.r_hat:.3f}", f"{d.ess:.0f}")
+            (
+                name,
+                *map(_decimals, (d.total_variation, d.by_chance, d.limit, d.r_hat)),
+                round(d.ess),
+            )
             for name, d in self._distances.items()
         ]
         header = ["", "total variation", "by chance", "limit", "R-hat", "ESS"]
         modes = [
             (f"{eta:.3g}", f"{exact:.3f}", f"{found:.3f}") for eta, exact, found in self._modes
         ]
-        tables = [("Draws against the exact posterior", rows, header)]
+        tables: list[Any] = [("Draws against the exact posterior", rows, header)]
         tables += [("Modes of eta", modes, _MODE_COLUMNS)] if modes else []
         return [*tables, (self.verdict, [], [])]
 
@@ -158,7 +162,11 @@ def audit(
         )
         picture = Picture(False, tally.spectrum.counts, fit.q, counts)
     modes, missed = [], []
-    if samples_eta(fit) and (theta := _theta(source, eta)) is not None:
+    if (
+        isinstance(fit, FullBayes)
+        and samples_eta(fit)
+        and (theta := _theta(source, eta)) is not None
+    ):
         marginal = Marginal(fit)
         bins = np.searchsorted(marginal.edges, theta)
         distances["eta"] = measure(bins, marginal.masses(marginal.edges), theta)
@@ -175,6 +183,10 @@ def audit(
     fault = _fault(distances, missed)
     verdict = f"FAILED: {fault}" if fault else "PASSED: the draws are within sampling error."
     return Audit(not fault, verdict, distances, modes, picture)
+
+
+def _decimals(value: float) -> str:
+    return "-" if np.isnan(value) else f"{value:.3f}"
 
 
 def _fault(distances: dict[str, Distance], missed: list[tuple[float, float, float]]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logit
 
 from bayesnoise._base import style
-from bayesnoise._base.types import Floats
+from bayesnoise._base.types import Floats, Ints
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,9 +22,9 @@ class Picture:
     """The exact density of logit(eta), or mass of each error count, with the draws of it."""
 
     of_eta: bool
-    points: Floats
+    points: Floats | Ints
     exact: Floats
-    drawn: Floats
+    drawn: Floats | Ints
 
     def draw(self, ax: Axes | None, title: str) -> Axes:
         """Plot the two."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 import numpy as np
 from scipy.signal import find_peaks
 from scipy.special import logsumexp
@@ -44,7 +46,7 @@ class Marginal:
         heights = np.maximum(log_density - log_density.max(), -700)
         # The padding lets a mode lie at the edge of the support.
         tops = find_peaks(np.pad(heights, 1, constant_values=-800), prominence=LN2)[0] - 1
-        lows = [a + np.argmin(heights[a:b]) for a, b in zip(tops, tops[1:], strict=False)]
+        lows = [a + np.argmin(heights[a:b]) for a, b in pairwise(tops)]
         self.peaks, self.valleys = self.grid[tops], self.grid[np.array(lows, dtype=int)]
 
     def masses(self, cuts: Floats) -> Floats:

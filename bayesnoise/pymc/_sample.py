@@ -14,7 +14,7 @@ from scipy.special import logit, softmax
 from bayesnoise._base.checks import check_choice, check_count, some
 from bayesnoise._base.types import Floats, Lambda, Seed, Support
 from bayesnoise._fit import full_bayes
-from bayesnoise._posterior.export import Contents, Draws, describe, plain_attributes
+from bayesnoise._posterior.export import Contents, Draws, describe, plain_attributes, samples_eta
 from bayesnoise._posterior.export_versions import pack, unpack
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._tally import ListedTally, Tally, has_rows
@@ -158,7 +158,7 @@ def _complete(found: xr.Dataset, posterior: Posterior, rng: np.random.Generator)
             if "logit_eta" in found
             else logit(found["eta"].to_numpy())
         )
-    elif fit.prior.known is not None:
+    elif not samples_eta(fit):
         theta = np.full(shape, fit.logit_eta)
     else:
         raise ValueError(f"var_names must include 'logit_eta', but has {some(found)}.")

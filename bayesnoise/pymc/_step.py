@@ -24,6 +24,7 @@ from bayesnoise._base.types import Floats, Ints, Seed
 from bayesnoise._noise.side import log_jacobian
 from bayesnoise._posterior.export import draw_posterior, samples_eta
 from bayesnoise._posterior.posterior import Posterior
+from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise._tally import ListedTally
 from bayesnoise.pymc._prior import read_prior
 
@@ -67,10 +68,10 @@ class Collapsed(BlockedStep):
     def __init__(
         self, vars: Sequence[Any], posterior: Posterior, *, model: Any = None, rng: Seed = None
     ) -> None:
-        if not isinstance(posterior, Posterior) or posterior.rule != "full_bayes":
+        fit = posterior._solution.fit if isinstance(posterior, Posterior) else None
+        if not isinstance(fit, FullBayes):
             raise TypeError("posterior must be the result of bn.full_bayes.")
         model, self._solution = pm.modelcontext(model), posterior._solution
-        fit = self._solution.fit
         read_prior(fit.spectrum.m, fit.lam, fit.noise, fit.support)
         free = _free_variables(model, vars, with_eta=samples_eta(fit))
         self.vars = [model.rvs_to_values[variable] for variable in free]
@@ -79,7 +80,7 @@ class Collapsed(BlockedStep):
         self.rng = get_random_generator(rng)
         self._source: Any = None
         self._waiting: list[tuple[Any, ...]] = []
-        self._check_conditional(model)
+        self._check_conditional(model, fit)
 
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """Replace the step's variables in `point` by one exact draw."""
@@ -99,13 +100,13 @@ class Collapsed(BlockedStep):
             level = self._transform(theta if self._in_logits else expit(theta))
         return [choices, level][: len(self.vars)]
 
-    def _check_conditional(self, model: Any) -> None:
+    def _check_conditional(self, model: Any, fit: FullBayes) -> None:
         terms = [term for term in model.logp(jacobian=False, sum=False) if _uses([term], self.vars)]
         _refuse_others(model, terms, self.vars)
         logp = pytensor.function(
             self.vars, sum(term.sum() for term in terms), mode=_PYTHON, on_unused_input="ignore"
         )
-        choices, theta, exact = self._probes()
+        choices, theta, exact = self._probes(fit)
         found = np.full(len(exact), -np.inf)
         for j, values in enumerate(zip(*self._columns(choices, theta), strict=True)):
             if np.isfinite(values).all():
@@ -121,9 +122,9 @@ class Collapsed(BlockedStep):
                 "both, undo any pm.set_data, or let pm.sample choose the steps."
             )
 
-    def _probes(self) -> tuple[Ints, Floats, Floats]:
+    def _probes(self, fit: FullBayes) -> tuple[Ints, Floats, Floats]:
         """Return points in and outside the posterior's bulk, with the log density at each."""
-        tally, fit, rng = self._solution.tally, self._solution.fit, np.random.default_rng(0)
+        tally, rng = self._solution.tally, np.random.default_rng(0)
         drawn, m = draw_posterior(self._solution, 2 * _PROBES, rng), tally.spectrum.m
         errors, theta = drawn.errors.copy(), drawn.theta.copy()
         errors[_PROBES:] = rng.choice(tally.spectrum.counts, _PROBES)
