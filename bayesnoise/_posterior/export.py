@@ -70,7 +70,7 @@ class Contents:
                         "fewer draws, or use the posterior's own loo and predict_proba."
                     )
         refusal = loo.refusal(tally, mdl=solution.fit.name == "mdl")
-        if refusal := None if samples_eta(solution.fit) else refusal:
+        if refusal and not _reweights_eta(solution.fit):
             if scores:
                 raise ValueError(f"log_likelihood cannot be made. {refusal}")
             scores = False
@@ -186,9 +186,13 @@ def _set_constants_aside(group: xr.Dataset) -> xr.Dataset:
     return group.set_coords(constant) if len(constant) < len(group) else group
 
 
+def _reweights_eta(fit: Fit) -> bool:
+    return samples_eta(fit) and fit.lam == 1
+
+
 def _log_likelihood(solution: Solution, drawn: Draws) -> Floats:
-    if samples_eta(solution.fit):
-        values = export_pointwise.given_theta(solution.tally, drawn.theta.ravel(), solution.fit.lam)
+    if _reweights_eta(solution.fit):
+        values = export_pointwise.given_theta(solution.tally, drawn.theta.ravel())
     else:
         values = np.tile(loo.leave_one_out(solution).pointwise_elpd, (drawn.errors.size, 1))
     return export_pointwise.fit_for_arviz(values).reshape(*drawn.errors.shape, -1)

@@ -5,14 +5,14 @@ would win without row i. So h is summed out. With e = P(h errs on row i | eta, S
 
     log P(y_i | other rows, eta) = -log(e / eta + (1 - e) / (1 - eta))
 
-which leaves only eta to be reweighted. Away from lambda = 1, eta still weighs the hypotheses, but
-the label is flipped at the matching rate sigmoid(lambda theta), as in `predict_proba`.
+which leaves only eta to be reweighted. That holds for full Bayes at lambda = 1. Under the other
+rules eta is fixed or is a temperature, and reweighting it does not take a row out. For them every
+draw holds log P(y_i | other rows) itself, from the posterior's own leave-one-out.
 """
 
 import numpy as np
-from scipy.special import expit, log_expit, log_softmax
+from scipy.special import log_expit, log_softmax
 
-from bayesnoise._base.numerics import log
 from bayesnoise._base.types import Floats
 from bayesnoise._posterior.solution import batch_size, batched_mass, wrong_and_right
 from bayesnoise._tally import Tally
@@ -21,25 +21,21 @@ _TIE_BREAK = 1e-10
 _NEGLIGIBLE, _HUGE = -30.0, 600.0
 
 
-def given_theta(tally: Tally, theta: Floats, lam: float) -> Floats:
+def given_theta(tally: Tally, theta: Floats) -> Floats:
     """Return log P(y_i | other rows, theta), with shape (len(theta), m)."""
     spectrum = tally.spectrum
     log_weight = log_softmax(spectrum.log_masses + np.outer(theta, spectrum.counts), axis=1)
-    # Dividing by row i's own likelihood, eta or 1 - eta, takes that row out.
-    if_wrong, if_right = -log_expit(theta)[:, None], -log_expit(-theta)[:, None]
-    reach = (log_weight + np.maximum(if_wrong, if_right)).max(0)
-    slots = np.flatnonzero(reach > _NEGLIGIBLE)
-    wrong, right = np.zeros((2, len(theta), spectrum.m))
-    for start in range(0, len(slots), step := batch_size(tally) // 4 + 1):
+    log_flipped, log_kept = log_expit(theta)[:, None], log_expit(-theta)[:, None]
+    # A count that is light given all rows gains a factor of up to 1/eta without one of them.
+    slots = np.flatnonzero((log_weight - np.minimum(log_flipped, log_kept)).max(0) > _NEGLIGIBLE)
+    inverse, step = np.zeros((len(theta), spectrum.m)), batch_size(tally) // 4 + 1
+    for start in range(0, len(slots), step):
         part = slots[start : start + step]
         single = (part[:, None] == np.arange(len(spectrum.counts))).astype(float)
-        against, behind = wrong_and_right(
-            batched_mass(tally, tally.rows, single), tally.labels.bits
-        )
-        wrong += np.exp(np.minimum(log_weight[:, part] + if_wrong, _HUGE)) @ against
-        right += np.exp(np.minimum(log_weight[:, part] + if_right, _HUGE)) @ behind
-    rate, kept = expit(lam * theta[:, None]), expit(-lam * theta[:, None])
-    return log((wrong * rate + right * kept) / (wrong + right))
+        shares = wrong_and_right(batched_mass(tally, tally.rows, single), tally.labels.bits)
+        for log_chance, share in zip((log_flipped, log_kept), shares, strict=True):
+            inverse += np.exp(np.minimum(log_weight[:, part] - log_chance, _HUGE)) @ share
+    return -np.log(np.maximum(inverse, 1))
 
 
 def fit_for_arviz(values: Floats) -> Floats:

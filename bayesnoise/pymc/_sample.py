@@ -103,7 +103,7 @@ def sample(
         groups.pop("constant_data", None)
     drawn = _complete(groups["posterior"], posterior, generator)
     described = describe(posterior._solution, drawn, generator, contents, sampler=method)
-    if has_rows(tally):
+    if has_rows(tally) and isinstance(tally, ListedTally) and len(tally.errors) > 1:
         described["posterior"] = _keep_h(described["posterior"])
     for name, ours in described.items():
         theirs = groups.get(name, xr.Dataset())
