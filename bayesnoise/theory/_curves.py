@@ -1,0 +1,180 @@
+"""Learning curves: the true error of each rule as the number of rows grows.
+
+One task is one simulated sample, to which every rule and schedule is applied, so comparisons are
+paired. Its seed depends only on `rng`, its size and its replicate number. The result is therefore
+the same on any number of workers, and adding a size leaves the other rows as they were.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from bayesnoise import _fit
+from bayesnoise._base.checks import check_choice, check_count, check_lambda
+from bayesnoise._base.threads import with_progress
+from bayesnoise._base.types import Floats, Lambda, Seed, Support
+from bayesnoise._posterior.posterior import Posterior
+from bayesnoise._posterior.tuning import solve
+from bayesnoise._rules.mdl import CONTINUOUS_PRIOR
+from bayesnoise.theory._problems import Problem
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RULES = ("full_bayes", "empirical_bayes", "profile", "mdl")
+_MEASURES = ("risk", "train_error", "kl_bits")
+
+
+def learning_curve(
+    problem: Problem,
+    sizes: int | Iterable[int],
+    *,
+    lam: Lambda | Iterable[Lambda] | Mapping[str, Lambda] = 1.0,
+    rules: str | Iterable[str] = RULES,
+    replicates: int = 20,
+    noise: Any = None,
+    support: Support = "half",
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Estimate the expected true error E[L_D(Q)] of each rule, at each schedule and size.
+
+    Parameters
+    ----------
+    problem : Problem
+        Such as `WorstCase`.
+    sizes : int or iterable of int
+        The numbers of rows m.
+    lam : schedule, or a list or dict of them
+        A schedule is a number, ``"sqrt"`` or a function of m. The keys of a dict name them.
+    rules : str or iterable of str
+        Among "full_bayes", "empirical_bayes", "profile" and "mdl"; all four by default.
+    replicates : int
+        The samples drawn at each size.
+    noise, support
+        As in `compare`.
+    rng : int or Generator, optional
+        The source of the samples.
+    n_jobs : int, optional
+        Workers, as in joblib, whose ``parallel_config`` chooses the backend: Dask, for one.
+    progress : bool
+        Whether a run that takes over two seconds shows a bar on stderr.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each ``schedule``, ``rule`` and ``m``, with the value of ``lam``. The means
+        ``risk``, ``train_error`` and ``kl_bits`` have their standard errors in ``risk_se`` and so
+        on, which are NaN for a single replicate.
+
+    Notes
+    -----
+    Bad values of lambda are what this is for, so the rules' warnings about them are not given.
+
+    Examples
+    --------
+    >>> from bayesnoise import theory
+    >>> table = theory.learning_curve(
+    ...     theory.WorstCase(), 5_000, lam=[1, "sqrt"], rules="profile", replicates=3, rng=0
+    ... )
+    >>> table[["schedule", "m", "risk"]].round(3)
+      schedule     m  risk
+    0        1  5000  0.25
+    1     sqrt  5000  0.10
+    """
+    import pandas as pd
+
+    if not isinstance(problem, Problem) or isinstance(problem, type):
+        raise TypeError(f"problem must be an instance such as theory.WorstCase(); got {problem!r}.")
+    ms = _distinct("sizes", [check_count("sizes", m) for m in _listed(sizes)])
+    names = _distinct("rules", [check_choice("rules", rule, RULES) for rule in _listed(rules)])
+    schedules, count = _named(lam), check_count("replicates", replicates)
+    # Schedules are evaluated here, so that workers receive numbers and not functions.
+    values = {m: [check_lambda(each, m) for each in schedules.values()] for m in ms}
+    root = np.random.default_rng(rng).integers(2**63, size=2).tolist()
+    tasks = [
+        (
+            problem,
+            m,
+            np.random.SeedSequence(root, spawn_key=(m, r)),
+            values[m],
+            names,
+            noise,
+            support,
+        )
+        for m, r in product(ms, range(count))
+    ]
+    measured = np.array(_run(tasks, n_jobs, progress))
+    measured = measured.reshape(len(ms), count, len(schedules), len(names), len(_MEASURES))
+    means = measured.mean(axis=1)
+    errors = measured.std(axis=1, ddof=1) / np.sqrt(count) if count > 1 else means * np.nan
+
+    rows = []
+    for (s, schedule), (r, rule), (i, m) in product(*map(enumerate, (schedules, names, ms))):
+        row = {"schedule": schedule, "rule": rule, "m": m, "lam": values[m][s]}
+        for name, mean, error in zip(_MEASURES, means[i, s, r], errors[i, s, r], strict=True):
+            row |= {name: mean, f"{name}_se": error}
+        rows.append(row | {"replicates": count})
+    return pd.DataFrame(rows)
+
+
+def _run(tasks: list[tuple[Any, ...]], n_jobs: int | None, progress: bool) -> list[Floats]:
+    from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
+
+    streams = get_active_backend()[0].supports_return_generator
+    parallel = Parallel(n_jobs=n_jobs, return_as="generator" if streams else "list")
+    results = parallel(delayed(_one_sample)(*task) for task in tasks)
+    return list(with_progress(results, len(tasks), "Learning curve" if progress else None))
+
+
+def _one_sample(
+    problem: Problem,
+    m: int,
+    seed: np.random.SeedSequence,
+    lams: Sequence[float],
+    names: Sequence[str],
+    noise: Any,
+    support: Support,
+) -> Floats:
+    tally = problem.tally(m, rng=np.random.default_rng(seed))
+    rules = _fit.rules(tally, noise, support)
+    if "mdl" in names and "mdl" not in rules:
+        raise ValueError(CONTINUOUS_PRIOR)
+    posteriors = (Posterior(solve(tally, rules[name], lam)) for lam, name in product(lams, names))
+    return np.array([(problem.risk(post), post.train_error, post.kl_bits) for post in posteriors])
+
+
+def _listed(values: Any) -> list[Any]:
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return list(values) if several else [values]
+
+
+def _distinct(name: str, values: list[Any]) -> list[Any]:
+    if not values:
+        raise ValueError(f"{name} is empty. Give at least one.")
+    return list(dict.fromkeys(values))
+
+
+def _named(lam: Any) -> dict[str, Lambda]:
+    """Name each schedule by its key, its value or its function's name."""
+    if isinstance(lam, Mapping):
+        pairs = [(str(name), each) for name, each in lam.items()]
+    else:
+        pairs = [(_name(each), each) for each in _listed(lam)]
+    if len(_distinct("lam", [name for name, _ in pairs])) < len(pairs):
+        raise ValueError("Two schedules in lam have the same name. Pass a dict that names each.")
+    if any(isinstance(each, str) and each == "auto" for _, each in pairs):
+        raise ValueError("lam='auto' is no schedule. Give a number, 'sqrt' or a function of m.")
+    return dict(pairs)
+
+
+def _name(lam: Lambda) -> str:
+    if callable(lam):
+        return getattr(lam, "__name__", "<lambda>").replace("<lambda>", "f(m)")
+    return lam if isinstance(lam, str) else f"{check_lambda(lam, 1):g}"

@@ -1,0 +1,164 @@
+"""Figures of what happens as m grows: the limiting error, and learning curves against it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayesnoise._base.checks import some
+from bayesnoise._base.style import GREY, INK, PALETTE, RULE_STYLES, axes, literal
+from bayesnoise._base.types import Lambda, Seed
+from bayesnoise.bounds._arguments import lambdas
+from bayesnoise.theory._curves import RULES, learning_curve
+from bayesnoise.theory._limits import critical_noise, limiting_error, regime, underfitting_error
+from bayesnoise.theory._problems import TwoHypotheses, WorstCase
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.axes import Axes
+
+_DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
+_LEGEND_AT_RIGHT: dict[str, Any] = {"frameon": False, "loc": "upper left", "bbox_to_anchor": (1, 1)}
+
+
+def series_style(position: int) -> dict[str, Any]:
+    """Return a colour and dashes that tell one of several curves from the others."""
+    return {
+        "color": PALETTE[position % len(PALETTE)],
+        "linestyle": _DASHES[position % len(_DASHES)],
+    }
+
+
+def plot_limiting_error(lam: ArrayLike = (0.1, 0.5, 1, 2, 10), *, ax: Axes | None = None) -> Axes:
+    """Draw Figure 1 of the paper: the limiting error of equation (6) against L*.
+
+    Parameters
+    ----------
+    lam : array_like
+        One curve is drawn for each. Below 1, a dot marks its `critical_noise`.
+    ax : Axes, optional
+        Where to draw. It is returned.
+
+    Examples
+    --------
+    >>> from bayesnoise import theory
+    >>> ax = theory.plot_limiting_error([0.5, 1, 2])
+    """
+    values, best = lambdas(lam).ravel(), 0.5 * np.linspace(1e-3, 1, 300) ** 2
+    ax = axes(ax)
+    for position, value in enumerate(values):
+        label = rf"$\lambda$ = {value:g}"
+        ax.plot(best, limiting_error(best, value), label=label, **series_style(position))
+    ax.plot(best, best, color=INK, linewidth=0.8, label="no overfitting")
+    ax.axhline(0.5, color=GREY, linewidth=0.8, zorder=1)
+    if len(small := values[(values > 0) & (values < 1)]):
+        dots = critical_noise(small), np.full(len(small), 0.5)
+        ax.plot(*dots, "o", color=INK, markersize=5, label="as bad as a coin")
+    ax.set(xlim=(0, 0.5), ylim=(0, 1.02), xlabel="error $L^*$ of the best hypothesis")
+    ax.set(ylabel="worst error with unlimited data")
+    ax.legend(**_LEGEND_AT_RIGHT)
+    return ax
+
+
+def plot_learning_curve(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw the true error against m, with bars of one standard error each way.
+
+    Parameters
+    ----------
+    table : pandas.DataFrame
+        The result of `learning_curve`, or some of its rows.
+    ax : Axes, optional
+        Where to draw. It is returned.
+
+    Examples
+    --------
+    >>> from bayesnoise import theory
+    >>> table = theory.learning_curve(theory.WorstCase(), [10, 100], replicates=3, rng=0)
+    >>> ax = theory.plot_learning_curve(table)
+    """
+    needed = ("schedule", "rule", "m", "risk", "risk_se")
+    if missing := [name for name in needed if name not in getattr(table, "columns", ())]:
+        raise ValueError(f"table lacks {some(missing)}. Pass the result of learning_curve.")
+    if table.empty:
+        raise ValueError("table has no rows. Check how it was filtered.")
+    ax, schedules = axes(ax), table["schedule"].unique().tolist()
+    for (schedule, rule), unsorted in table.groupby(["schedule", "rule"], sort=False):
+        rows, style = unsorted.sort_values("m"), dict(RULE_STYLES[rule])
+        if len(schedules) > 1:
+            # The rule keeps its marker, and the schedule takes the colour and the dashes.
+            style |= series_style(schedules.index(schedule))
+            style["label"] += rf", $\lambda$ = {literal(schedule)}"
+        size = 7.5 - 1.5 * RULES.index(rule)
+        ax.errorbar(rows["m"], rows["risk"], rows["risk_se"], ms=size, elinewidth=0.8, **style)
+    ax.set(xscale="log", xlabel="training rows $m$", ylabel="true error")
+    if len(schedules) == 1:
+        ax.set_title(rf"$\lambda$ = {literal(schedules[0])}")
+    ax.legend(**(_LEGEND_AT_RIGHT if len(ax.containers) > 4 else {"frameon": False}))
+    return ax
+
+
+def plot_regimes(
+    sizes: Iterable[int] = (10, 30, 100, 300, 1_000, 3_000, 10_000),
+    *,
+    replicates: int = 20,
+    rng: Seed = None,
+    n_jobs: int | None = None,
+    ax: Sequence[Axes] | None = None,
+) -> Any:
+    """Simulate one learning curve for each regime of section 3, and draw it against its limits.
+
+    The best hypothesis has error 0.1 throughout. The first three panels use `WorstCase`, and the
+    last `TwoHypotheses`, on which the rules have different limits.
+
+    Parameters
+    ----------
+    sizes, replicates, rng, n_jobs
+        As in `learning_curve`.
+    ax : four Axes, optional
+        Where to draw. They are returned as an array.
+
+    Examples
+    --------
+    >>> from bayesnoise import theory
+    >>> panels = theory.plot_regimes([10, 100], replicates=2, rng=0)
+    """
+    if ax is not None and np.size(np.array(ax, dtype=object)) != 4:
+        raise ValueError(
+            "ax must hold four axes, one for each regime, as plt.subplots(2, 2) gives."
+        )
+    best, ratio, ms, generator = 0.1, 20, list(sizes), np.random.default_rng(rng)
+    cases: list[tuple[str, Lambda, float]] = [
+        (r"1/\sqrt{m}", lambda m: m**-0.5, 0.8),
+        ("1", 1, 0.25),
+        (r"\sqrt{m}", "sqrt", 0.25),
+        (rf"{ratio}\,m", lambda m: ratio * m, 0.4),
+    ]
+    panels = _four_panels() if ax is None else np.array(ax, dtype=object)
+    for panel, (formula, lam, rest) in zip(panels.flat, cases, strict=True):
+        name = regime(lam)
+        problem = TwoHypotheses(best, rest) if name == "underfitting" else WorstCase(best, rest)
+        table = learning_curve(
+            problem, ms, lam=lam, replicates=replicates, rng=generator, n_jobs=n_jobs
+        )
+        plot_learning_curve(table, ax=panel)
+        panel.get_legend().remove()
+        limits: list[Any] = [best if name == "consistent" else rest]
+        if name == "underfitting":
+            limits = [underfitting_error(best, rest, ratio, rule=rule) for rule in RULES]
+        panel.axhline(best, color=INK, linewidth=0.8, label="best hypothesis")
+        for limit in limits:
+            panel.axhline(limit, color="#D0D0D0", linewidth=5, zorder=1, label="limit in theory")
+        panel.set_title(rf"$\lambda = {formula}$: {name}", fontsize="medium")
+        panel.set_ylim(0, 1.15 * rest)
+    first = panels.flat[0]
+    first.legend(frameon=False, fontsize="small", loc="center right")
+    return panels
+
+
+def _four_panels() -> Any:
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(2, 2, figsize=(8.4, 6), layout="constrained")[1]
