@@ -1,4 +1,4 @@
-"""The tree recursion against listing every tree, and against a plain recursion where that is too many."""
+"""The tree recursion against a list of every tree, and against a plain recursion."""
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import chisquare
 
 import bayesnoise as bn
+from bayesnoise._classes.trees import schedule
 
 EXACT = {"rtol": 1e-10, "atol": 0}
 
@@ -56,9 +57,12 @@ def listed(request):
     depth, split, cuts, m = SMALL[request.param]
     X, y, new = problem(m, seed=depth)
     tally = bn.Trees(depth, split, cuts=cuts).tally(X, y)
-    trees = list_trees(answers(tally, pd.concat([X, new])), columns(tally), depth, split)
-    errors = (trees.predictions[:, :m] != y).sum(axis=1)
-    return tally, trees, errors, X, y, new, depth
+    # Rows that answer alike are predicted once.
+    kinds, kind = np.unique(answers(tally, pd.concat([X, new])), axis=1, return_inverse=True)
+    trees = list_trees(kinds, columns(tally), depth, split)
+    zeros, ones = (np.bincount(kind[:m][y == label], minlength=kinds.shape[1]) for label in (0, 1))
+    errors = trees.predictions @ zeros + ~trees.predictions @ ones
+    return tally, trees, errors, X, y, new, kind, depth
 
 
 def test_spectrum_and_largest_prior_match_the_list(listed):
@@ -72,21 +76,22 @@ def test_spectrum_and_largest_prior_match_the_list(listed):
 
 
 def test_votes_and_features_match_the_list(listed):
-    tally, trees, errors, X, _, new, _ = listed
+    tally, trees, errors, X, _, new, kind, _ = listed
     q, mass = weightings(tally, 8), np.bincount(errors, trees.prior)
     posterior = q[:, errors] * (trees.prior / np.where(mass > 0, mass, 1)[errors])
     expected = np.stack([posterior @ ~trees.predictions, posterior @ trees.predictions], axis=-1)
-    rows = pd.concat([X, new])
+    rows, expected = pd.concat([X, new]), expected[:, kind]
     assert_allclose(tally.label_mass(rows, q), expected, **EXACT)
+    uses = [1.0 * (trees.uses >> j & 1) for j in range(4)]
     for one, weights, votes in zip(q, posterior, expected, strict=True):
         assert_allclose(tally.vote(rows, one), votes[:, 1], **EXACT)
-        used = [weights @ (trees.uses >> j & 1) for j in range(4)]
+        used = [weights @ uses_column for uses_column in uses]
         found = tally.feature_mass(one)
         assert_allclose([found[key] for key in "abcd"], used, rtol=1e-10, atol=1e-13 * one.sum())
 
 
 def test_best_tree_is_the_heaviest_in_the_list(listed):
-    tally, trees, errors, X, y, _, depth = listed
+    tally, trees, errors, X, y, *_, depth = listed
     for k in tally.spectrum.counts:
         tree = tally.best(k)
         index = position(tree.root, tally.questions, depth)
@@ -140,3 +145,36 @@ def test_larger_problems_match_a_plain_recursion(depth, cuts, m, noise):
     # Steep weights let the recursion for features skip most of its work, and flat ones none.
     flat = np.where(mass > 0, 1e-200, 0)
     assert tally.feature_mass(q[5]) == pytest.approx(tally.feature_mass(q[5] + flat), abs=1e-12)
+
+
+@pytest.mark.parametrize("depth", [3, 4, 5])
+def test_deep_draws_agree_with_the_vote_and_the_features(depth):
+    X, y, new = problem(60, seed=1)
+    cuts = {"a": [0.0], "b": [0.3, 1.0], "c": 1, "d": 1}
+    post = bn.profile(bn.Trees(depth, 0.6, cuts=cuts).tally(X, y))
+    draws, rows = post.sample(1500, rng=0), post.tally.rows.schema.read(new)
+    seen = [[*tree(rows), *(key in tree.features for key in "abcd")] for tree in draws]
+    exact = np.concatenate([post.vote(new), post.feature_probabilities])
+    assert (
+        np.abs(np.mean(seen, axis=0) - exact) <= 4 * np.sqrt(exact * (1 - exact) / 1500 + 1e-6)
+    ).all()
+
+
+@pytest.mark.parametrize("depth", [2, 3, 4])
+def test_pieces_change_only_rounding_and_threads_change_nothing(depth, monkeypatch):
+    X, y, new = problem(300, seed=2)
+
+    def results():
+        tally = bn.Trees(depth, cuts=40 if depth < 4 else 8).tally(X, y)
+        masses = tally.spectrum.log_masses, tally.spectrum.log_largest
+        return np.append(np.exp(masses), tally.label_mass(new, weightings(tally, 3)))
+
+    whole = results()
+    monkeypatch.setattr(schedule, "_LARGEST_PIECE", 2e3)
+    found = []
+    for threads in (1, 3):
+        for module in (schedule, bn._base.threads):
+            monkeypatch.setattr(module, "thread_count", lambda threads=threads: threads)
+        found.append(results())
+    assert_allclose(found[0], whole, rtol=1e-12)
+    assert np.array_equal(*found)

@@ -45,7 +45,7 @@ class Trees:
         It gives each a number of questions, or a list of thresholds t for ``x <= t``, in which
         None asks whether the value is present.
     categories : mapping, optional
-        For some columns, the values c for which a split may ask ``x == c``. None stands for missing.
+        For some columns, the values c for which a split may ask ``x == c``. None means missing.
     reference : array or data frame, optional
         Other rows, from which to take the cuts and categories that are not declared. A certificate
         needs these, or everything declared. They must not be among the rows to be tallied.
@@ -57,8 +57,8 @@ class Trees:
     -----
     A node's spectrum mixes its two leaves with, for each cut, the convolution of its children's
     spectra. That gives the prior mass w(k) of the trees with k errors, through which alone the
-    likelihood of equation (12) sees the class. With C cuts and m rows, depth 3 takes on the order of
-    C^3 m / 64 + C m^2 operations, and each further level multiplies that by about C.
+    likelihood of equation (12) sees the class. With C cuts and m rows, depth 3 takes at most
+    about C^3 m + C m^2 / 12 operations, and each further level multiplies that by about C.
 
     A missing number goes with the larger side of a quantile cut, and answers no to a declared one.
     An unseen category answers no to every question.

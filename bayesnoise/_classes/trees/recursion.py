@@ -15,7 +15,7 @@ levels are done together, in `kernels.squares`. Only the spectra above them are 
 """
 
 from collections.abc import Mapping
-from itertools import combinations_with_replacement
+from itertools import combinations_with_replacement, product
 
 import numpy as np
 
@@ -124,22 +124,22 @@ class Recursion:
                 return np.zeros(size + 1)
             most = min(most, int(self._ceilings[path][0]))
         children = self._find_children(path, self.counts(path)) if path else self.top
-        total = _room_for(own)
-
-        def work(span: schedule.Span) -> Floats:
-            out, room = (
-                np.zeros_like(total.values),
-                (np.empty(size + 1, np.int32), np.empty(size + 1)),
-            )
-            target = int(total.origin[0]), 0, most
-            add_splits(out, target, children, weights.ask, span, room, weights.largest)
-            return out
-
-        pieces = 1 if path else schedule.pieces(cost.splits_cost(len(weights.ask), size))
-        spans = schedule.spans(len(weights.ask), pieces)
-        for out in schedule.in_order(work, spans, None if path else _TITLE):
-            self._merge(total.values, out, out=total.values)
+        total, questions = _room_for(own), len(weights.ask)
         spectrum = total.entries(0)[:, 0]
+
+        def work(task: tuple[schedule.Span, schedule.Span]) -> tuple[slice, Floats]:
+            span, (start, stop) = task
+            out = Bands.zeros(np.array([start]), np.array([stop - 1]))
+            target = int(out.origin[0]), start, stop - 1
+            room = np.empty(size + 1, np.int32), np.empty(size + 1)
+            add_splits(out.values, target, children, weights.ask, span, room, weights.largest)
+            return slice(start, stop), out.entries(0)[:, 0]
+
+        pieces = 1 if path else schedule.pieces(cost.splits_cost(questions, size))
+        ranges = schedule.spans(most + 1, pieces // questions)
+        tasks = list(product(schedule.spans(questions, pieces), ranges))
+        for counts, masses in schedule.in_order(work, tasks, None if path else _TITLE):
+            self._merge(spectrum[counts], masses, out=spectrum[counts])
         complete(total, own, weights.leaves[weights.depth - len(path)], weights.largest)
         return spectrum
 

@@ -49,7 +49,7 @@ def label_mass(recursion: Recursion, answers: Bools, columns: Ints, q: Floats) -
 
 def ceilings(recursion: Recursion, most: int) -> dict[Path, Ints]:
     """Return the ceilings under which a `Recursion` is right up to `most` errors."""
-    worth = (np.arange(len(recursion.spectra[()])) <= most)[:, None] * 1.0
+    worth = (np.arange(len(recursion.spectra[()])) <= most)[:, None].astype(float)
     found = {}
     for path, reached in _descend(recursion, worth):
         if recursion.weights.depth - len(path) == 3:

@@ -33,7 +33,7 @@ def _pick(masses: Any, uniform: float, largest: bool) -> int:
 
 @part
 def _shares(children: Any, question: int, k: int, room: Any) -> Any:
-    """Return the fewest errors on the yes side, and the mass of each way to share `k` from there."""
+    """Return the fewest of `k` errors on the yes side, and the mass of each share from there."""
     yes, no = 2 * question, 2 * question + 1
     low = max(children.low[yes], k - children.high[no])
     ways = max(0, min(children.high[yes], k - children.low[no]) - low + 1)

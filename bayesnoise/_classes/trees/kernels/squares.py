@@ -73,8 +73,8 @@ def spread_corners(square: Any, stumps: Any, largest: bool) -> None:
         # A stump with k errors has a negation with size - k, so half of the range says it all.
         if largest:
             for c in range(len(stumps)):
-                k = index(min(errors[c], size - errors[c]))
-                dense[k] = max(dense[k], stumps[c])
+                fewer = index(min(errors[c], size - errors[c]))
+                dense[fewer] = max(dense[fewer], stumps[c])
         else:
             for c in range(len(stumps)):
                 dense[index(min(errors[c], size - errors[c]))] += stumps[c]
