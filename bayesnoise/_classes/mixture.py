@@ -71,7 +71,7 @@ class Mixture:
                     f"{member!r}. Fitted models go in bn.Predictors."
                 )
         given = list(classes) if isinstance(classes, Mapping) else list(map(_name, members))
-        self._classes = dict(zip(_distinct(map(str, given)), members, strict=True))
+        self._classes = dict(zip(distinct_names(map(str, given)), members, strict=True))
         self._log_weights = read_log_prior(
             weights, None, len(members), names=given, name="weights", of="classes"
         )
@@ -295,7 +295,8 @@ def _name(member: HypothesisClass) -> str:
     return text if readable else type(member).__name__
 
 
-def _distinct(names: Iterable[str]) -> Iterator[str]:
+def distinct_names(names: Iterable[str]) -> Iterator[str]:
+    """Number the repeats among some names."""
     seen: Counter[str] = Counter()
     for name in names:
         seen[name] += 1

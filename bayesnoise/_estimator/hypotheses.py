@@ -1,0 +1,60 @@
+"""The estimator's hypothesis class, sized to the table, and its posterior."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesnoise._base.types import Floats, Lambda
+from bayesnoise._classes.halfspaces import HalfSpaces
+from bayesnoise._classes.halfspaces.encoding import Encoding
+from bayesnoise._classes.mixture import Mixture
+from bayesnoise._classes.trees import Trees
+from bayesnoise._classes.trees.cuts import choose_questions
+from bayesnoise._inputs.labels import Labels
+from bayesnoise._inputs.table import Table
+from bayesnoise._posterior.loo import leave_one_out_each
+from bayesnoise._posterior.posterior import Posterior
+from bayesnoise._posterior.tuning import solve
+from bayesnoise._rules.full_bayes import FullBayes
+from bayesnoise._tally import HypothesisClass, Tally
+
+# The trees vote for these four in one pass. The rules' own finer grid takes six times as long.
+LAMBDAS = (1.0, 2.0, 4.0, 8.0)
+
+_CUTS = 100
+# The most questions at which each depth stays quick. A wide table has one for every column.
+_MOST_QUESTIONS = {4: 20, 3: 150, 2: 2_000, 1: np.inf}
+_MOST_WEIGHTS, _FEW_CELLS = 150, 30_000
+
+
+def sized_trees(table: Table, **options: Any) -> Trees:
+    """Return the deepest trees that are quick on this table."""
+    questions = len(choose_questions(table, _CUTS, {})[0])
+    depth = max(depth for depth, most in _MOST_QUESTIONS.items() if questions <= most)
+    return Trees(depth, cuts=_CUTS, **options)
+
+
+def sized_mixture(table: Table, encoding: Encoding) -> Mixture:
+    """Return trees and half-spaces, or trees alone if the table is too wide for a short run."""
+    classes: dict[str, HypothesisClass] = {"trees": sized_trees(table)}
+    if (weights := len(encoding.terms)) <= _MOST_WEIGHTS:
+        particles = 64 if weights * len(table) <= _FEW_CELLS else 32
+        classes["half-spaces"] = HalfSpaces(particles=particles, replicates=2)
+    return Mixture(classes)
+
+
+def tuned_posterior(tally: Tally, lam: Lambda) -> tuple[Posterior, Floats]:
+    """Return the full Bayes posterior, and each row's vote from the posterior without it."""
+    candidates = LAMBDAS if isinstance(lam, str) and lam == "auto" else (lam,)
+    solutions = [solve(tally, FullBayes, candidate) for candidate in candidates]
+    results = list(leave_one_out_each(solutions))
+    best = int(np.argmax([result.elpd for result in results]))
+    return Posterior(solutions[best]), results[best].pointwise_vote
+
+
+def labels_of(labels: Labels, rows: Any) -> Any:
+    """Return some rows' labels in the user's coding, with both classes even if they hold one."""
+    import pandas as pd
+
+    values = labels.decode(labels.bits[rows])
+    return values if (values != values[0]).any() else pd.Categorical(values, labels.classes)
