@@ -1,0 +1,140 @@
+"""Frames as people have them give the result of a clean one, or an error that names the column."""
+
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+
+import bayesnoise as bn
+
+rng = np.random.default_rng(0)
+CLEAN = pd.DataFrame(
+    {
+        "age": np.where(rng.random(60) < 0.1, np.nan, rng.integers(18, 80, 60)),
+        "town": rng.choice(np.array(["Ayr", "Bath", "Cork", None]), 60, p=[0.3, 0.3, 0.3, 0.1]),
+        "member": rng.random(60) < 0.5,
+    }
+)
+Y = ((CLEAN["age"] > 50) ^ (rng.random(60) < 0.1)).to_numpy()
+AGE_TEXT = CLEAN["age"].map(lambda age: "?" if np.isnan(age) else f" {age:g}")
+DAYS = pd.to_datetime(CLEAN["age"], unit="D")
+CLASSES = [bn.Stumps(), bn.Trees(depth=2), bn.HalfSpaces()]
+each_class = pytest.mark.parametrize("hypotheses", CLASSES, ids=lambda c: type(c).__name__)
+
+VARIANTS = {
+    "nullable": CLEAN.convert_dtypes(),
+    "arrow": CLEAN.convert_dtypes(dtype_backend="pyarrow"),
+    "objects": CLEAN.astype(object),
+    "object array": CLEAN.to_numpy(dtype=object),
+    "lists": CLEAN.to_numpy(dtype=object).tolist(),
+    "polars": pl.from_pandas(CLEAN),
+    "pyarrow": pa.Table.from_pandas(CLEAN),
+    "categorical": CLEAN.astype({"town": pd.CategoricalDtype(["Cork", "Unused", "Bath", "Ayr"])}),
+    "float32": CLEAN.astype({"age": np.float32}),
+    "decimals": CLEAN.assign(age=CLEAN["age"].map(Decimal)),
+    "sparse column": CLEAN.astype({"age": "Sparse[float]"}),
+    "text": CLEAN.assign(
+        age=AGE_TEXT, member=CLEAN["member"].astype(str), town=CLEAN["town"] + " "
+    ),
+    "dates": CLEAN.assign(age=DAYS),
+    "zoned dates": CLEAN.assign(age=DAYS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
+    "date objects": CLEAN.assign(age=DAYS.dt.date),
+    "dates as text": CLEAN.assign(age=DAYS.dt.strftime("%Y-%m-%d")),
+    "durations": CLEAN.assign(age=pd.to_timedelta(CLEAN["age"], unit="D")),
+    "useless columns": CLEAN.assign(one=1, word="a", empty=np.nan, nothing=None),
+    "odd names": CLEAN.set_axis([7, 2.5, ("a", "b")], axis=1),
+    "duplicated index": CLEAN.set_axis([0] * 60),
+}
+
+
+def votes(hypotheses, X):
+    return bn.full_bayes(hypotheses.tally(X, Y, rng=0)).vote(X)
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return {id(hypotheses): votes(hypotheses, CLEAN) for hypotheses in CLASSES}
+
+
+@each_class
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_variant_gives_the_clean_result(hypotheses, variant, expected):
+    np.testing.assert_allclose(
+        votes(hypotheses, VARIANTS[variant]), expected[id(hypotheses)], atol=1e-9
+    )
+
+
+@each_class
+def test_ids_and_free_text_are_left_out_by_name(hypotheses, expected):
+    frame = CLEAN.assign(CustomerId=np.argsort(Y), note=[f"call {i} back" for i in range(60)])
+    with pytest.warns(bn.BayesNoiseWarning, match="'CustomerId', 'note'") as caught:
+        post = bn.full_bayes(hypotheses.tally(frame, Y, rng=0))
+    assert caught[0].filename == __file__
+    np.testing.assert_allclose(
+        post.vote(CLEAN[["member", "town", "age"]]), expected[id(hypotheses)]
+    )
+
+
+@each_class
+def test_arrays_in_any_layout_agree(hypotheses):
+    array = CLEAN[["age", "member"]].fillna(0).to_numpy(dtype=float)
+    expected = votes(hypotheses, array)
+    strided, read_only = np.repeat(array, 2, axis=1)[:, ::2], np.broadcast_to(array, array.shape)
+    for X in (
+        sparse.csr_matrix(array),
+        array.astype(np.float32),
+        array.astype(">f8"),
+        strided,
+        read_only,
+    ):
+        np.testing.assert_array_equal(votes(hypotheses, X), expected)
+
+
+@pytest.mark.parametrize(
+    ("age", "message"),
+    [
+        (CLEAN["age"].fillna(np.inf), "infinity"),
+        (AGE_TEXT.str.replace("?", "unknown"), "'unknown' cannot be read"),
+        (
+            CLEAN["age"].map("{:.1f}".format).str.replace(".", ","),
+            "cannot be read without guessing",
+        ),
+        (DAYS.dt.strftime("%d/%m/%Y"), "cannot be read without guessing"),
+        (2**60 + np.arange(60), "too large"),
+        ([[1, 2]] * 60, "not single values"),
+    ],
+)
+def test_a_damaged_column_is_named(age, message):
+    with pytest.raises((ValueError, TypeError), match=f"'age'.*{message}"):
+        bn.Stumps().tally(CLEAN.assign(age=age), Y)
+
+
+def test_other_faults_are_named():
+    post = bn.full_bayes(bn.Stumps().tally(CLEAN, Y))
+    with pytest.raises(ValueError, match="'age' of X should hold numbers, but has 'old'"):
+        post.vote(CLEAN.assign(age="old"))
+    with pytest.raises(ValueError, match="lacks columns.*'town'"):
+        post.vote(CLEAN.drop(columns="town"))
+    with pytest.raises(ValueError, match="duplicate column names: 'a'"):
+        bn.Stumps().tally(CLEAN.set_axis(["a", "a", "b"], axis=1), Y)
+    with pytest.raises(ValueError, match="another order"):
+        bn.Stumps().tally(CLEAN, pd.Series(Y).sample(frac=1, random_state=0))
+    with pytest.raises(TypeError, match="collect"):
+        bn.Stumps().tally(pl.from_pandas(CLEAN).lazy(), Y)
+    with pytest.raises(ValueError, match="sparse.*limit"):
+        bn.Stumps().tally(sparse.csr_array((60, 10**8)), Y)
+    with pytest.warns(bn.BayesNoiseWarning, match="'town'.*'AYR' and 'Ayr'"):
+        bn.Stumps().tally(CLEAN.assign(town=CLEAN["town"].fillna("AYR")), Y)
+
+
+def test_dates_and_flags_print_as_themselves():
+    def leader(X):
+        return str(bn.mdl(bn.Stumps().tally(X, [0, 1])).top(1)["hypothesis"].item())
+
+    days = pd.to_datetime(["2020-01-01", "2020-01-03"])
+    assert leader(pd.DataFrame({"day": days})) == "day <= 2020-01-02 -> 0"
+    assert leader(pd.DataFrame({"paid": [False, True]})) == "paid is False -> 0"

@@ -1,0 +1,64 @@
+"""Every page, example, model script and notebook runs from top to bottom."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+from pages import ROOT, code_blocks
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+NOTEBOOKS = sorted(ROOT.glob("examples/*.ipynb"))
+SCRIPTS = sorted([*ROOT.glob("examples/*.py"), *ROOT.glob("models/*.py")])
+RUN_NOTEBOOK = (
+    "import sys, nbclient, nbformat;"
+    "nbclient.execute(nbformat.read(sys.argv[1], 4), timeout=600, kernel_name='python3')"
+)
+
+
+def each(paths):
+    return pytest.mark.parametrize("path", paths, ids=lambda path: path.name)
+
+
+def run(folder, *arguments):
+    # Notebook kernels are started as plain "python", which must be this one.
+    search = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
+    environment = os.environ | {"MPLBACKEND": "Agg", "PATH": search}
+    command = [sys.executable, *map(str, arguments)]
+    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+@pytest.mark.manual
+@each([page for page in PAGES if code_blocks(page)])
+def test_page_runs(path, tmp_path):
+    run(tmp_path, ROOT / "tests" / "pages.py", path)
+
+
+@pytest.mark.manual
+@each(SCRIPTS)
+def test_script_runs_and_reports(path, tmp_path):
+    assert run(tmp_path, path).strip()
+
+
+@pytest.mark.manual
+@each(NOTEBOOKS)
+def test_notebook_runs(path, tmp_path):
+    run(tmp_path, "-c", RUN_NOTEBOOK, path)
+
+
+@each(NOTEBOOKS)
+def test_notebook_is_stored_with_small_outputs_and_no_local_path(path):
+    text = path.read_text(encoding="utf-8")
+    assert "image/png" in text
+    assert len(text) < 600_000
+    assert not re.search(r"[\s\"'](/home|/root|/tmp|/Users|/work)/|site-packages", text)
+
+
+@each(PAGES)
+def test_links_lead_somewhere(path):
+    prose = re.sub(r"```.*?```", "", path.read_text(encoding="utf-8"), flags=re.S)
+    targets = re.findall(r"\]\((?!http|#)([^)#]+)", prose)
+    assert [target for target in targets if not (path.parent / target).exists()] == []

@@ -1,0 +1,108 @@
+"""New processes, threads, forks and read-only installs."""
+
+import os
+import pickle
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bayesnoise as bn
+
+FITS = """
+import numpy as np
+import bayesnoise as bn
+
+def fit(which):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 4))
+    hypotheses = [bn.Stumps(), bn.Trees(depth=2), bn.HalfSpaces(), bn.Columns()][which]
+    y = (X[:, 0] > 0) ^ (rng.random(200) < 0.1)
+    if which == 3:  # Large enough for the threaded kernel.
+        X = np.tile(X > 0, (1, 25_000))
+    return bn.full_bayes(hypotheses.tally(X, y, rng=0), lam=2).flip_probability().round(13).tolist()
+"""
+
+
+def run(folder, code, **environment):
+    (folder / "script.py").write_text(code)
+    done = subprocess.run(
+        [sys.executable, "script.py"],
+        cwd=folder,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    return done.stdout
+
+
+def test_threads_and_forked_and_spawned_workers_agree(tmp_path):
+    exec(FITS, space := {})
+    expected = [space["fit"](which) for which in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(space["fit"], [0, 1, 2, 3] * 2)) == expected * 2
+    script = """
+if __name__ == "__main__":
+    import multiprocessing, os
+    print(list(map(fit, range(4))))
+    for method in ("fork", "spawn"):
+        with multiprocessing.get_context(method).Pool(2) as pool:
+            print(pool.map(fit, range(4)))
+        os.environ["NUMBA_NUM_THREADS"] = "1"
+"""
+    assert run(tmp_path, FITS + script).splitlines() == [str(expected)] * 3
+
+
+def test_a_pickle_predicts_alike_in_a_new_process(tmp_path):
+    X, y = np.arange(12.0)[:, None], ["n"] * 5 + ["y", "n"] + ["y"] * 5
+    classes = [bn.Stumps(), bn.Predictors([lambda X: X[:, 0] > 4, lambda X: X[:, 0] > 5])]
+    posts = [bn.full_bayes(each.tally(X, y), lam=lambda m: m / 6) for each in classes]
+    (tmp_path / "saved").write_bytes(pickle.dumps((posts, X)))
+    script = """
+import pathlib, pickle
+posts, X = pickle.loads(pathlib.Path("saved").read_bytes())
+print([post.vote(X).tolist() for post in posts])
+"""
+    assert run(tmp_path, script).strip() == str([post.vote(X).tolist() for post in posts])
+
+
+def test_a_small_exact_fit_loads_nothing_heavy(tmp_path):
+    script = """
+import sys
+import bayesnoise as bn
+X, y = [[0, 1], [1, 1], [1, 0], [0, 0], [1, 1]], [0, 1, 1, 1, 1]
+for hypotheses in (bn.Stumps(), bn.Columns()):
+    both = bn.compare(hypotheses.tally(X, y))
+    repr(both), both["full_bayes"].predict(X), both["profile"].loo()
+heavy = {"arviz", "dask", "matplotlib", "numba", "pandas", "pymc", "rich", "sklearn"}
+print(sorted(heavy & set(sys.modules)))
+"""
+    assert run(tmp_path, script).strip() == "[]"
+
+
+@pytest.mark.parametrize("user_cache_is_writable", [True, False])
+def test_kernels_work_where_the_install_folder_cannot_be_written(tmp_path, user_cache_is_writable):
+    package = tmp_path / "bayesnoise"
+    shutil.copytree(Path(bn.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
+    # A file in a folder's place stops root too, which permission bits do not.
+    for module in list(package.rglob("__init__.py")):
+        (module.parent / "__pycache__").touch()
+    cache = tmp_path / "cache"
+    (cache.mkdir if user_cache_is_writable else cache.touch)()
+    script = """
+import numpy as np
+import bayesnoise as bn
+from bayesnoise._classes.matrix.kernels import keyed_sums
+tally = bn.Columns().tally(np.eye(5000, dtype=bool), np.arange(5000) < 7)
+print(tally.spectrum.counts, len(keyed_sums.stats.cache_hits))
+"""
+    environment = {"XDG_CACHE_HOME": str(cache), "HOME": str(cache), "NUMBA_CACHE_DIR": ""}
+    assert run(tmp_path, script, **environment).strip() == "[6 8] 0"
+    if user_cache_is_writable:
+        assert run(tmp_path, script, **environment).strip() == "[6 8] 1"
