@@ -3,8 +3,8 @@
 import math
 from bisect import bisect_right
 
-# The scalar work on one stump of one node, and the interpreter's on one node, in multiply-adds.
-_PER_STUMP, _PER_NODE = 25, 2e6
+# In multiply-adds: the scalar work on one stump and on one square, and Python's on one node.
+_PER_STUMP, _PER_SQUARE, _PER_NODE = 25, 1e4, 2e6
 _PER_SECOND = 1e10
 # One limit covers time and memory: the default allows about seven minutes or 4 GB.
 _PER_BYTE = 1000
@@ -16,7 +16,8 @@ def squares_cost(questions: int, rows: float) -> float:
     """Return the cost of the spectra of all the children of a node of height 3."""
     corner = rows / 4
     convolution = min(corner, 2 * questions) * corner / 4
-    return questions**2 / 2 * (4 * (_PER_STUMP * questions + convolution) + questions * rows / 32)
+    square = _PER_SQUARE + 4 * (_PER_STUMP * questions + convolution) + questions * rows / 32
+    return questions**2 / 2 * square
 
 
 def splits_cost(questions: int, rows: float) -> float:
