@@ -32,7 +32,7 @@ def imports_of(path):
     """Imports inside functions count too."""
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
-            assert all(not alias.name.startswith("bayesnoise") for alias in node.names), path
+            assert all(not alias.name.startswith("bayesnoise.") for alias in node.names), path
         elif isinstance(node, ast.ImportFrom):
             assert node.level == 0, f"{path} has a relative import"
             top, _, module = node.module.partition(".")

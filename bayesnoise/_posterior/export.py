@@ -121,16 +121,16 @@ def describe(
         variables["error_rate"] = rng.beta(drawn.errors + 1, fit.spectrum.m - drawn.errors + 1)
     # The prior and the posterior get streams of their own, so that neither option moves the other.
     for_posterior, for_prior = rng.spawn(2)
-    groups = {"posterior": _set_constants_aside(_dataset(variables))}
+    groups = {"posterior": _parameters(variables)}
     if has_rows(tally):
         bits = tally.labels.bits
-        groups["observed_data"] = _dataset({"y": bits.astype(np.int8)})
+        groups["observed_data"] = _labelled(bits.astype(np.int8))
         groups["observed_data"].attrs["labels"] = [str(label) for label in tally.labels.classes]
     if contents.log_likelihood:
-        groups["log_likelihood"] = _dataset({"y": _log_likelihood(solution, drawn)})
+        groups["log_likelihood"] = _labelled(_log_likelihood(solution, drawn))
     if contents.posterior_predictive:
         labels = _labels(solution, drawn, for_posterior, chosen=solution.chosen)
-        groups["posterior_predictive"] = _dataset({"y": labels})
+        groups["posterior_predictive"] = _labelled(labels)
     if contents.prior:
         groups |= _prior_groups(solution, drawn.errors.size, for_prior)
     facts = {
@@ -144,7 +144,9 @@ def describe(
         "spectrum": "exact" if fit.spectrum.exact else "estimated",
         "sampler": sampler,
     }
-    return {name: group.assign_attrs(facts) for name, group in groups.items()}
+    for group in groups.values():
+        group.attrs.update(facts)
+    return groups
 
 
 def plain_attributes(group: xr.Dataset) -> xr.Dataset:
@@ -174,16 +176,23 @@ def _flip_rate(fit: Fit, drawn: Draws) -> Floats:
     return fit.rate(counts)[which].reshape(drawn.errors.shape)
 
 
-def _dataset(variables: dict[str, Any]) -> xr.Dataset:
-    dims = {name: _DIMS[2:] if v.ndim == 1 else _DIMS[: v.ndim] for name, v in variables.items()}
-    group = xr.Dataset({name: (dims[name], values) for name, values in variables.items()})
-    return group.assign_coords({dim: np.arange(size) for dim, size in group.sizes.items()})
+def _labelled(values: Any) -> xr.Dataset:
+    """Return a group whose one variable, y, runs over the rows."""
+    dims = _DIMS[-values.ndim :]
+    return xr.Dataset({"y": (dims, values)}, _indices(dims, values.shape))
 
 
-def _set_constants_aside(group: xr.Dataset) -> xr.Dataset:
+def _parameters(variables: dict[str, Any]) -> xr.Dataset:
+    """Return a group of scalars over (chain, draw), with the constant ones as coordinates."""
     resolution = np.finfo(float).resolution  # ArviZ takes anything narrower for a constant.
-    constant = [name for name, values in group.items() if np.ptp(values.to_numpy()) < resolution]
-    return group.set_coords(constant) if len(constant) < len(group) else group
+    named = {name: (_DIMS[:2], values) for name, values in variables.items()}
+    varying = {name: v for name, v in named.items() if np.ptp(v[1]) >= resolution} or named
+    constant = {name: v for name, v in named.items() if name not in varying}
+    return xr.Dataset(varying, _indices(_DIMS[:2], variables["errors"].shape) | constant)
+
+
+def _indices(dims: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, Any]:
+    return dict(zip(dims, map(np.arange, shape), strict=True))
 
 
 def _reweights_eta(fit: Fit) -> bool:
@@ -220,12 +229,12 @@ def _prior_groups(solution: Solution, size: int, rng: np.random.Generator) -> di
     errors, h = _draw_from_prior(tally, size, rng)
     if not isinstance(fit, FullBayes) or not (samples_eta(fit) or fit.prior.known is not None):
         variables = {"errors": errors[None]} | ({} if h is None else {"h": h[None]})
-        return {"prior": _set_constants_aside(_dataset(variables))}
+        return {"prior": _parameters(variables)}
     theta = PriorSampler(fit.prior)(size, rng) if samples_eta(fit) else fit.draw_theta(errors, rng)
     drawn = Draws(errors, theta, h).reshape(1)
-    groups = {"prior": _set_constants_aside(_dataset(_variables(fit, drawn)))}
+    groups = {"prior": _parameters(_variables(fit, drawn))}
     if has_rows(tally) and size * fit.spectrum.m <= DEFAULT_CELLS:
-        groups["prior_predictive"] = _dataset({"y": _labels(solution, drawn, rng)})
+        groups["prior_predictive"] = _labelled(_labels(solution, drawn, rng))
     return groups
 
 
