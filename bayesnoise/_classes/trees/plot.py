@@ -7,7 +7,7 @@ from itertools import count
 from typing import TYPE_CHECKING, Any
 
 from bayesnoise._base import style
-from bayesnoise._classes.trees.tree import Node, Split
+from bayesnoise._classes.trees.nodes import Node, Split
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

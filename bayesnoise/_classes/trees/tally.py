@@ -16,8 +16,9 @@ from bayesnoise._classes.questions import Question
 from bayesnoise._classes.trees import voting
 from bayesnoise._classes.trees.descent import descend
 from bayesnoise._classes.trees.kernels.layout import Rows
+from bayesnoise._classes.trees.nodes import Node, Split
 from bayesnoise._classes.trees.recursion import Recursion
-from bayesnoise._classes.trees.tree import Node, Split, Tree
+from bayesnoise._classes.trees.tree import Tree
 from bayesnoise._classes.trees.weights import Weights
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +12,12 @@ from numpy.typing import NDArray
 from bayesnoise._base.display import html_table
 from bayesnoise._base.types import Bools
 from bayesnoise._classes.questions import Question
+from bayesnoise._classes.trees.nodes import Node, Split, simplify
+from bayesnoise._classes.trees.plot import plot_tree
 from bayesnoise._inputs.table import Schema, Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-class Split(NamedTuple):
-    """A question and the subtree for each answer. A leaf is True for the second label."""
-
-    question: Question
-    yes: Split | bool
-    no: Split | bool
-
-
-Node = Split | bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,8 +51,6 @@ class Tree:
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Draw the tree, with yes to the left, and return the axes."""
-        from bayesnoise._classes.trees.plot import plot_tree
-
         return plot_tree(simplify(self.root), self.classes.tolist(), ax)
 
     def __eq__(self, other: object) -> bool:
@@ -82,27 +71,6 @@ class Tree:
 
     def _repr_html_(self) -> str:
         return html_table("Decision tree", [[repr(self)]])
-
-
-def simplify(node: Node, known: tuple[tuple[Question, bool], ...] = ()) -> Node:
-    """Drop the splits that the `known` answers settle, and those with equal subtrees."""
-    if not isinstance(node, Split):
-        return node
-    question = node.question
-    branches = [
-        simplify(child, (*known, (question, answer)))
-        for child, answer in ((node.yes, True), (node.no, False))
-        if _possible([(question, answer), *(k for k in known if k[0].column == question.column)])
-    ]
-    return branches[0] if branches[0] == branches[-1] else Split(question, *branches)
-
-
-def _possible(answers: list[tuple[Question, bool]]) -> bool:
-    """Return whether some value of a column gives all these answers."""
-    values = np.array([question.value for question, _ in answers], float)
-    # One value from each cell that the questions make: at a cut, past all cuts, and missing.
-    cells = np.append(values[np.isfinite(values)], [np.finfo(float).max, np.nan])
-    return bool(np.all([q.ask(cells) == answer for q, answer in answers], axis=0).any())
 
 
 def _predict(node: Node, table: Table) -> Bools:
