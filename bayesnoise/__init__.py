@@ -15,15 +15,12 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from bayesnoise import bounds
+from bayesnoise._base.version import VERSION as _VERSION
 from bayesnoise._base.warnings import BayesNoiseWarning
-from bayesnoise._class_conditional import class_conditional
 from bayesnoise._classes.counts import tally_errors
-from bayesnoise._classes.halfspaces import HalfSpaces
 from bayesnoise._classes.matrix.columns import Columns
 from bayesnoise._classes.matrix.predictors import Predictors
-from bayesnoise._classes.mixture import Mixture
 from bayesnoise._classes.stumps.stumps import Stumps
-from bayesnoise._classes.trees import Trees
 from bayesnoise._compare import compare
 from bayesnoise._fit import empirical_bayes, full_bayes, gibbs, mdl, profile
 from bayesnoise._inputs.labels import Labels
@@ -35,9 +32,13 @@ from bayesnoise._tally import HypothesisClass, Tally
 
 if _TYPE_CHECKING:
     from bayesnoise import pymc, theory
+    from bayesnoise._class_conditional import class_conditional
+    from bayesnoise._classes.halfspaces import HalfSpaces
+    from bayesnoise._classes.mixture import Mixture
+    from bayesnoise._classes.trees import Trees
     from bayesnoise._estimator import NoisyLabelClassifier
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 
 __all__ = [
     "BayesNoiseWarning",
@@ -68,13 +69,21 @@ __all__ = [
     "theory",
 ]
 
+# What a small exact fit does not need is loaded on first use.
+_LAZY = {
+    "HalfSpaces": "_classes.halfspaces",
+    "Mixture": "_classes.mixture",
+    "NoisyLabelClassifier": "_estimator",
+    "Trees": "_classes.trees",
+    "class_conditional": "_class_conditional",
+}
+
 
 def __getattr__(name: str) -> object:
-    # These load PyMC or scikit-learn, or are seldom needed, so they wait until they are used.
     if name in ("pymc", "theory"):
         return _import_module(f"bayesnoise.{name}")
-    if name == "NoisyLabelClassifier":
-        return _import_module("bayesnoise._estimator").NoisyLabelClassifier
+    if name in _LAZY:
+        return getattr(_import_module(f"bayesnoise.{_LAZY[name]}"), name)
     raise AttributeError(f"module 'bayesnoise' has no attribute {name!r}")
 
 

@@ -58,7 +58,7 @@ def full_bayes(
     >>> import bayesnoise as bn
     >>> post = bn.full_bayes(bn.tally_errors([1, 1, 3, 7], m=8))
     >>> post.probabilities.round(4).tolist(), round(post.eta, 4)
-    ([0.4732, 0.4732, 0.0514, 0.0022], 0.2)
+    ([0.4698, 0.4698, 0.0511, 0.0094], 0.2024)
     """
     support = _check_support(support)
     rule = partial(FullBayes, support=support, noise=check_noise(noise, support))
@@ -96,7 +96,7 @@ def empirical_bayes(
     >>> import bayesnoise as bn
     >>> post = bn.empirical_bayes(bn.tally_errors([1, 4], m=9, prior=[0.05, 0.95]))
     >>> [(round(point.eta, 3), point.is_maximum) for point in post.fixed_points]
-    [(0.132, True), (0.386, True), (0.288, False)]
+    [(0.132, True), (0.386, True), (0.254, False)]
     """
     support, constrained = _check_support(support), _check_constrained(constrained)
     if constrained and noise is not None:
@@ -217,7 +217,7 @@ def gibbs(
 
 
 def rules(tally: Tally, noise: Any, support: Support) -> dict[str, Rule]:
-    """Return those of the paper's rules that apply. The noise prior goes to the two that take one."""
+    """Return the paper's rules that apply. The noise prior goes to the two that take one."""
     noise = check_noise(noise, _check_support(support))
     averaging: dict[str, Rule] = {
         "full_bayes": partial(FullBayes, support=support, noise=noise),

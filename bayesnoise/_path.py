@@ -109,7 +109,7 @@ def lambda_path(
     >>> import bayesnoise as bn
     >>> path = bn.lambda_path(bn.tally_errors([10, 14, 30], m=100), lams=[1, 10])
     >>> path.table.query("rule == 'profile'")["train_error"].round(3).tolist()
-    [0.1, 0.117]
+    [0.1, 0.12]
     """
     import pandas as pd
 

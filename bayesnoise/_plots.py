@@ -28,21 +28,21 @@ _MARKER_SIZES = {"full_bayes": 8.0, "empirical_bayes": 5.0, "profile": 3.5, "mdl
 
 
 def plot_error_distributions(posteriors: Mapping[str, Posterior], ax: Axes | None) -> Axes:
-    """Draw each posterior over the training errors, in bins if it is wide."""
+    """Draw the bulk of each posterior over the training errors, in bins if it is wide."""
     from matplotlib.ticker import MaxNLocator
 
     ax = axes(ax)
     fits = {name: post._solution.fit for name, post in posteriors.items()}
     spectrum = fits["full_bayes"].spectrum
-    tails = [np.searchsorted(np.cumsum(fit.q), [1e-3, 1 - 1e-3]) for fit in fits.values()]
+    tails = [np.searchsorted(np.cumsum(fit.q), [0.005, 0.98]) for fit in fits.values()]
     low, high = spectrum.counts[[np.min(tails), np.max(tails)]]
-    low, high = max(low - 1, 0), min(high + 1, spectrum.m)
+    low, high = max(low - 1, 0), min(high + 2, spectrum.m)
     width = int(np.ceil((high - low + 1) / _MAX_POINTS))
     edges = np.arange(low, high + width + 1, width) - 0.5
     for name, fit in fits.items():
         style = RULE_STYLES[name]
         if name == "mdl":
-            ax.axvline(fit.train_error * spectrum.m, **{**style, "marker": ""}, zorder=1)
+            ax.axvline(fit.train_error * spectrum.m, **{**style, "marker": ""}, zorder=1.5)
             continue
         mass = np.histogram(spectrum.counts, edges, weights=fit.q)[0]
         ax.plot(edges[:-1] + width / 2, mass, markersize=_MARKER_SIZES[name], **style)

@@ -123,8 +123,8 @@ class Spectrum(Summarised):
         """Turn values at `counts`, along the last axis, into values for every k = 0..m."""
         if self.m > MAX_DENSE_ROWS:
             raise ValueError(
-                f"An array over k = 0..m is limited to m = {MAX_DENSE_ROWS:,}, and m is {self.m:,}. "
-                "Use the probabilities of the hypotheses instead."
+                f"An array over k = 0..m is limited to m = {MAX_DENSE_ROWS:,}, and m is "
+                f"{self.m:,}. Use the probabilities of the hypotheses instead."
             )
         dense = np.full((*values.shape[:-1], self.m + 1), fill)
         dense[..., self.counts] = values

@@ -21,7 +21,7 @@ CLEAN = pd.DataFrame(
 )
 Y = ((CLEAN["age"] > 50) ^ (rng.random(60) < 0.1)).to_numpy()
 AGE_TEXT = CLEAN["age"].map(lambda age: "?" if np.isnan(age) else f" {age:g}")
-DAYS = pd.to_datetime(CLEAN["age"], unit="D")
+DAYS = pd.to_datetime(CLEAN["age"].astype("Int64"), unit="D")
 CLASSES = [bn.Stumps(), bn.Trees(depth=2), bn.HalfSpaces()]
 each_class = pytest.mark.parametrize("hypotheses", CLASSES, ids=lambda c: type(c).__name__)
 
@@ -44,7 +44,7 @@ VARIANTS = {
     "zoned dates": CLEAN.assign(age=DAYS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
     "date objects": CLEAN.assign(age=DAYS.dt.date),
     "dates as text": CLEAN.assign(age=DAYS.dt.strftime("%Y-%m-%d")),
-    "durations": CLEAN.assign(age=pd.to_timedelta(CLEAN["age"], unit="D")),
+    "durations": CLEAN.assign(age=DAYS - pd.Timestamp(0)),
     "useless columns": CLEAN.assign(one=1, word="a", empty=np.nan, nothing=None),
     "odd names": CLEAN.set_axis([7, 2.5, ("a", "b")], axis=1),
     "duplicated index": CLEAN.set_axis([0] * 60),

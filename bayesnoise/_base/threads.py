@@ -41,21 +41,25 @@ def run_tasks(work: Callable[[T], R], tasks: Sequence[T], *, title: str | None =
 
 
 def with_progress(results: Iterable[R], total: int, title: str | None) -> Iterator[R]:
-    """Pass `results` through, with a progress bar on stderr once they have taken two seconds."""
+    """Pass `results` through. After two seconds, a terminal or a notebook gets a progress bar."""
     remaining, start = iter(results), time.monotonic()
     for done, result in enumerate(remaining, 1):
         yield result
         if title is not None and done < total and time.monotonic() - start > _QUIET_SECONDS:
-            from rich.console import Console
-            from rich.progress import Progress
+            yield from _under_bar(remaining, done, total, title)
 
-            with Progress(
-                console=Console(stderr=True),
-                transient=True,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            ) as bar:
-                task = bar.add_task(title, total=total, completed=done)
-                for later in remaining:
-                    bar.advance(task)
-                    yield later
+
+def _under_bar(remaining: Iterator[R], done: int, total: int, title: str) -> Iterator[R]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    if not (console.is_terminal or console.is_jupyter):
+        yield from remaining
+        return
+    bar = Progress(console=console, transient=True, redirect_stdout=False, redirect_stderr=False)
+    with bar:
+        task = bar.add_task(title, total=total, completed=done)
+        for result in remaining:
+            bar.advance(task)
+            yield result

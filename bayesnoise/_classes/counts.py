@@ -38,7 +38,9 @@ class CountTally(ListedTally):
     labels: Any = None
     rows = None
 
-    def __init__(self, errors: Ints, m: int, log_prior: Floats, names: tuple[Any, ...] | None):
+    def __init__(
+        self, errors: Ints, m: int, log_prior: Floats, names: tuple[Any, ...] | None
+    ) -> None:
         self.errors, self.log_prior, self.names = errors, log_prior, names
         self.spectrum = Spectrum.from_errors(errors, m, log_prior, independence="promised")
 

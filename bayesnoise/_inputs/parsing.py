@@ -64,8 +64,8 @@ def infer_kind(name: str, values: NDArray[Any]) -> Kind:
     parsed = sum(n for n, kind in zip(rows, kinds, strict=True) if kind in ("number", "date"))
     if len(distinct) > _FEW_LEVELS and (not strange or parsed >= _MOSTLY * filled):
         raise ValueError(
-            f"{name} seems to hold numbers or dates, but {some(text or distinct, 3)} cannot be read "
-            "without guessing. Convert the column, or give it a categorical type."
+            f"{name} seems to hold numbers or dates, but {some(text or distinct, 3)} cannot be "
+            "read without guessing. Convert the column, or give it a categorical type."
         )
     return "category"
 

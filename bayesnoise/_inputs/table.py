@@ -147,9 +147,8 @@ def _is_identifier(key: Hashable, column: RawColumn, kind: Kind, categories: Seq
     if kind == "category":
         if column.categorical or len(categories) < _FEWEST_IDS:
             return False
-        return (
-            len(categories) > np.count_nonzero(to_codes(name, column.values, categories) >= 0) / 2
-        )
+        filled = int(np.count_nonzero(to_codes(name, column.values, categories) >= 0))
+        return len(categories) > filled / 2
     if kind != "number" or not (isinstance(key, str) and _ID_NAME.fullmatch(key)):
         return False
     distinct = len(factorise(name, column.values)[0])

@@ -53,7 +53,7 @@ def _converged_series(values: Floats) -> Floats | None:
     series, noise = _TO_COEFFICIENTS @ values, 1e-14 * np.abs(values).max()
     if np.abs(series[-4:]).max() > 1e-10 + 10 * noise:
         return None
-    return chebyshev.chebtrim(series, 1e-13 + noise / 10)
+    return chebyshev.chebtrim(series, 1e-13 + noise / 10).astype(float)
 
 
 def _evaluate(series: Floats, counts: Floats, out: Floats) -> None:

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import betainc, betaln, log_expit, logit, xlog1py, xlogy
+from scipy.special import betainc, betaln, expit, log_expit, logit, xlog1py, xlogy
 
 from bayesnoise._base.numerics import LN2, log, log_sum, softplus
 from bayesnoise._base.types import Floats, Ints, Support
@@ -118,12 +118,12 @@ class NoisePrior:
     def distribution_function(self, counts: Ints, weights: Floats) -> Any:
         """Return the function theta -> P(logit(eta) <= theta) when k has the given weights."""
         shares = weights * np.exp(self._log_shares(counts))
-        totals = [side.residual(side.own(counts)) for side in self.sides]
+        totals = [self._log_below(side, counts, 0.0) for side in self.sides]
 
         def below(theta: float) -> float:
             mass = 0.0
             for side, share, total in zip(self.sides, shares, totals, strict=True):
-                part = np.exp(side.residual(side.own(counts), upper=side.sign * theta) - total)
+                part = np.exp(self._log_below(side, counts, side.sign * theta) - total)
                 mass += share @ (1 - part if side.mirrored else part)
             return float(mass)
 
@@ -147,15 +147,15 @@ class NoisePrior:
         """Return log I(k) on each side."""
         if (collapsed := self._collapse(counts)) is not None:
             return collapsed
-        parts = []
-        for side in self.sides:
-            k = side.own(counts)
-            if self.lam == 1 and self.noise is None and self.m <= _CLOSED_FORM_ROWS:
-                a, b = k + 1, self.m - k + 1
-                parts.append(betaln(a, b) + np.log(betainc(a, b, 0.5)))
-            else:
-                parts.append(side.baseline(k) + side.residual(k))
-        return np.array(parts)
+        return np.array([self._log_below(side, counts, 0.0) for side in self.sides])
+
+    def _log_below(self, side: Side, counts: Ints, upper: float) -> Floats:
+        """Return the log of the part of I(k) in which the side's theta is at most `upper`."""
+        k = side.own(counts)
+        if self.lam == 1 and self.noise is None and self.m <= _CLOSED_FORM_ROWS:
+            a, b = k + 1, self.m - k + 1
+            return betaln(a, b) + log(betainc(a, b, expit(min(upper, 0.0))))
+        return side.baseline(k) + side.residual(k, upper=upper)
 
     def _log_shares(self, counts: Ints) -> Floats:
         if len(self.sides) == 1:

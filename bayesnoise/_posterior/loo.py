@@ -128,8 +128,8 @@ def leave_one_out_each(solutions: Sequence[Solution]) -> Iterator[LeaveOneOut]:
                 sums[which] = np.logaddexp(sums[which], scale + log(mass))
             total = np.logaddexp(sums[0], sums[1])
             score = np.logaddexp(sums[2], sums[3]) - total
-            held = not solution.fit.separable
-            yield _result(tally, *np.exp(sums[:2] - total), score, held=held)
+            wrong, right = np.exp(sums[:2] - total)
+            yield _result(tally, wrong, right, score, held=not solution.fit.separable)
 
 
 def _bands(solution: Solution) -> list[tuple[int, float, Floats]]:
@@ -183,7 +183,7 @@ def _refitted(solution: Solution) -> LeaveOneOut:
 
 
 def _shortest_codes(solution: Solution, fit: MDL) -> LeaveOneOut:
-    """Offer (hypothesis, errs or not) from the shortest code up; a row takes the first that fits."""
+    """Offer (hypothesis, errs or not) from the shortest code up; rows take the first that fits."""
     tally = solution.listed("Leave-one-out for MDL")
     m, lam = fit.spectrum.m, solution.lam_without_row
     counts = np.concatenate([tally.errors - 1, tally.errors])

@@ -50,5 +50,6 @@ class Gibbs(Tilted):
         grid = np.geomspace(1e-2, 100 * self.spectrum.m, 97)
         for _ in range(5):
             j = int(np.argmin(self._bounds(grid)))
-            best, grid = grid[j], np.geomspace(*grid[np.clip([j - 1, j + 1], 0, len(grid) - 1)], 13)
+            best, below, above = grid[np.clip([j, j - 1, j + 1], 0, len(grid) - 1)]
+            grid = np.geomspace(below, above, 13)
         return float(best)

@@ -22,7 +22,7 @@ from bayesnoise._noise.prior import POWER_TOLERANCE
 from bayesnoise._noise.side import Side
 from bayesnoise._spectrum import Spectrum
 
-# F is constant for the class of all labelings at lambda = 1, and then no interval is ever ruled out.
+# F is constant for the class of all labelings at lambda = 1, and no interval is ever ruled out.
 _MAX_SPLITS = 500
 _MAX_SURVEY = 4000
 _LEVEL = 1e-13
@@ -149,7 +149,8 @@ class Landscape:
 
     def _search(self, low: float, high: float) -> list[Probe]:
         probes = [self.probe(theta) for theta in sorted({low, high})]
-        best, queue = max(probe.value for probe in probes), []
+        best = max(probe.value for probe in probes)
+        queue: list[tuple[float, float, Probe, Probe]] = []
         fresh = list(pairwise(probes))
         for _ in range(_MAX_SPLITS):
             for left, right in fresh:

@@ -55,7 +55,7 @@ class Chunked(Predictions):
         return View(self._array[rows, columns].compute(), self._classes).block(_ALL, _ALL)
 
     def errors(self, bits: Bools) -> Ints:
-        """Count each hypothesis's disagreements with `bits`. The first count fixes the checksums."""
+        """Count each hypothesis's disagreements with `bits`. The first count fixes checksums."""
         counts = np.zeros(self.shape[1], np.int64)
         for (_, columns), part in self._map(View.errors, lambda rows, _: bits[rows], record=True):
             counts[columns] += part

@@ -16,7 +16,9 @@ from bayesnoise._tally import ListedTally
 class Source(Protocol):
     """Turns a user's rows into predictions."""
 
-    classes: NDArray[Any]
+    @property
+    def classes(self) -> NDArray[Any]:
+        """The two labels."""
 
     def name(self, index: int) -> str:
         """Return how a hypothesis prints."""
@@ -48,7 +50,9 @@ class Member:
 class MatrixTally(ListedTally):
     """Hypotheses with their predictions on the training rows."""
 
-    def __init__(self, source: Source, rows: Predictions, labels: Labels, log_prior: Floats):
+    def __init__(
+        self, source: Source, rows: Predictions, labels: Labels, log_prior: Floats
+    ) -> None:
         if len(rows) != len(labels.bits):
             raise ValueError(
                 f"The lengths differ: X has {len(rows)} rows and y has {len(labels.bits)} labels."

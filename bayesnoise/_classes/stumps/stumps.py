@@ -53,7 +53,7 @@ class Stumps:
     x[0] <= 3 -> low
     >>> post = bn.full_bayes(bn.Stumps(bounds=(0, 6)).tally(X, y))
     >>> post.vote([[2.5], [3.0]]).round(2).tolist()
-    [0.65, 0.5]
+    [0.67, 0.5]
     """
 
     bounds: Any = None
@@ -114,7 +114,7 @@ class Stumps:
             low = high = np.nan
         if not 0 < high - low < np.inf:
             raise ValueError(
-                f"bounds for the column {field.key!r} must be finite, with low < high; got {pair!r}."
+                f"bounds for the column {field.key!r} must be finite with low < high; got {pair!r}."
             )
         return low, high
 
