@@ -95,7 +95,7 @@ def search(trials: int, sizes: list[int], seed: int) -> tuple[dict, int]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=15, help="draws of each family and schedule")
+    parser.add_argument("--trials", type=int, default=12, help="draws of each family and schedule")
     parser.add_argument("--rows", type=int, default=30_000, help="the largest m, at least 10,000")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()

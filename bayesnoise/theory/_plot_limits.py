@@ -90,14 +90,18 @@ def plot_learning_curve(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
         if len(schedules) > 1:
             # The rule keeps its marker, and the schedule takes the colour and the dashes.
             style |= series_style(schedules.index(schedule))
-            style["label"] += rf", $\lambda$ = {literal(schedule)}"
+            style["label"] += f", {_schedule_label(schedule)}"
         size = 7.5 - 1.5 * RULES.index(rule)
         ax.errorbar(rows["m"], rows["risk"], rows["risk_se"], ms=size, elinewidth=0.8, **style)
     ax.set(xscale="log", xlabel="training rows $m$", ylabel="true error")
     if len(schedules) == 1:
-        ax.set_title(rf"$\lambda$ = {literal(schedules[0])}")
+        ax.set_title(_schedule_label(schedules[0]))
     ax.legend(**(_LEGEND_AT_RIGHT if len(ax.containers) > 4 else {"frameon": False}))
     return ax
+
+
+def _schedule_label(name: str) -> str:
+    return r"$\lambda$ = " + (r"$\sqrt{m}$" if name == "sqrt" else literal(name))
 
 
 def plot_regimes(

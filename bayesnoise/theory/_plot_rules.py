@@ -221,7 +221,7 @@ def plot_joint_posterior(
     _label_counts(ax, spectrum.m)
     ax.set(ylim=(eta_low, eta_high), ylabel=r"noise level $\eta$", title=_lambda_title(fits))
     ax.grid(False)
-    ax.legend(fontsize="small", edgecolor="white", loc="upper left")
+    ax.legend(fontsize="small", edgecolor="white", loc="lower right")
     return ax
 
 
@@ -273,7 +273,7 @@ def _line(rule: str, label: str) -> dict[str, Any]:
 def _label_counts(ax: Axes, m: int) -> None:
     from matplotlib.ticker import MaxNLocator
 
-    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
     ax.set_xlabel(f"training errors $k$, of {m:,} rows")
 
 
