@@ -224,7 +224,7 @@ def rules(tally: Tally, noise: Any, support: Support) -> dict[str, Rule]:
         "empirical_bayes": partial(EmpiricalBayes, support=support, noise=noise),
         "profile": partial(Profile, support=support),
     }
-    discrete = check_tally(tally).spectrum.log_largest is not None
+    discrete = check_tally(tally).spectrum.discrete
     return averaging | ({"mdl": partial(MDL, support=support)} if discrete else {})
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -33,9 +35,6 @@ class Spectrum(Summarised):
         The error counts that have positive mass, in increasing order.
     log_masses : ndarray
         log w(k) at `counts`. The masses sum to 1.
-    log_largest : ndarray or None
-        The log prior of the heaviest single hypothesis at each of `counts`. None for a continuous
-        prior, which rules out MDL.
     exact : bool
         False if the masses are estimates.
     independence : {"fixed", "promised", "fitted"}
@@ -58,7 +57,8 @@ class Spectrum(Summarised):
     m: int
     counts: Ints
     log_masses: Floats
-    log_largest: Floats | None = None
+    # An array, or a function that finds it where that is dear, since only MDL needs it.
+    _largest: Floats | Callable[[], Floats] | None = None
     _: KW_ONLY
     exact: bool = True
     independence: Independence = "fitted"
@@ -69,9 +69,8 @@ class Spectrum(Summarised):
         check_choice("independence", self.independence, ("fixed", "promised", "fitted"))
         if not len(self.counts) or not np.isfinite(self.log_masses).all():
             raise ValueError("A spectrum needs positive, finite mass at some error count.")
-        for array in (self.counts, self.log_masses, self.log_largest):
-            if array is not None:
-                frozen(array)
+        frozen(self.counts)
+        frozen(self.log_masses)
 
     @classmethod
     def from_log_mass(
@@ -115,6 +114,17 @@ class Spectrum(Summarised):
         return cls(m, counts.astype(np.int64), masses - total, largest, **facts)
 
     @property
+    def discrete(self) -> bool:
+        """Whether single hypotheses have prior mass."""
+        return self._largest is not None
+
+    @cached_property
+    def log_largest(self) -> Floats | None:
+        """The log prior of the heaviest hypothesis at each of `counts`; None if continuous."""
+        largest = self._largest() if callable(self._largest) else self._largest
+        return None if largest is None else frozen(largest)
+
+    @property
     def log_mass(self) -> Floats:
         """The log of w(k) for every k = 0..m."""
         return self.spread_out(self.log_masses, -np.inf)
@@ -134,5 +144,5 @@ class Spectrum(Summarised):
         return f"{'Exact' if self.exact else 'Estimated'} spectrum", [
             ("rows", self.m),
             ("errors", f"{self.counts[0]} to {self.counts[-1]}"),
-            ("prior", "continuous" if self.log_largest is None else "discrete"),
+            ("prior", "discrete" if self.discrete else "continuous"),
         ]

@@ -140,6 +140,7 @@ def test_fixed_points_are_self_consistent_and_ranked(errors, m, prior, lam, coun
         assert point.log_objective == pytest.approx(height)
 
 
+@pytest.mark.filterwarnings("ignore:Values in x were outside bounds")
 @settings(max_examples=25)
 @given(problems(max_hypotheses=3), lambdas, st.booleans())
 def test_constrained_rules_minimise_their_objectives(problem, lam, modified):

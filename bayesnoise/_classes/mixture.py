@@ -9,15 +9,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, Ints, Seed
 from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._inputs.table import Table
@@ -171,7 +170,7 @@ class MixtureTally(Tally):
 
     def best(self, k: int) -> Hypothesis:
         """Return the hypothesis with `k` errors and the largest prior, from the earliest class."""
-        if self.spectrum.log_largest is None:
+        if not self.spectrum.discrete:
             return super().best(k)
         self._slots(np.array([k]))
         largest = [_log_largest(part.spectrum)[k] for part in self.parts.values()]
@@ -237,26 +236,12 @@ class ListedMixtureTally(MixtureTally, ListedTally):
         return np.concatenate([part.positives() for _, part in self._lists])
 
 
-class _MixedSpectrum(Spectrum):
-    """A spectrum that finds `log_largest` only when asked, since that can be dear for its parts."""
-
-    _parts: list[tuple[float, Spectrum]]
-
-    @cached_property
-    def log_largest(self) -> Floats | None:  # type: ignore[override]
-        estimates_first = sorted((s for _, s in self._parts), key=lambda s: s.exact)
-        if any(spectrum.log_largest is None for spectrum in estimates_first):
-            return None
-        largest = np.max([shift + _log_largest(s) for shift, s in self._parts], axis=0)
-        return frozen(largest[self.counts])
-
-
 def _mix(spectra: list[Spectrum], log_weights: Floats) -> Spectrum:
     held = np.isfinite(log_weights)
     spectra, shifts = [spectra[c] for c in np.flatnonzero(held)], log_weights[held]
     stances = {spectrum.independence for spectrum in spectra}
     runs = min((len(s.replicates) for s in spectra if s.replicates), default=0)
-    mixed = _MixedSpectrum.from_log_mass(
+    mixed = Spectrum.from_log_mass(
         logsumexp(shifts[:, None] + [spectrum.log_mass for spectrum in spectra], axis=0),
         exact=all(spectrum.exact for spectrum in spectra),
         independence=next(s for s in ("fitted", "promised", "fixed") if s in stances),
@@ -266,9 +251,13 @@ def _mix(spectra: list[Spectrum], log_weights: Floats) -> Spectrum:
             for run in range(runs)
         ),
     )
-    del vars(mixed)["log_largest"]
-    vars(mixed)["_parts"] = list(zip(shifts, spectra, strict=True))
-    return mixed
+    if not all(spectrum.discrete for spectrum in spectra):
+        return mixed
+    return replace(mixed, _largest=partial(_heaviest, spectra, shifts, mixed.counts))
+
+
+def _heaviest(spectra: list[Spectrum], log_weights: Floats, counts: Ints) -> Floats:
+    return np.max(log_weights[:, None] + list(map(_log_largest, spectra)), axis=0)[counts]
 
 
 def _shared_rows(parts: dict[str, Tally]) -> Table | MixtureRows:

@@ -102,7 +102,7 @@ class BoundedStumpTally(Tally):
 
     def __init__(self, cells: StumpTally) -> None:
         self.cells, self.rows, self.labels = cells, cells.rows, cells.labels
-        self.spectrum = replace(cells.spectrum, log_largest=None)
+        self.spectrum = replace(cells.spectrum, _largest=None)
 
     def label_mass(self, X: Any, q: Floats) -> Floats:
         return self.cells.label_mass(X, q)

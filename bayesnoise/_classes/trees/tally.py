@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from bayesnoise._base.numerics import frozen, log
+from bayesnoise._base.numerics import log
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._classes.questions import Question
@@ -40,6 +40,15 @@ class _Recursions:
     def heaviest(self) -> Recursion:
         return Recursion(self.rows, self.weights.heaviest())
 
+    def spectrum(self, **facts: Any) -> Spectrum:
+        masses = self.total.spectra[()]
+        counts = np.flatnonzero(masses)
+        largest = partial(self.log_largest, counts)
+        return Spectrum(len(masses) - 1, counts, log(masses[counts]), largest, **facts)
+
+    def log_largest(self, counts: Ints) -> Floats:
+        return log(self.heaviest.spectra[()][counts])
+
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (*self.rows, self.weights)
 
@@ -48,28 +57,6 @@ def _restore(yes: Any, wrong: Any, weights: Weights) -> _Recursions:
     # Copies, since joblib hands large arrays to its workers as read-only maps.
     ask, stumps = np.array(weights.ask), np.array(weights.stumps)
     return _Recursions(Rows(np.array(yes), np.array(wrong)), Weights(ask, weights.leaves, stumps))
-
-
-class _TreeSpectrum(Spectrum):
-    """A spectrum that finds `log_largest` when asked: it costs a second pass, and only MDL asks."""
-
-    _recursions: _Recursions
-
-    @classmethod
-    def of(cls, recursions: _Recursions, **facts: Any) -> _TreeSpectrum:
-        masses = recursions.total.spectra[()]
-        counts = np.flatnonzero(masses)
-        spectrum = cls(len(masses) - 1, counts, log(masses[counts]), **facts)
-        del vars(spectrum)["log_largest"]
-        vars(spectrum)["_recursions"] = recursions
-        return spectrum
-
-    @cached_property
-    def log_largest(self) -> Floats:  # type: ignore[override]
-        return frozen(log(self._recursions.heaviest.spectra[()][self.counts]))
-
-    def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
-        return Spectrum(self.m, self.counts, self.log_masses, self.log_masses)._summary()
 
 
 class TreeTally(Tally):
@@ -95,7 +82,7 @@ class TreeTally(Tally):
     ) -> None:
         self.rows, self.labels, self.questions = rows, labels, tuple(questions)
         self._recursions = _Recursions(Rows.pack(self._answers(rows), labels.bits), weights)
-        self.spectrum = _TreeSpectrum.of(self._recursions, **facts)
+        self.spectrum = self._recursions.spectrum(**facts)
 
     @property
     def n_trees(self) -> int:
