@@ -11,7 +11,8 @@ levels off, and data with no rows far from the boundary leave it uncertain.
 
 The priors are uniform on [0, 1/2] for eta, normal for b and log-normal for w. Positive weights
 matter: leaving a row out moves a score slightly against its label, and a negative weight could read
-the label back from that. At each eta of a grid, Laplace's method integrates out w and b.
+the label back from that. At each eta of a grid, Laplace's method integrates out w and b. The
+probabilities for single rows average over eta, with w and b at their mode given eta.
 """
 
 from __future__ import annotations
@@ -19,8 +20,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
-from scipy.special import expit, softmax
+from scipy.interpolate import CubicSpline
+from scipy.special import expit
 
 from bayesnoise._base.types import Bools, Floats
 
@@ -97,8 +98,9 @@ class Floor:
 
     def _cells(self) -> tuple[Floats, Floats]:
         edges = np.linspace(self.rates[0], self.rates[-1], 2001)
-        log_density = PchipInterpolator(self.rates, self.log_density)
-        return edges, softmax(log_density((edges[1:] + edges[:-1]) / 2))
+        density = CubicSpline(self.rates, np.exp(self.log_density))
+        mass = np.maximum(density((edges[1:] + edges[:-1]) / 2), 0)
+        return edges, mass / mass.sum()
 
 
 def prior(voters: int) -> tuple[Floats, Floats]:

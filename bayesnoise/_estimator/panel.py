@@ -67,7 +67,7 @@ class Panel:
         encoding = Encoding.of(rows)
         if len(rows) * len(encoding.terms) > MAX_CELLS:
             raise ValueError(
-                f"{len(rows):,} rows by {len(encoding.terms):,} numbers and categories are past the "
+                f"{len(rows):,} rows by {len(encoding.terms):,} numbers and categories pass the "
                 f"limit of {MAX_CELLS:,} cells. Select fewer columns, or lower max_rows."
             )
         tally = sized_mixture(rows, encoding).tally(rows, labels_of(labels, learnt), rng=rng)

@@ -16,7 +16,7 @@ from bayesnoise._posterior.posterior import Posterior
 
 
 def split(m: int, share: float, settings: Settings, rng: np.random.Generator) -> tuple[Ints, Ints]:
-    """Draw the pilot rows and the rows to tally. Stratifying would make them depend on each other."""
+    """Draw the pilot rows and the rows to tally. Stratifying would tie one to the other."""
     size = round(share * m)
     if min(size, m - size) < 2:
         raise ValueError(

@@ -53,7 +53,7 @@ class Space:
 
 @dataclass(frozen=True, eq=False)
 class Ridge:
-    """A fitted score: the kernel between a row and the landmarks, times `weights`, plus `offset`."""
+    """A fitted score: a row's kernel with the landmarks, times `weights`, plus `offset`."""
 
     space: Space
     sharpness: float | None

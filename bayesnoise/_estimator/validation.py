@@ -45,5 +45,5 @@ def read_random_state(random_state: Any) -> np.random.Generator:
         return np.random.default_rng(random_state)
     except (TypeError, ValueError) as error:
         raise ValueError(
-            f"random_state must be None, a whole number from 0 or a generator; got {random_state!r}."
+            f"random_state must be None, a seed from 0 up or a generator; got {random_state!r}."
         ) from error

@@ -19,6 +19,7 @@ _RATES = (0.002, 0.03, 0.07, 0.12, 0.2, 0.3, 0.4, 0.49)
 _CLEAR_GAIN = 3.0
 # The prior's own 95% interval has a width of 0.475.
 _WIDEST_INTERVAL = 0.4
+_PURE_NOISE = 0.48
 _FEWEST_ROWS = 30
 
 
@@ -34,7 +35,7 @@ def caution(panel: Panel, labels: Labels) -> str | None:
     ) > _CLEAR_GAIN:
         return message
     lower, upper = panel.floor.interval(0.95)
-    if len(mass) >= _FEWEST_ROWS and upper - lower > _WIDEST_INTERVAL:
+    if len(mass) >= _FEWEST_ROWS and (upper - lower > _WIDEST_INTERVAL or upper > _PURE_NOISE):
         return (
             "The features say too little about the labels to tell flips from overlap: the noise "
             f"rate may be anywhere from {lower:.2f} to {upper:.2f}. Do not rely on the suspects. "

@@ -1,0 +1,130 @@
+"""Finding flipped labels beside cleanlab, and clean test error beside scikit-learn's classifiers.
+
+Each table has exactly 0, 10, 20 or 30% of its labels flipped. Flips and the noise rate are judged
+on a fit to all its rows, and the clean test error on the last 30% after a fit to the first 70%.
+"""
+
+import warnings
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+from cleanlab.count import estimate_joint
+from cleanlab.rank import get_label_quality_scores
+from datasets import Problem, bundled, flipped, numeric, public
+from harness import parser, report, verdict
+from joblib import Parallel, delayed
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import ExtraTreesClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import average_precision_score
+from sklearn.model_selection import cross_val_predict
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+import bayesnoise as bn
+from bayesnoise._base.threads import thread_count
+
+RATES = (0.0, 0.1, 0.2, 0.3)
+FINDERS = ("bayesnoise", "cleanlab 1", "cleanlab 3")
+CLASSIFIERS = ("estimator", "Trees", "HalfSpaces", "Mixture", "CART", "forest", "logistic")
+
+
+def find_flips(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
+    flips, matrix = clean != y, numeric(X)
+    clf = bn.NoisyLabelClassifier(random_state=seed).fit(X, y)
+    answers = [(clf.flip_probability_, clf.noise_rate_)]
+    learners = [
+        LogisticRegression(max_iter=1000),
+        CalibratedClassifierCV(SVC(), cv=3, ensemble=False),
+        ExtraTreesClassifier(min_samples_leaf=3, random_state=seed),
+    ]
+    held_out = [cross_val_predict(one, matrix, y, method="predict_proba") for one in learners]
+    for probabilities in (held_out[0], np.mean(held_out, axis=0)):
+        rate = 1 - np.trace(estimate_joint(y, probabilities))
+        answers.append((-get_label_quality_scores(y, probabilities), rate))
+    lower, upper = clf.noise_interval_
+    results = {
+        "Brier": np.mean((clf.flip_probability_ - flips) ** 2),
+        "Brier of the true rate": flips.var(),
+        "coverage": float(lower <= flips.mean() <= upper),
+    }
+    for name, (suspicion, rate) in zip(FINDERS, answers, strict=True):
+        results[f"AP {name}"] = average_precision_score(flips, suspicion) if flips.any() else np.nan
+        results[f"rate {name}"] = abs(rate - flips.mean())
+    return results
+
+
+def clean_errors(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
+    cut, matrix = round(0.7 * len(y)), numeric(X)
+    clf = bn.NoisyLabelClassifier(random_state=seed).fit(X[:cut], y[:cut])
+    mixture = clf.posterior_.tally
+    ours = [clf, *(bn.full_bayes(tally) for tally in (*mixture.parts.values(), mixture))]
+    peers = [
+        DecisionTreeClassifier(max_depth=3, random_state=seed),
+        RandomForestClassifier(random_state=seed),
+        LogisticRegression(max_iter=1000),
+    ]
+    predictions = [model.predict(X[cut:]) for model in ours]
+    predictions += [peer.fit(matrix[:cut], y[:cut]).predict(matrix[cut:]) for peer in peers]
+    return dict(zip(CLASSIFIERS, np.mean(predictions != clean[None, cut:], axis=1), strict=True))
+
+
+def trial(name: str, problem: Problem, rate: float, seed: int) -> dict[str, object]:
+    sample = flipped(problem, rate, seed)
+    with warnings.catch_warnings(action="ignore", category=bn.BayesNoiseWarning):
+        errors = clean_errors(*sample, seed) if rate else {}
+        return {"table": name, "flips": f"{rate:.0%}", **find_flips(*sample, seed), **errors}
+
+
+def show(title: str, trials: pd.DataFrame, by: str, columns: Iterable[str]) -> None:
+    means = trials.groupby(by, sort=False)[list(columns)].mean()
+    means.loc["**mean**"] = means.mean()
+    cells = means.map(lambda value: "-" if np.isnan(value) else f"{value:.3f}")
+    report(title, [by, *means.columns], cells.itertuples())
+
+
+def run(title: str, problems: Iterable[tuple[str, Problem]], seeds: int) -> pd.DataFrame:
+    jobs = [
+        delayed(trial)(name, problem, rate, seed)
+        for name, problem in problems
+        for rate in RATES
+        for seed in range(seeds)
+    ]
+    trials = pd.DataFrame(Parallel(thread_count())(jobs))
+    finding = [f"{measure} {name}" for measure in ("AP", "rate") for name in FINDERS]
+    show(f"{title}: average precision, and error of the noise rate", trials, "table", finding)
+    honesty = ["rate bayesnoise", "Brier", "Brier of the true rate", "coverage"]
+    show(f"{title}: flip probabilities and the 95% interval", trials, "flips", honesty)
+    noisy = trials.dropna(subset=["forest"])
+    show(f"{title}: clean test error", noisy, "flips", CLASSIFIERS)
+    show(f"{title}: clean test error at 10 to 30% flips", noisy, "table", CLASSIFIERS)
+    return trials
+
+
+def judge(trials: pd.DataFrame) -> None:
+    precision, error = trials["AP bayesnoise"].mean(), trials["rate bayesnoise"].mean()
+    rows = [
+        ["average precision", precision, "at least 0.82", verdict(precision >= 0.82)],
+        ["error of the noise rate", error, "at most 0.037", verdict(error <= 0.037)],
+    ]
+    for flips in ("20%", "30%"):
+        ours, forest = trials.loc[trials["flips"] == flips, ["estimator", "forest"]].mean()
+        target = f"below the forest's {forest:.3g}"
+        rows.append([f"clean test error at {flips}", ours, target, verdict(ours < forest)])
+    report("Targets", ["measure", "estimator", "target", "verdict"], rows)
+
+
+if __name__ == "__main__":
+    arguments = parser(__doc__)
+    arguments.add_argument("--seeds", type=int, default=5, help="seeds for the public tables")
+    options = arguments.parse_args()
+    print(
+        "cleanlab 1 uses logistic regression; cleanlab 3 averages it with an SVM and extra trees."
+    )
+    print("Trees, HalfSpaces and Mixture are the estimator's own, under full Bayes at lambda = 1.")
+    if options.data is None:
+        print("The twelve public tables and their targets need --data, and are left out.")
+    else:
+        judge(run("Public tables", public(options.data), options.seeds))
+    run("Other tables, one seed", bundled(), 1)
