@@ -131,7 +131,7 @@ def certify(
         raise ValueError(reason)
     m = tally.spectrum.m
     gibbs, votes = _noisy_bounds(rate("train_error", train_error), kl, m, row_errors, delta)
-    method = min(votes, key=votes.__getitem__)
+    method = min(votes, key=lambda name: min(votes[name], 1.0))
     vote = min(votes[method], 1.0)
     assumptions = [
         "the rows are independent draws from the distribution of new rows",

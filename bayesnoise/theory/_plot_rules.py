@@ -114,12 +114,16 @@ def plot_spectrum(
         style: dict[str, Any] = {**RULE_STYLES[name], "label": label, "markersize": size}
         ax.plot(counts, fit.log_density[shown] / _LN10, markevery=[peaks[name]], **style)
     _label_counts(ax, spectrum.m)
+    # Weights can fall by hundreds of decades, which would squash the spectrum flat.
+    top, span = ax.dataLim.y1, max(ax.dataLim.y1 - masses.min(), 5.0)
+    if ax.dataLim.y0 < top - 2 * span:
+        ax.set_ylim(top - 2 * span, top + 0.1 * span)
     ax.set(ylabel=r"$\log_{10}$ of the mass or weight")
     ax.set_title(
         f"{_lambda_title(fits)}; markers show where mass \N{MULTIPLICATION SIGN} weight peaks",
         fontsize="medium",
     )
-    ax.legend(frameon=False, fontsize="small")
+    ax.legend(fontsize="small", edgecolor="white", framealpha=0.9)
     return ax
 
 
