@@ -44,6 +44,11 @@ VARIANTS = {
     "zoned dates": CLEAN.assign(age=DAYS.dt.tz_localize("UTC").dt.tz_convert("Asia/Tokyo")),
     "date objects": CLEAN.assign(age=DAYS.dt.date),
     "dates as text": CLEAN.assign(age=DAYS.dt.strftime("%Y-%m-%d")),
+    "year first": CLEAN.assign(age=DAYS.dt.strftime("%Y/%m/%d")),
+    "wide digits": CLEAN.assign(age=AGE_TEXT.str.replace("2", "\uff12")),
+    "two spellings of an accent": CLEAN.assign(
+        town=(CLEAN["town"] + "\u00e9").where(CLEAN["member"], CLEAN["town"] + "e\u0301")
+    ),
     "durations": CLEAN.assign(age=DAYS - pd.Timestamp(0)),
     "useless columns": CLEAN.assign(one=1, word="a", empty=np.nan, nothing=None),
     "odd names": CLEAN.set_axis([7, 2.5, ("a", "b")], axis=1),
@@ -104,6 +109,8 @@ def test_arrays_in_any_layout_agree(hypotheses):
             "cannot be read without guessing",
         ),
         (DAYS.dt.strftime("%d/%m/%Y"), "cannot be read without guessing"),
+        (DAYS.dt.strftime("%d %b %y"), "cannot be read without guessing"),
+        (DAYS.dt.strftime("%B %d, %Y"), "cannot be read without guessing"),
         (2**60 + np.arange(60), "too large"),
         ([[1, 2]] * 60, "not single values"),
     ],

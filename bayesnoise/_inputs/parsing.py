@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
@@ -35,9 +36,13 @@ _MISSING_MARKS = {
 }
 _FLAGS = {"false": 0.0, "true": 1.0}
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|inf|infinity)", re.IGNORECASE)
-_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ].*)?")
+_ISO_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d([T ].*)?")
+_MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
+# Numbers and dates as a spreadsheet shows them, whose meaning depends on the locale.
 _FORMATTED = re.compile(
-    r"[-+(]?[$€£]? ?[-+]?\d[\d.,' \u00a0\u202f]*[%$€£]?[-)]?|\d{1,4}[-/.]\d\d?[-/.]\d{1,4}( .*)?"
+    r"[-+(]?[$€£]? ?[-+]?\d[\d.,' \u00a0\u202f]*[%$€£]?[-)]?"
+    rf"|(\d{{1,4}}[-/. ](\d\d?|{_MONTH})[-/. ]|{_MONTH} \d\d?,? )\d{{1,4}}( .*)?",
+    re.IGNORECASE,
 )
 # Text with a few words among this share of numbers is a damaged column, and not a categorical one.
 _MOSTLY = 0.8
@@ -106,7 +111,18 @@ def category_text(cell: Any) -> str:
         return str(int(cell))
     if isinstance(cell, bytes):
         cell = cell.decode(errors="replace")
-    return "" if cell is None else str(cell).strip()
+    return "" if cell is None else unicodedata.normalize("NFC", str(cell)).strip()
+
+
+def near_duplicates(categories: Sequence[str]) -> tuple[str, str] | None:
+    """Return two categories that differ only in case, width, spacing or a final full stop."""
+    spellings: dict[str, str] = {}
+    for text in categories:
+        key = " ".join(unicodedata.normalize("NFKC", text).split()).rstrip(".")
+        # Single letters are codes, in which case often matters.
+        if (other := spellings.setdefault(key.casefold() if len(key) > 1 else key, text)) != text:
+            return other, text
+    return None
 
 
 def _check_still_distinct(name: str, values: NDArray[Any], numbers: Floats) -> None:
@@ -126,7 +142,7 @@ def _parse(cell: Any) -> tuple[Kind | None, float]:
         return "number", float(cell)
     if isinstance(cell, complex):
         raise ValueError(f"Complex data not supported: X holds {cell}.")
-    text = category_text(cell).replace("\u2212", "-")
+    text = unicodedata.normalize("NFKC", category_text(cell)).replace("\u2212", "-")
     if text.lower() in _MISSING_MARKS:
         return None, np.nan
     if text.lower() in _FLAGS:
@@ -135,7 +151,7 @@ def _parse(cell: Any) -> tuple[Kind | None, float]:
         return "number", float(text)
     if _ISO_DATE.fullmatch(text):
         try:
-            moment = dt.datetime.fromisoformat(text)
+            moment = dt.datetime.fromisoformat(text.replace("/", "-"))
         except ValueError:
             return "category", np.nan
         return "date", moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()

@@ -15,7 +15,14 @@ from bayesnoise._base.numerics import frozen
 from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.cells import factorise
 from bayesnoise._inputs.frames import RawColumn, locate, split_columns
-from bayesnoise._inputs.parsing import Kind, category_text, infer_kind, to_codes, to_numbers
+from bayesnoise._inputs.parsing import (
+    Kind,
+    category_text,
+    infer_kind,
+    near_duplicates,
+    to_codes,
+    to_numbers,
+)
 
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: \d+)|.*[a-z]I[dD]")
 # With fewer distinct values than this, nothing tells an ID from a feature.
@@ -105,6 +112,8 @@ def read_table(X: Any, declared: Mapping[Hashable, Sequence[Any] | None] | None 
         else:
             label = key if isinstance(key, str) else f"x[{key}]"
             fields.append(Field(key, label, position, kind, categories))
+            if not column.categorical and (pair := near_duplicates(categories)):
+                warn(f"{_mention(key)} has {pair[0]!r} and {pair[1]!r} as different categories.")
     if not fields:
         raise ValueError(f"X has only IDs or free text, in the columns {some(ignored)}.")
     if ignored:
@@ -133,12 +142,6 @@ def _describe(
     if kind != "category":
         return kind, ()
     found = sorted({category_text(cell) for cell in factorise(name, column.values)[0]} - {""})
-    spellings: dict[str, str] = {}
-    for text in () if column.categorical else found:
-        # Single letters are codes, in which case often matters.
-        if len(text) > 1 and (other := spellings.setdefault(text.casefold(), text)) != text:
-            warn(f"{name} has both {other!r} and {text!r}, which count as different categories.")
-            break
     return kind, tuple(found)
 
 
