@@ -196,7 +196,8 @@ def test_the_certificate_is_about_predict_and_holds(fitted):
     np.testing.assert_array_equal(clf.predict(new), clf.posterior_.predict(new))
     assert clf.posterior_.exact
     assert clf.certificate().m == 800
-    assert 1 - clf.score(new, new_y) < clf.certificate().vote < 0.35
+    assert 1 - clf.score(new, new_y) < clf.certificate().vote < 0.2
+    np.testing.assert_array_equal(clf.classes_[clf.predict_proba(new).argmax(1)], clf.predict(new))
     assert len(clf.flip_probability_) == 1000
     with pytest.raises(ValueError, match="pilot"):
         fitted.certificate()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,6 +22,8 @@ from bayesnoise._estimator.warnings import caution
 from bayesnoise._inputs.cells import is_frame, pandas_index
 from bayesnoise._inputs.table import read_table
 from bayesnoise._posterior.certificate import Certificate
+
+_SLIGHTLY = 1e-6
 
 
 class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
@@ -43,8 +46,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         refuses that, on standardised and one-hot columns.
     pilot : float in (0, 1), optional
         The share of rows to set aside for fixing the prior, which makes `certificate` available.
-        Predictions then come from `posterior_` alone, and are usually a little less accurate. The
-        noise rate and the flip probabilities still use all rows.
+        `predict` then uses one hypothesis, chosen by MDL (equation 1) at the lambda with the least
+        bound, and is usually a little less accurate. Everything else still uses all rows.
     max_rows : int
         The posterior and the ridges learn from a random sample of at most this many rows. All rows
         get a flip probability, and count towards the noise rate.
@@ -62,7 +65,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     voter_weights_ : pandas.Series
         Each voter's w, in log odds for a score of 1.
     posterior_ : Posterior
-        Over trees and half-spaces, or with `pilot` over trees and the fit to the pilot rows.
+        Full Bayes over trees and half-spaces. With `pilot`, the MDL choice among trees and the
+        classifier fitted to the pilot rows.
     posterior_rows_ : ndarray of int
         The positions of the rows that `posterior_` was tallied on.
     classes_, n_features_in_, feature_names_in_
@@ -128,12 +132,13 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
                 X, labels, first, rest, settings, pilot_rng
             )
             self.posterior_rows_ = rest
-        self._panel = panel if self.pilot is None else None
+        self._panel, self._certified = panel, self.pilot is not None
         self._labels, self._index = labels, pandas_index(X)
         self.classes_, self.n_features_in_ = labels.classes.copy(), table.schema.width
-        vars(self).pop("feature_names_in_", None)
         if (names := table.schema.names) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         self.noise_rate_, self.noise_interval_ = panel.floor.mean, panel.floor.interval(0.95)
         self.flip_probability_ = panel.floor.flip_probability(panel.held_out, labels.bits)
         self.voter_weights_ = pd.Series(panel.floor.weights, panel.voters, name="weight")
@@ -142,29 +147,32 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        """Return the likelier clean label of each row."""
+        """Return the likelier clean label of each row, or with `pilot` the certified choice's."""
         X = self._new_rows(X)
-        if self._panel is None:
+        if self._certified:
             return self.posterior_.predict(X)
         return self._labels.decode(self._panel.predict(X))
 
     def predict_clean_proba(self, X: Any) -> Floats:
-        """Return the probabilities of the two labels before any flip, with shape (n, 2)."""
+        """Return the probabilities of the two labels before any flip, with shape (n, 2).
+
+        With `pilot`, a row on which the voters disagree with `predict` gets just over 1/2 for the
+        predicted label.
+        """
         X = self._new_rows(X)
-        second = (
-            self.posterior_.vote(X) if self._panel is None else self._panel.clean_probability(X)
-        )
+        second = self._panel.clean_probability(X)
+        if self._certified:
+            sides = 2 * self.posterior_.vote(X) - 1
+            second = 0.5 + sides * np.maximum(sides * (second - 0.5), _SLIGHTLY)
         return np.column_stack([1 - second, second])
 
     def predict_proba(self, X: Any) -> Floats:
         """Return the probabilities of the two labels as they would be observed, flips included.
 
-        This is r + (1 - 2 r) times `predict_clean_proba`, where r is `noise_rate_`. With `pilot`, r
-        is the posterior's own training error, since its vote makes no allowance for overlap.
+        This is r + (1 - 2 r) times `predict_clean_proba`, where r is `noise_rate_`.
         """
         clean = self.predict_clean_proba(X)
-        rate = min(self.posterior_.train_error, 0.5) if self._panel is None else self.noise_rate_
-        return rate + (1 - 2 * rate) * clean
+        return self.noise_rate_ + (1 - 2 * self.noise_rate_) * clean
 
     def suspects(self, n: int | None = None) -> pd.DataFrame:
         """Rank the training rows by the probability that their label was flipped.
@@ -199,12 +207,15 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         after a step that has learnt from the same rows.
         """
         check_is_fitted(self)
-        if self._panel is not None:
+        if not self._certified:
             raise ValueError(
                 "No certificate is valid, because the prior has seen the rows. Fit "
                 "NoisyLabelClassifier(pilot=0.3), which sets rows aside to fix it."
             )
-        return self.posterior_.certificate(delta=delta, least_noise=least_noise)
+        bounds = self.posterior_.certificate(delta=delta, least_noise=least_noise)
+        return replace(
+            bounds, vote=bounds.gibbs, clean_vote=bounds.clean_gibbs, vote_method="one hypothesis"
+        )
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)

@@ -48,7 +48,7 @@ class Floor:
         """Fit to out-of-sample scores of shape (rows, voters), and the observed labels."""
         edges, start = np.array([0.0, 0.5]), prior(scores.shape[1])[0]
         while True:
-            rates = np.linspace(*edges, _NODES)
+            rates = np.linspace(edges[0], edges[1], _NODES)
             fits = []
             for rate in np.maximum(rates, _LEAST_RATE):
                 fits.append(laplace(scores, bits, (rate, rate), start))

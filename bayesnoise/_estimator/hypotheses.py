@@ -19,7 +19,7 @@ from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise._tally import HypothesisClass, Tally
 
 # The trees vote for these four in one pass. The rules' own finer grid takes six times as long.
-LAMBDAS = (1.0, 2.0, 4.0, 8.0)
+_LAMBDAS = (1.0, 2.0, 4.0, 8.0)
 
 _CUTS = 100
 # The most questions at which each depth stays quick. A wide table has one for every column.
@@ -43,10 +43,14 @@ def sized_mixture(table: Table, encoding: Encoding) -> Mixture:
     return Mixture(classes)
 
 
+def candidates(lam: Lambda) -> tuple[Lambda, ...]:
+    """Return the values of lambda to choose among."""
+    return _LAMBDAS if isinstance(lam, str) and lam == "auto" else (lam,)
+
+
 def tuned_posterior(tally: Tally, lam: Lambda) -> tuple[Posterior, Floats]:
     """Return the full Bayes posterior, and each row's vote from the posterior without it."""
-    candidates = LAMBDAS if isinstance(lam, str) and lam == "auto" else (lam,)
-    solutions = [solve(tally, FullBayes, candidate) for candidate in candidates]
+    solutions = [solve(tally, FullBayes, candidate) for candidate in candidates(lam)]
     results = list(leave_one_out_each(solutions))
     best = int(np.argmax([result.elpd for result in results]))
     return Posterior(solutions[best]), results[best].pointwise_vote

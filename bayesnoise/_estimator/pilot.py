@@ -1,4 +1,8 @@
-"""A posterior that can be certified: pilot rows fix its prior, and it is tallied on the others."""
+"""A classifier that can be certified: pilot rows fix a prior, and MDL chooses on the others.
+
+PAC-Bayes bounds the error of a draw from the posterior, and a majority vote's bound is up to twice
+as large. A single hypothesis is its own vote, so it has the smaller bound.
+"""
 
 from typing import Any
 
@@ -8,11 +12,14 @@ from sklearn.utils import _safe_indexing
 from bayesnoise._base.types import Ints
 from bayesnoise._classes.matrix.predictors import Predictors
 from bayesnoise._classes.mixture import Mixture
-from bayesnoise._estimator.hypotheses import labels_of, sized_trees, tuned_posterior
+from bayesnoise._estimator.hypotheses import candidates, labels_of, sized_trees
 from bayesnoise._estimator.panel import Panel, Settings
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import read_table
 from bayesnoise._posterior.posterior import Posterior
+from bayesnoise._posterior.tuning import solve
+from bayesnoise._rules.mdl import MDL
+from bayesnoise._tally import HypothesisClass
 
 
 def split(m: int, share: float, settings: Settings, rng: np.random.Generator) -> tuple[Ints, Ints]:
@@ -30,18 +37,18 @@ def split(m: int, share: float, settings: Settings, rng: np.random.Generator) ->
 def certifiable_posterior(
     X: Any, labels: Labels, pilot: Ints, rest: Ints, settings: Settings, rng: np.random.Generator
 ) -> Posterior:
-    """Weigh all trees on the pilot's cuts against the one classifier that the pilot rows give.
+    """Choose among all trees on the pilot's cuts, and the one classifier fitted to the pilot rows.
 
     Both classes are counted exactly. Half-spaces and the user's models act through the second.
     """
     pilot_X = _safe_indexing(X, pilot)
     table = read_table(pilot_X)
     panel = Panel.fit(pilot_X, table, Labels(labels.classes, labels.bits[pilot]), settings, rng)
-    prior = Mixture(
-        {
-            "trees": sized_trees(table, reference=table),
-            "pilot fit": Predictors({"the classifier fitted to the pilot rows": panel}),
-        }
-    )
-    tally = prior.tally(_safe_indexing(X, rest), labels_of(labels, rest))
-    return tuned_posterior(tally, settings.lam)[0]
+    classes: dict[str, HypothesisClass] = {
+        "trees": sized_trees(table, reference=table),
+        "pilot fit": Predictors({"the classifier fitted to the pilot rows": panel}),
+    }
+    tally = Mixture(classes).tally(_safe_indexing(X, rest), labels_of(labels, rest))
+    choices = [Posterior(solve(tally, MDL, lam)) for lam in candidates(settings.lam)]
+    # The bound holds for all posteriors at once, so taking the least is free.
+    return min(choices, key=lambda choice: choice.certificate().gibbs)

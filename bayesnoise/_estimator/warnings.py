@@ -47,7 +47,7 @@ def caution(panel: Panel, labels: Labels) -> str | None:
 def _two_floors_gain(panel: Panel, bits: Bools) -> float:
     floor = panel.floor
     rate, start = max(floor.mean, _RATES[0]), floor.parameters[floor.log_density.argmax()]
-    pairs = [(rate, rate), *product(_RATES, repeat=2)]
+    pairs = [(rate, rate), *product(_RATES, _RATES)]
     evidence = np.array([laplace(panel.held_out, bits, pair, start)[0] for pair in pairs])
     equal = np.array([first == second for first, second in pairs])
     return float(evidence[~equal].max() - evidence[equal].max())
