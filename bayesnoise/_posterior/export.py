@@ -14,9 +14,9 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit
 
-import bayesnoise
 from bayesnoise._base.checks import check_choice, check_count
 from bayesnoise._base.types import Floats, Ints, Seed
+from bayesnoise._base.version import VERSION
 from bayesnoise._noise.forward import PriorSampler
 from bayesnoise._noise.prior import effective_lambda
 from bayesnoise._posterior import export_pointwise, loo
@@ -135,7 +135,7 @@ def describe(
         groups |= _prior_groups(solution, drawn.errors.size, for_prior)
     facts = {
         "inference_library": "bayesnoise",
-        "inference_library_version": bayesnoise.__version__,
+        "inference_library_version": VERSION,
         "bayesnoise_format": FORMAT_VERSION,
         "rule": fit.name,
         "lam": fit.lam,

@@ -129,13 +129,14 @@ def _clean_labels(tally: ListedTally, h: Any) -> Any:
         return tally.labels.encode(tally.hypothesis(inside)(X))
 
     if isinstance(rows, Predictions) and np.prod(rows.shape) <= MAX_DATA_CELLS:
-        X = pm.Data("X", rows.block(slice(None), slice(None)).astype(float), dims=("row", None))
+        predictions = rows.block(slice(None), slice(None)).astype(float)
+        X = pm.Data("X", predictions, dims=("row", "hypothesis"))
         column = X[:, pt.clip(h, 0, X.shape[1] - 1)]
         fits = pt.eq(X.shape[1], rows.shape[1]), pt.all(pt.eq(column, 0) | pt.eq(column, 1))
         message = f"X must hold the predictions of all {rows.shape[1]} hypotheses, coded as 0/1."
         return CheckAndRaise(ValueError, message)(column, *fits).astype("int8")
     if isinstance(rows, Table) and (matrix := _numbers(rows)) is not None:
-        return Call(predict, labels)(h, pm.Data("X", matrix, dims=("row", None)))
+        return Call(predict, labels)(h, pm.Data("X", matrix, dims=("row", "feature")))
     return Call(predict, labels)(h)[pm.Data("rows", np.arange(tally.spectrum.m), dims="row")]
 
 

@@ -1,0 +1,159 @@
+"""The ArviZ data of every rule: its format, its values, and the usual workflow on it."""
+
+from functools import partial
+
+import arviz as az
+import numpy as np
+import pytest
+from pymc_cases import thresholds, unwarned
+from scipy import stats
+
+import bayesnoise as bn
+from bayesnoise._posterior.export_versions import unpack
+
+NEW = not az.__version__.startswith("0.")
+PLOTS = (
+    ["plot_trace_dist", "plot_rank", "plot_ppc_pava"]
+    if NEW
+    else ["plot_trace", "plot_rank", "plot_ppc"]
+)
+P, Y = thresholds()
+TALLY, SINGLE = bn.Columns().tally(P, Y), bn.Columns().tally(P[:, [4]], Y)
+CASES = {
+    "full_bayes": partial(bn.full_bayes, TALLY),
+    "tempered": partial(bn.full_bayes, TALLY, lam="sqrt"),
+    "eta underflows": partial(bn.full_bayes, TALLY, lam=0.001),
+    "lambda 0": partial(bn.full_bayes, TALLY, lam=0),
+    "known rate": partial(bn.full_bayes, TALLY, noise=0.2),
+    "empirical_bayes": partial(bn.empirical_bayes, TALLY),
+    "profile": partial(bn.profile, TALLY),
+    "mdl": partial(bn.mdl, TALLY),
+    "gibbs": partial(bn.gibbs, TALLY),
+    "one hypothesis": partial(bn.full_bayes, SINGLE),
+    "one hypothesis, known rate": partial(bn.full_bayes, SINGLE, noise=0.2),
+}
+
+
+def elpd(idata):
+    return az.loo(idata).elpd if NEW else az.loo(idata).elpd_loo
+
+
+def layout(idata):
+    return {name: {v: group[v].dims for v in group} for name, group in unpack(idata).items()}
+
+
+def test_stored_format():
+    draws, rows = ("chain", "draw"), {"y": ("chain", "draw", "row")}
+    parameters = dict.fromkeys(["eta", "logit_eta", "errors", "h"], draws)
+    expected = {
+        "posterior": parameters,
+        "log_likelihood": rows,
+        "posterior_predictive": rows,
+        "observed_data": {"y": ("row",)},
+        "prior": parameters,
+        "prior_predictive": rows,
+    }
+    exported = bn.full_bayes(TALLY).to_arviz(draws=50, prior=True, rng=0)
+    sampled = bn.pymc.sample(TALLY, draws=50, prior=True, rng=0)
+    assert layout(exported) == expected
+    assert {name: layout(sampled)[name] for name in expected} == expected
+    facts = {"bayesnoise_format": 1, "rule": "full_bayes", "lam": 1, "support": "half", "m": 40}
+    assert (facts | {"sampler": "independent"}).items() <= exported.posterior.attrs.items()
+    assert (facts | {"sampler": "collapsed"}).items() <= sampled.posterior.attrs.items()
+    assert "flip_rate" in layout(CASES["tempered"]().to_arviz(draws=50, rng=0))["posterior"]
+    assert list(layout(bn.mdl(TALLY).to_arviz(draws=50, rng=0))["posterior"]) == ["error_rate"]
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_every_rule_is_summarised_scored_and_saved(case, tmp_path):
+    post = unwarned(CASES[case])
+    idata = post.to_arviz(draws=250, prior=True, rng=0)
+    assert np.isfinite(az.summary(idata)["r_hat"].astype(float)).all()
+    assert elpd(idata) == pytest.approx(post.loo().elpd, abs=0.1)
+    assert bn.pymc.audit(idata, post).ok
+    replicated = idata.posterior_predictive["y"].mean(("chain", "draw"))
+    np.testing.assert_allclose(replicated, post.predict_proba(post.tally.rows)[:, 1], atol=0.06)
+    idata.to_netcdf(tmp_path / "draws.nc")
+    for name, group in unpack(az.from_netcdf(tmp_path / "draws.nc")).items():
+        assert group.equals(unpack(idata)[name])
+
+
+@pytest.mark.parametrize("case", ["profile", "mdl", "one hypothesis", "sampled"])
+def test_plots_need_no_arguments(case):
+    size = {"draws": 60, "chains": 2, "rng": 0}
+    idata = bn.pymc.sample(TALLY, **size) if case == "sampled" else CASES[case]().to_arviz(**size)
+    for plot in PLOTS:
+        assert getattr(az, plot)(idata) is not None
+
+
+def test_compare_ranks_as_exact_leave_one_out_does(tmp_path):
+    posts = {name: CASES[name]() for name in ("tempered", "mdl", "known rate", "full_bayes")}
+    draws = {name: post.to_arviz(draws=250, rng=0) for name, post in posts.items()}
+    bn.pymc.sample(TALLY, draws=250, rng=0).to_netcdf(tmp_path / "sampled.nc")
+    draws["full_bayes"] = az.from_netcdf(tmp_path / "sampled.nc")
+    assert list(az.compare(draws).index) == sorted(posts, key=lambda name: -posts[name].loo().elpd)
+
+
+def test_a_constant_is_stored_exactly_and_reads_as_a_variable():
+    post = bn.mdl(TALLY)
+    draws = post.to_arviz(draws=500, rng=0).posterior
+    assert draws["h"].shape == (4, 500)
+    assert (draws["h"] == post.probabilities.argmax()).all()
+    np.testing.assert_allclose(draws["eta"], post.eta)
+    k = TALLY.errors.min()
+    assert stats.kstest(draws["error_rate"].values.ravel(), "beta", (k + 1, 41 - k)).pvalue > 0.001
+
+
+def test_log_likelihood_is_that_of_a_row_given_the_others_and_eta():
+    idata = bn.full_bayes(TALLY).to_arviz(draws=20, chains=1, rng=0)
+    wrong = Y[:, None] != P
+    for eta, found in zip(
+        idata.posterior["eta"][0].values, idata.log_likelihood["y"][0], strict=True
+    ):
+        each = np.where(wrong, eta, 1 - eta)
+        np.testing.assert_allclose(found, np.log(each.prod(0).sum() / (each.prod(0) / each).sum(1)))
+
+
+def test_the_tie_break_moves_no_score():
+    post = bn.full_bayes(TALLY, noise=0.2)
+    scores = post.to_arviz(draws=50, rng=0).log_likelihood["y"]
+    assert np.abs(scores - post.loo().pointwise_elpd).max() < 1e-9
+
+
+# With one or two errors 1/eta has a heavy tail, which ArviZ rightly points out.
+@pytest.mark.filterwarnings("ignore:Estimated shape parameter of Pareto")
+@pytest.mark.parametrize("flips", [0, 1, 2])
+def test_psis_loo_is_near_exact_on_nearly_noise_free_data(flips):
+    X = np.random.default_rng(0).random((100, 3))
+    post = bn.full_bayes(bn.Stumps().tally(X, (X[:, 0] > 0.5) ^ (np.arange(100) < flips)))
+    assert elpd(post.to_arviz(rng=0)) == pytest.approx(post.loo().elpd, abs=0.5)
+
+
+def test_an_impossible_label_is_ranked_last_and_raises_nothing():
+    post = bn.mdl(bn.Columns().tally(Y[:, None], Y ^ (np.arange(40) == 0)))
+    assert post.loo().elpd == -np.inf
+    assert elpd(post.to_arviz(draws=100, rng=0)) < -700
+
+
+def test_a_class_that_is_no_list_has_the_same_groups_without_h():
+    x = np.random.default_rng(0).random((40, 1))
+    tally = bn.Stumps(bounds=(0, 1)).tally(x, np.where(Y, "yes", "no"))
+    post = bn.full_bayes(tally)
+    idata = post.to_arviz(draws=250, prior=True, rng=0)
+    assert "h" not in idata.posterior
+    assert idata.observed_data.attrs["labels"] == ["no", "yes"]
+    assert elpd(idata) == pytest.approx(post.loo().elpd, abs=0.2)
+    assert stats.kstest(2 * idata.prior["eta"].values.ravel(), "uniform").pvalue > 0.001
+
+
+def test_pointwise_groups_need_rows_and_room():
+    counted = bn.full_bayes(bn.tally_errors([1, 2], 10))
+    assert list(layout(counted.to_arviz(draws=10))) == ["posterior"]
+    with pytest.raises(ValueError, match="log_likelihood needs rows"):
+        counted.to_arviz(log_likelihood=True)
+    large = bn.full_bayes(bn.Columns().tally(*thresholds(m=5001)))
+    assert set(layout(large.to_arviz())) == {"posterior", "observed_data"}
+    assert "posterior_predictive" in layout(large.to_arviz(posterior_predictive=True))
+    with pytest.raises(ValueError, match="the limit is 500,000,000"):
+        large.to_arviz(draws=10**6, log_likelihood=True)
+    assert "log_likelihood" not in layout(bn.full_bayes(TALLY).to_arviz(log_likelihood=False))

@@ -1,0 +1,107 @@
+"""The posterior with two flip rates, against integration on a grid and simulated truth."""
+
+import pickle
+from math import comb, log
+
+import numpy as np
+import pytest
+from pymc_cases import thresholds
+from scipy import stats
+
+import bayesnoise as bn
+from bayesnoise._noise import beta_pair
+
+
+def on_a_grid(P, y, prior, noise, support):
+    """Return P(h, S), and the two rates with their weights, by Gauss-Legendre quadrature."""
+    nodes, weights = np.polynomial.legendre.leggauss(80)
+    eta0, share = np.meshgrid((nodes + 1) / 2, (nodes + 1) / 2, indexing="ij")
+    room = 1 - eta0 if support == "half" else 1
+    eta0, eta1, weight = (
+        eta0.ravel(),
+        (share * room).ravel(),
+        (np.outer(weights, weights) * room).ravel(),
+    )
+    weight = weight * noise[0].pdf(eta0) * noise[1].pdf(eta1)
+    one = np.where(P[..., None], 1 - eta1, eta0)
+    joint = (
+        np.where(y[:, None, None], one, 1 - one).prod(0) * weight / weight.sum() * prior[:, None]
+    )
+    return joint, np.array([eta0, eta1]), one
+
+
+@pytest.mark.parametrize("support", ["half", "full"])
+@pytest.mark.parametrize("shapes", [((1, 1), (1, 1)), ((2, 8), (3, 2))])
+def test_agrees_with_integration(shapes, support):
+    P, y = thresholds(m=25, size=4, rate=0.3)
+    P = np.column_stack([P, ~P[:, 1], np.ones(25, bool), P[:, 0]])
+    prior, noise = np.array([1, 2, 3, 4, 5, 5, 0]) / 20, [stats.beta(*s) for s in shapes]
+    post = bn.class_conditional(bn.Columns(prior).tally(P, y), noise=noise, support=support)
+    joint, rates, one = on_a_grid(P, y, prior, noise, support)
+    assert post.log_evidence == pytest.approx(np.log(joint.sum()), abs=1e-9)
+    joint /= joint.sum()
+    q, means = joint.sum(1), rates @ joint.sum(0)
+    np.testing.assert_allclose(post.probabilities, q, rtol=1e-9)
+    np.testing.assert_allclose(post.rates, means, rtol=1e-9)
+    np.testing.assert_allclose(post.rates_sd**2, rates**2 @ joint.sum(0) - means**2, rtol=1e-8)
+    np.testing.assert_allclose(post.vote(P), P @ q, rtol=1e-9)
+    np.testing.assert_allclose(post.flip_probability(), (y[:, None] != P) @ q, rtol=1e-9)
+    np.testing.assert_allclose(post.predict_proba(P)[:, 1], (one * joint).sum((1, 2)), rtol=1e-9)
+    draws = post.draws(20_000, rng=0)
+    np.testing.assert_allclose(draws[["eta0", "eta1"]].mean(), means, atol=0.008)
+    np.testing.assert_allclose(draws[["eta0", "eta1"]].std(), post.rates_sd, atol=0.008)
+    assert post.top(9).index.tolist() == np.argsort(-q)[:6].tolist()
+
+
+@pytest.mark.parametrize("pair", [(900, 3, 1200, 2), (50, 51, 4000, 4000), (1, 1, 3, 900)])
+def test_chance_of_the_restriction_keeps_relative_accuracy(pair):
+    # For whole shapes the variables are order statistics, and the chance is a count of orders.
+    a, b, c, d = pair
+    first, second, drawn = a + b - 1, c + d - 1, a + d - 1
+    orders = sum(comb(first, j) * comb(second, drawn - j) for j in range(a, min(first, drawn) + 1))
+    expected = log(orders) - log(comb(first + second, drawn))
+    found = beta_pair.log_chance(np.array(pair, float)[:, None])
+    assert found == pytest.approx([expected], abs=1e-9)
+
+
+def test_chance_of_the_restriction_for_fractional_shapes():
+    expected = stats.beta(2.5, 1.5).expect(lambda v: stats.beta(0.5, 0.7).cdf(1 - v))
+    assert np.exp(beta_pair.log_chance(np.c_[[0.5, 0.7, 2.5, 1.5]])) == pytest.approx([expected])
+
+
+def test_a_hypothesis_far_worse_than_chance_has_exact_draws():
+    y = np.arange(4000) % 4 == 0
+    post = bn.class_conditional(bn.Columns().tally(~y[:, None], y))
+    draws = post.draws(4000, rng=0)
+    assert (draws["eta0"] + draws["eta1"] <= 1).all()
+    np.testing.assert_allclose(draws[["eta0", "eta1"]].mean(), post.rates, atol=5e-4)
+    np.testing.assert_allclose(draws[["eta0", "eta1"]].std(), post.rates_sd, rtol=0.05)
+
+
+@pytest.mark.parametrize("truth", [(0.0, 0.3), (0.27, 0.48), (0.1, 0.6)])
+def test_recovers_the_rates_and_the_stump(truth):
+    rng = np.random.default_rng(0)
+    X = rng.random((3000, 3))
+    clean = X[:, 1] > 0.4
+    y = np.where(clean ^ (rng.random(3000) < np.take(truth, clean.astype(int))), "yes", "no")
+    post = pickle.loads(pickle.dumps(bn.class_conditional(bn.Stumps().tally(X, y))))
+    assert (np.abs(post.rates - truth) < 3 * post.rates_sd).all()
+    assert np.mean((post.predict(X) == "yes") != clean) < 0.02
+    assert "rate of yes flipped to no" in repr(post)
+
+
+def test_refusals():
+    x, y = np.arange(4.0)[:, None], [0, 0, 1, 1]
+    with pytest.raises(ValueError, match="needs rows"):
+        bn.class_conditional(bn.tally_errors([1], 4))
+    with pytest.raises(ValueError, match="a class that is a list"):
+        bn.class_conditional(bn.Stumps(bounds=(0, 4)).tally(x, y))
+    for noise in (
+        0.1,
+        stats.norm(),
+        stats.beta(2, 2, scale=0.5),
+        stats.beta(-1, 2),
+        [stats.beta(1, 1)],
+    ):
+        with pytest.raises(TypeError, match="noise must be a Beta"):
+            bn.class_conditional(bn.Stumps().tally(x, y), noise=noise)
