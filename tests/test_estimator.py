@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.datasets import make_moons
 from sklearn.exceptions import DataConversionWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
@@ -119,7 +120,7 @@ def test_bad_labels_are_named(y, message):
 def test_one_class_is_finite_and_one_row_is_refused():
     clf = bn.NoisyLabelClassifier().fit(X, np.ones(200, int))
     assert (clf.predict(X) == 1).all()
-    assert clf.noise_rate_ < 0.02
+    assert 0 == clf.noise_interval_[0] < clf.noise_rate_ < 0.02
     with pytest.raises(ValueError, match="1 sample"):
         bn.NoisyLabelClassifier().fit(X[:1], [1])
 
@@ -164,10 +165,11 @@ def test_rare_positives_warn_that_a_constant_has_won():
         bn.NoisyLabelClassifier().fit(rng.normal(size=(1000, 1)) + y[:, None], y)
 
 
-def test_one_sided_flips_warn():
-    rows, clean, _ = patients(500)
-    y = (clean == "ill") & (np.random.default_rng(0).random(500) > 0.3)
-    with pytest.warns(bn.BayesNoiseWarning, match="not symmetric"):
+@pytest.mark.parametrize("side", [0, 1])
+def test_one_sided_flips_warn(side):
+    rows, clean = make_moons(400, noise=0.2, random_state=0)
+    y = clean ^ ((clean == side) & (np.random.default_rng(0).random(400) < 0.3))
+    with pytest.warns(bn.BayesNoiseWarning, match=f"not symmetric: true {side} rows"):
         bn.NoisyLabelClassifier().fit(rows, y)
 
 

@@ -142,7 +142,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         self.noise_rate_, self.noise_interval_ = panel.floor.mean, panel.floor.interval(0.95)
         self.flip_probability_ = panel.floor.flip_probability(panel.held_out, labels.bits)
         self.voter_weights_ = pd.Series(panel.floor.weights, panel.voters, name="weight")
-        if message := caution(panel, labels):
+        if message := caution(panel.floor, panel.held_out, labels):
             warn(message)
         return self
 

@@ -48,9 +48,9 @@ class Floor:
         """Fit to out-of-sample scores of shape (rows, voters), and the observed labels."""
         edges, start = np.array([0.0, 0.5]), prior(scores.shape[1])[0]
         while True:
-            rates = np.linspace(edges[0], edges[1], _NODES)
+            rates = np.maximum(np.linspace(edges[0], edges[1], _NODES), _LEAST_RATE)
             fits = []
-            for rate in np.maximum(rates, _LEAST_RATE):
+            for rate in rates:
                 fits.append(laplace(scores, bits, (rate, rate), start))
                 start = fits[-1][1]
             log_density, parameters = map(np.array, zip(*fits, strict=True))
@@ -77,7 +77,8 @@ class Floor:
         below, tails = np.append(0, np.cumsum(mass)), np.linspace(0, 1 - prob, 201)
         lower, upper = np.interp([tails, tails + prob], below, edges)
         shortest = np.argmin(upper - lower)
-        return float(lower[shortest]), float(upper[shortest])
+        # The grid starts just above 0, and an interval that reaches its end includes 0.
+        return float(lower[shortest] * (lower[shortest] > _LEAST_RATE)), float(upper[shortest])
 
     def clean_probability(self, scores: Floats) -> Floats:
         """Return the probability that each row's clean label is the second."""
@@ -86,7 +87,7 @@ class Floor:
     def flip_probability(self, scores: Floats, bits: Bools) -> Floats:
         """Return the probability that each row's observed label is not its clean one."""
         agreement = self._log_odds(scores) * np.where(bits, 1, -1)[:, None]
-        flipped = np.maximum(self.rates, _LEAST_RATE) * expit(-agreement)
+        flipped = self.rates * expit(-agreement)
         return self._average(flipped / (flipped + (1 - self.rates) * expit(agreement)))
 
     def _log_odds(self, scores: Floats) -> Floats:
