@@ -18,7 +18,7 @@ from bayesnoise._fit import rules
 from bayesnoise._plots import PATH_LABELS, plot_path
 from bayesnoise._posterior import certificate, loo
 from bayesnoise._posterior.solution import Solution, batch_size, fill_training_masses
-from bayesnoise._posterior.tuning import default_lambdas, solve
+from bayesnoise._posterior.tuning import default_lambdas, least_loss, solve
 from bayesnoise._tally import Tally, has_rows
 
 if TYPE_CHECKING:
@@ -46,8 +46,10 @@ class LambdaPath:
     @property
     def best(self) -> dict[str, float]:
         """The lambda with the least leave-one-out loss, for each rule that has one."""
-        scored = self.table.dropna(subset="loo_loss").sort_values("loo_loss", kind="stable")
-        return scored.groupby("rule")["lam"].first().to_dict()
+        return {
+            str(rule): float(rows["lam"].iloc[least_loss(rows["lam"], rows["loo_loss"])])
+            for rule, rows in self.table.dropna(subset="loo_loss").groupby("rule", sort=False)
+        }
 
     def plot(self, column: str | None = None, *, ax: Axes | None = None) -> Any:
         """Draw one column of the table against lambda, and return the axes.

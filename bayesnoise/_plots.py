@@ -58,6 +58,9 @@ def plot_error_distributions(posteriors: Mapping[str, Posterior], ax: Axes | Non
 
 def plot_path(table: pd.DataFrame, columns: Sequence[str], ax: Axes | None) -> Any:
     """Draw each column against lambda, on `ax` or on new panels, and return the array of axes."""
+    finite = table[(table["lam"] > 0) & np.isfinite(table["lam"])].sort_values("lam")
+    if finite.empty:
+        raise ValueError("The plot has a log scale, so it needs a lambda between 0 and inf.")
     panels = np.array([ax])
     if ax is None:
         import matplotlib.pyplot as plt
@@ -66,7 +69,6 @@ def plot_path(table: pd.DataFrame, columns: Sequence[str], ax: Axes | None) -> A
         panels = plt.subplots(1, len(columns), figsize=size, layout="constrained", squeeze=False)[
             1
         ][0]
-    finite = table[(table["lam"] > 0) & np.isfinite(table["lam"])].sort_values("lam")
     for panel, column in zip(panels, columns, strict=True):
         for name, size_in_points in _MARKER_SIZES.items():
             rows = finite[(finite["rule"] == name) & np.isfinite(finite[column])]

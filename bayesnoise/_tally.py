@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -188,6 +188,12 @@ class ListedTally(Tally):
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         title, facts = super()._summary()
         return title, [("hypotheses", f"{len(self.errors):,}"), *facts]
+
+
+def listed_name(names: Sequence[Hashable] | None, index: int) -> str:
+    """Return how a hypothesis prints that is known only by its name or its position."""
+    key = index if names is None else names[index]
+    return key if isinstance(key, str) else f"h[{key}]"
 
 
 def check_tally(tally: Any) -> Tally:

@@ -221,3 +221,25 @@ def test_predictors_equal_their_columns_and_ignore_later_refits():
 def test_a_bad_predictor_is_named(predictor, message):
     with pytest.raises((ValueError, TypeError), match=message):
         bn.Predictors({"odd": predictor}).tally(pd.DataFrame(~P), Y)
+
+
+def test_each_column_of_a_frame_has_its_own_coding():
+    data = {"labels": [1, 2, 2], "flags": [True] * 3}
+    for frame in (pd.DataFrame, pl.DataFrame, pa.table):
+        assert bn.Columns().tally(frame(data), [1, 2, 2]).errors.tolist() == [0, 1]
+
+
+def test_a_prior_is_matched_to_integer_names():
+    errors, prior = pd.Series([10, 20, 30], index=[7, 3, 5]), pd.Series({3: 0, 5: 0, 7: 1})
+    assert bn.tally_errors(errors, 100, prior=prior).log_prior.argmax() == 0
+    frame = pd.DataFrame({1: [1, 0], 0: [0, 1]})
+    assert bn.Columns(pd.Series([1.0, 0])).tally(frame, [0, 1]).log_prior.argmax() == 1
+    with pytest.raises(ValueError, match="keyed by name"):
+        bn.tally_errors([10, 20, 30], 100, prior=prior)
+
+
+def test_a_predictor_cannot_change_the_rows():
+    rows = np.arange(8.0)
+    with pytest.raises(ValueError, match="read-only"):
+        bn.Predictors([lambda x: np.subtract(x, 5, out=x) > 0]).tally(rows, Y)
+    assert rows.tolist() == list(range(8))

@@ -111,6 +111,7 @@ def test_arrays_in_any_layout_agree(hypotheses):
         (DAYS.dt.strftime("%d/%m/%Y"), "cannot be read without guessing"),
         (DAYS.dt.strftime("%d %b %y"), "cannot be read without guessing"),
         (DAYS.dt.strftime("%B %d, %Y"), "cannot be read without guessing"),
+        (pd.array([2**60, 2**60 + 1, None] * 20), "too large"),
         (2**60 + np.arange(60), "too large"),
         ([[1, 2]] * 60, "not single values"),
     ],
@@ -145,3 +146,25 @@ def test_dates_and_flags_print_as_themselves():
     days = pd.to_datetime(["2020-01-01", "2020-01-03"])
     assert leader(pd.DataFrame({"day": days})) == "day <= 2020-01-02 -> 0"
     assert leader(pd.DataFrame({"paid": [False, True]})) == "paid is False -> 0"
+
+
+def test_doubtful_categories_are_reported():
+    ratings = pd.DataFrame({"stars": list("12345") * 11 + ["unknown"] * 5})
+    with pytest.warns(bn.BayesNoiseWarning, match="'stars'.*'unknown'.*unordered"):
+        bn.Stumps().tally(ratings, Y)
+    with pytest.warns(bn.BayesNoiseWarning, match="'town'.*none of its categories"):
+        bn.Stumps(bounds={"town": np.array(["Hull", "York"])}).tally(CLEAN[["town"]], Y)
+    with pytest.raises(ValueError, match="'town'.*Code it as in the fit"):
+        bn.full_bayes(bn.Stumps().tally(CLEAN, Y)).vote(CLEAN.assign(town=1))
+
+
+def test_a_column_that_was_empty_may_hold_anything_later():
+    post = bn.full_bayes(bn.Stumps().tally(CLEAN.assign(a=np.nan, b=None), Y))
+    votes = post.vote(CLEAN.assign(a="text", b=1.5))
+    np.testing.assert_array_equal(votes, post.vote(CLEAN.assign(a=np.nan, b=None)))
+
+
+def test_bounds_on_dates_may_be_text():
+    dated = bn.Stumps(bounds={"age": ("1970-01-01", "1970-04-11")}).tally(DAYS.to_frame(), Y)
+    plain = bn.Stumps(bounds=(0, 100)).tally(CLEAN[["age"]], Y)
+    np.testing.assert_allclose(dated.spectrum.log_mass, plain.spectrum.log_mass)

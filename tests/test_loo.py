@@ -88,8 +88,9 @@ def test_auto_takes_the_best_lambda_of_the_path(rule):
     rows = path.table[path.table["rule"] == rule.__name__]
     scores = [rule(tally, lam=lam).loo(refit=False).elpd for lam in rows["lam"]]
     np.testing.assert_allclose(-60 * rows["loo_loss"], scores)
-    for lam in ("auto", path.best[rule.__name__]):
-        assert rule(tally, lam=lam).loo(refit=False).elpd == pytest.approx(max(scores))
+    chosen = rule(tally, lam="auto")
+    assert chosen.loo(refit=False).elpd == pytest.approx(max(scores))
+    assert chosen.lam == path.best[rule.__name__]
 
 
 def test_the_path_agrees_with_single_fits_and_runs_no_predictor_again():

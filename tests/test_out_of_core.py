@@ -69,6 +69,8 @@ def test_faults_in_dask_input_are_named(client):
         bn.Columns().tally(da.from_array(P * 0.7, chunks=100), Y)
     with pytest.raises(ValueError, match="lengths differ"):
         bn.Columns().tally(dd.from_pandas(FRAME, npartitions=2), Y[1:])
+    with pytest.raises(ValueError, match="another order"):
+        bn.Columns().tally(dd.from_pandas(FRAME, npartitions=2), pd.Series(Y)[::-1])
     with pytest.raises(TypeError, match=r"X\.compute"):
         bn.Stumps().tally(da.from_array(P), Y)
 

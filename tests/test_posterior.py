@@ -146,3 +146,25 @@ def test_a_class_that_cannot_fit_is_reported():
         bn.noise_rate(bn.Stumps().tally(X, X.sum(axis=1) > 0))
     with pytest.warns(bn.BayesNoiseWarning, match="fits poorly.*errs on"):
         bn.noise_rate(bn.Columns().tally(X > 0, X.prod(axis=1) > 0))
+
+
+def test_a_rare_class_that_was_found_is_no_constant():
+    rng = np.random.default_rng(0)
+    x = rng.random(5000)
+    post = bn.full_bayes(bn.Stumps().tally(x, (x > 0.98) ^ (rng.random(5000) < 0.1)))
+    assert post.predict([0.9, 0.99]).tolist() == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore:.*collapsed to the prior")
+@pytest.mark.parametrize(("limit", "near"), [(0, 1e-8), (np.inf, 1e9)])
+@pytest.mark.parametrize("rule", [bn.full_bayes, bn.empirical_bayes])
+@pytest.mark.parametrize("errors", [1, 6])
+def test_predictions_under_a_noise_density_have_limits(rule, limit, near, errors):
+    tally = bn.Columns().tally(np.arange(12) < errors, np.zeros(12, bool))
+    at, by = (rule(tally, lam=lam, noise=stats.beta(2, 8)) for lam in (limit, near))
+    np.testing.assert_allclose(at.predict_proba([True]), by.predict_proba([True]), atol=1e-5)
+
+
+def test_the_vote_of_one_hypothesis_has_its_gibbs_bound():
+    certificate = bn.mdl(bn.tally_errors([100, 300], 1000)).certificate()
+    assert certificate.vote == certificate.gibbs == bn.bounds.maurer(0.1, np.log(2), 1000)

@@ -11,7 +11,7 @@ from bayesnoise._base.types import Floats, Ints
 from bayesnoise._inputs.cells import as_array, pandas_index
 from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import ListedTally, Tally, need_rows
+from bayesnoise._tally import ListedTally, Tally, listed_name, need_rows
 
 # Log weights grow as m, so past this many rows rounding moves probabilities in their sixth digit.
 MAX_ROWS = 10**10
@@ -45,7 +45,7 @@ class CountTally(ListedTally):
         self.spectrum = Spectrum.from_errors(errors, m, log_prior, independence="promised")
 
     def hypothesis(self, index: int) -> CountedHypothesis:
-        return CountedHypothesis(f"h[{index}]" if self.names is None else str(self.names[index]))
+        return CountedHypothesis(listed_name(self.names, index))
 
     def weighted_mass(self, X: Any, weights: Floats) -> Any:
         need_rows(self, "A vote")
@@ -103,6 +103,6 @@ def tally_errors(
     if len(wrong := counts[~((counts >= 0) & (counts <= m) & (counts == np.floor(counts)))]):
         raise ValueError(f"errors must be whole numbers in 0..m, with m = {m}; got {some(wrong)}.")
     index = pandas_index(errors)
-    names = None if index is None or index.dtype.kind in "iu" else tuple(index)
+    names = None if index is None else tuple(index)
     weights = read_log_prior(prior, log_prior, len(counts), names=names)
     return CountTally(frozen(counts.astype(np.int64)), m, weights, names)

@@ -1,6 +1,5 @@
 """Yes-or-no questions about one column, from which stumps and trees are made."""
 
-import datetime as dt
 from dataclasses import dataclass
 from typing import Any
 
@@ -62,5 +61,5 @@ def midpoints(low: Floats, high: Floats) -> Floats:
 
 
 def _date(seconds: float) -> str:
-    moment = dt.datetime(1970, 1, 1) + dt.timedelta(seconds=seconds)
-    return moment.isoformat(sep=" ").removesuffix(" 00:00:00")
+    moment = np.datetime64(round(seconds * 1e6), "us")
+    return str(np.datetime_as_string(moment, unit="auto")).replace("T", " ")

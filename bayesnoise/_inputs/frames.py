@@ -75,6 +75,8 @@ def as_matrix(X: Any) -> NDArray[Any]:
     matrix = as_array("X", X)
     if matrix.ndim == 0:
         raise TypeError(f"X must be an array or a data frame, got {type(X).__name__}.")
+    if matrix.dtype.names:
+        raise TypeError("X is a structured array. Pass pandas.DataFrame(X).")
     if matrix.ndim > 2:
         raise ValueError(f"X must have rows and columns, but has shape {matrix.shape}.")
     return matrix[:, None] if matrix.ndim == 1 else matrix
@@ -113,7 +115,9 @@ def _raw(series: Any) -> RawColumn:
     dtype = series.dtype
     if dtype == nw.Datetime and dtype.time_zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
-    if dtype.is_numeric() or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
+    # Integers with gaps would pass through floats, which can merge large ones unnoticed.
+    numeric = dtype.is_numeric() and not (dtype.is_integer() and series.null_count())
+    if numeric or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
         values = series.to_numpy()
         if values.dtype != object:
             return RawColumn(values)

@@ -111,13 +111,16 @@ def _two_classes(values: NDArray[Any], y: Any) -> NDArray[Any]:
     if len({str(value).strip().casefold() for value in found}) == 1:
         raise ValueError(f"y has the values {some(found)}, which are one label spelled two ways.")
     try:
-        return np.array(sorted(found), dtype=None if values.dtype.kind in "OUS" else values.dtype)
-    except TypeError as error:
-        raise TypeError(f"y mixes labels of different types: {some(found)}.") from error
+        classes = np.array(sorted(found), None if values.dtype.kind in "OUS" else values.dtype)
+        return classes.reshape(2)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"y must hold strings, numbers or booleans of one type, but has {some(found)}."
+        ) from error
 
 
 def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and not value.strip())
+    return value is None or (isinstance(value, str) and value.strip() in ("", "nan"))
 
 
 def _complete_pair(only: Any, y: Any) -> list[Any]:
@@ -134,12 +137,18 @@ def _complete_pair(only: Any, y: Any) -> list[Any]:
 
 def _check_pairing(X: Any, y: Any, m: int) -> None:
     shape = getattr(X, "shape", None)
-    if shape is None and hasattr(X, "__len__"):
+    if shape is None and hasattr(X, "__len__") and not isinstance(X, dict):
         shape = (len(X),)
     if shape and isinstance(shape[0], int) and shape[0] != m:
         hint = " It looks transposed: rows must be examples." if shape[1:] == (m,) else ""
         raise ValueError(f"The lengths differ: X has {shape[0]} rows and y has {m} labels.{hint}")
-    check_same_order("y", pandas_index(y), pandas_index(X))
+    if all(pandas_index(each) is not None or _is_dask_frame(each) for each in (X, y)):
+        index, rows = (v.index.compute() if _is_dask_frame(v) else v.index for v in (y, X))
+        check_same_order("y", index, rows)
+
+
+def _is_dask_frame(values: Any) -> bool:
+    return is_dask(values) and hasattr(values, "index")
 
 
 def check_same_order(name: str, index: Any, rows: Any) -> None:

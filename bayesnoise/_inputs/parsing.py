@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.checks import some
 from bayesnoise._base.types import Floats
+from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.cells import factorise
 
 Kind = Literal["number", "flag", "date", "category"]
@@ -51,13 +52,15 @@ _FEW_LEVELS = 10
 
 def infer_kind(name: str, values: NDArray[Any]) -> Kind:
     """Return what a column holds. `name` is how messages refer to it."""
+    if values.dtype.kind == "f" and np.isnan(values[0]) and np.isnan(values).all():
+        return "category"  # An empty column has no type, and categories accept anything later.
     if values.dtype.kind in "biufmM":
         return {"b": "flag", "M": "date"}.get(values.dtype.kind, "number")  # type: ignore[return-value]
     distinct, codes = factorise(name, values)
     kinds = [_parse(cell)[0] for cell in distinct]
     present = set(kinds) - {None}
     if not present:
-        return "category" if any(map(category_text, distinct)) else "number"
+        return "category"
     if present <= {"flag", "number"}:
         return "flag" if present == {"flag"} else "number"
     if present == {"date"}:
@@ -67,11 +70,12 @@ def infer_kind(name: str, values: NDArray[Any]) -> Kind:
     rows = np.bincount(codes, minlength=len(distinct))
     filled = sum(n for n, kind in zip(rows, kinds, strict=True) if kind is not None)
     parsed = sum(n for n, kind in zip(rows, kinds, strict=True) if kind in ("number", "date"))
+    doubt = f"{name} seems to hold numbers or dates, but {some(text or distinct, 3)} cannot be read"
+    remedy = "Convert the column, or give it a categorical type."
     if len(distinct) > _FEW_LEVELS and (not strange or parsed >= _MOSTLY * filled):
-        raise ValueError(
-            f"{name} seems to hold numbers or dates, but {some(text or distinct, 3)} cannot be "
-            "read without guessing. Convert the column, or give it a categorical type."
-        )
+        raise ValueError(f"{doubt} without guessing. {remedy}")
+    if len(distinct) < filled / 2 and (not strange or kinds.count("number") > 2 * len(text)):
+        warn(f"{doubt} as such, so its values count as unordered categories. {remedy}")
     return "category"
 
 
@@ -84,8 +88,6 @@ def to_numbers(name: str, values: NDArray[Any], kind: Kind) -> Floats:
         return (values - origin) / np.timedelta64(1, "s")
     if values.dtype.kind in "biuf" and (kind != "date" or np.isnan(values).all()):
         numbers = values.astype(float)
-        if values.dtype.kind in "iu" and np.abs(numbers).max(initial=0) >= 2**53:
-            _check_still_distinct(name, values, numbers)
     else:
         distinct, codes = factorise(name, values)
         parsed = [_parse(cell) for cell in distinct]
@@ -95,6 +97,8 @@ def to_numbers(name: str, values: NDArray[Any], kind: Kind) -> Floats:
         numbers = np.array([value for _, value in parsed], dtype=float)[codes]
     if np.isinf(numbers).any():
         raise ValueError(f"{name} holds infinity. Replace it by a finite number, or by NaN.")
+    if values.dtype.kind != "f" and (large := np.abs(numbers) >= 2**53).any():
+        _check_still_distinct(name, values[large], numbers[large])
     return numbers
 
 
@@ -102,7 +106,14 @@ def to_codes(name: str, values: NDArray[Any], categories: Sequence[str]) -> NDAr
     """Convert to positions in `categories`, or to `MISSING` or `UNSEEN`."""
     distinct, codes = factorise(name, values)
     position = {"": MISSING} | {category: j for j, category in enumerate(categories)}
-    return np.array([position.get(category_text(c), UNSEEN) for c in distinct], np.int32)[codes]
+    found = np.array([position.get(category_text(c), UNSEEN) for c in distinct], np.int32)
+    recoded = values.dtype.kind in "biuf" and UNSEEN in found and found.max() < 0
+    if recoded and categories and not any(map(_NUMBER.fullmatch, categories)):
+        raise ValueError(
+            f"{name} holds {some(distinct, 3)}, but its categories are {some(categories)}. "
+            "Code it as in the fit."
+        )
+    return found[codes]
 
 
 def category_text(cell: Any) -> str:
@@ -126,7 +137,7 @@ def near_duplicates(categories: Sequence[str]) -> tuple[str, str] | None:
 
 
 def _check_still_distinct(name: str, values: NDArray[Any], numbers: Floats) -> None:
-    if len(np.unique(values)) != len(np.unique(numbers)):
+    if len(factorise(name, values)[0]) != len(np.unique(numbers)):
         raise ValueError(
             f"{name} holds integers too large to tell apart as floats. Subtract an offset, or "
             "drop the column if it is an ID."

@@ -8,7 +8,7 @@ import numpy as np
 from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen, log, log_normalise
 from bayesnoise._base.types import Floats
-from bayesnoise._inputs.cells import pandas_index
+from bayesnoise._inputs.cells import as_array, pandas_index
 
 
 def read_log_prior(
@@ -29,9 +29,10 @@ def read_log_prior(
     if prior is None and log_prior is None:
         return np.broadcast_to(-np.log(size), (size,))
     name, given = (name, prior) if log_prior is None else ("log_prior", log_prior)
+    ordered = as_array(name, _in_order(name, given, names))
     try:
-        values = np.array(_in_order(name, given, names), dtype=float)
-    except TypeError as error:
+        values = ordered.astype(float)
+    except (TypeError, ValueError) as error:
         raise TypeError(f"{name} must hold one number for each of the {of}.") from error
     if values.shape != (size,):
         raise ValueError(f"{name} has shape {values.shape}, but there are {size} {of}.")
@@ -48,9 +49,12 @@ def read_log_prior(
 
 def _in_order(name: str, given: Any, names: Sequence[Hashable] | None) -> Any:
     index = pandas_index(given)
-    positional = index is not None and (names is None or list(index) == list(range(len(index))))
-    if positional or (index is None and not isinstance(given, Mapping)):
+    if index is None and not isinstance(given, Mapping):
         return given
+    if index is not None and (names is None or set(index) != set(names)):
+        in_sequence = list(index) == list(range(len(index)))
+        if in_sequence or (names is None and index.dtype.kind not in "iu"):
+            return given
     if names is None:
         raise ValueError(f"{name} is keyed by name, but nothing here has a name. Pass a list.")
     if unmatched := set(names) ^ set(given.keys()):

@@ -16,6 +16,7 @@ from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.cells import factorise
 from bayesnoise._inputs.frames import RawColumn, locate, split_columns
 from bayesnoise._inputs.parsing import (
+    UNSEEN,
     Kind,
     category_text,
     infer_kind,
@@ -122,6 +123,9 @@ def read_table(X: Any, declared: Mapping[Hashable, Sequence[Any] | None] | None 
             "IDs or free text. Drop them to silence this, or give one a categorical type to use it."
         )
     columns = tuple(field.convert(raw[field.position].values) for field in fields)
+    for field, codes in zip(fields, columns, strict=True):
+        if declared.get(field.key) is not None and codes.max() < 0 and codes.min() == UNSEEN:
+            warn(f"{_mention(field.key)} has none of its categories, {some(field.categories)}.")
     return Table(Schema(tuple(fields), names, len(raw)), columns, n_rows)
 
 

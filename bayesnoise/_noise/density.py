@@ -22,7 +22,7 @@ def check_noise(noise: Any, support: str) -> Any:
         if rate > 0.5 and support == "half":
             raise ValueError(f"noise is {rate:g}, above 1/2. Pass support='full' to allow that.")
         return rate
-    if hasattr(noise, "pmf") and not hasattr(noise, "pdf"):
+    if hasattr(noise, "pmf") and (not hasattr(noise, "pdf") or noise.pmf(noise.median()) > 0):
         raise TypeError("noise is a discrete distribution. Give a density on eta, or one rate.")
     try:
         mass = noise.cdf(0.5 if support == "half" else 1.0) - noise.cdf(0.0)

@@ -26,7 +26,7 @@ POWER_TOLERANCE = 1e-6
 
 def effective_lambda(lam: float) -> float:
     """Replace a lambda that floats cannot tell from a limit by that limit."""
-    return 0.0 if lam < 1e-100 else np.inf if lam > 1e100 else lam
+    return 0.0 if lam < 1e-12 else np.inf if lam > 1e100 else lam
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class NoisePrior:
         """Return log P(S), with the prior on eta normalised."""
         edges = None if self.known is not None else self._collapse(np.unique([0, self.m]))
         if edges is None:
-            return log_sum(log_masses + log_integral) - self.log_normaliser
+            return min(log_sum(log_masses + log_integral) - self.log_normaliser, 0.0)
         # The prior itself has collapsed onto eta = 0 or 1, where only k = 0 or m is possible.
         at_edges = np.array([log_sum(log_masses[counts == k]) for k in (0, self.m)])
         return log_sum((edges + at_edges).ravel()) - log_sum(edges.ravel())

@@ -41,7 +41,7 @@ class Certificate(Summarised):
         Bounds the error, on noisy labels, of a hypothesis drawn from the posterior.
     vote : float
         Bounds the error, on noisy labels, of the majority vote.
-    vote_method : {"first-order", "tandem", "C-bound"}
+    vote_method : {"first-order", "tandem", "C-bound", "one hypothesis"}
         The bound that gave `vote`.
     clean_gibbs, clean_vote : float or None
         The same two on the labels before any flips. None unless `least_noise` was stated.
@@ -120,17 +120,21 @@ def certify(
     *,
     delta: float = 0.05,
     least_noise: float | None = None,
+    point_mass: bool = False,
 ) -> Certificate:
     """Certify a posterior with this Gibbs training error and this KL, in nats.
 
     `row_errors` holds Q(h errs on row i) for each training row. Without it only the first-order
-    bound on the vote is available, and the Gibbs error gets all of delta.
+    bound on the vote is available, and the Gibbs error gets all of delta. The vote of a
+    `point_mass` is its one hypothesis, so the Gibbs bound holds for it.
     """
     delta = check_number("delta", delta, 0, 1, strict=True)
     if (reason := refusal(tally)) is not None:
         raise ValueError(reason)
     m = tally.spectrum.m
     gibbs, votes = _noisy_bounds(rate("train_error", train_error), kl, m, row_errors, delta)
+    if point_mass:
+        votes = {"one hypothesis": gibbs}
     method = min(votes, key=lambda name: min(votes[name], 1.0))
     vote = min(votes[method], 1.0)
     assumptions = [

@@ -46,10 +46,11 @@ def collapsed_to_prior(solution: Solution) -> str | None:
     best = fit.spectrum.counts[0] / fit.spectrum.m
     if fit.kl > 0.01 or fit.train_error - best <= 0.05 or solution.chosen is not None:
         return None
+    remedy = "Raise beta." if fit.name == "gibbs" else "Lower lam, or pass lam='auto'."
     return (
         f"The {fit.name} posterior has collapsed to the prior: its training error is "
-        f"{fit.train_error:.3g}, where the best hypothesis has {best:.3g}. Lower lam, or pass "
-        "lam='auto'."
+        f"{fit.train_error:.3g}, where the best hypothesis has {best:.3g}. "
+        + (remedy if best < 0.5 else "No hypothesis beats a coin.")
     )
 
 
@@ -57,8 +58,10 @@ def constant_winner(mass: Floats, labels: Labels) -> str | None:
     """Notice a vote that gives almost none of the rarer label's rows that label."""
     rarer = int(labels.bits.mean() < 0.5)
     rare_rows = np.count_nonzero(labels.bits == rarer)
-    defended = np.count_nonzero(mass[:, rarer] > 0.49)
-    if len(mass) < _FEWEST_ROWS or rare_rows == 0 or defended > 0.2 * rare_rows:
+    defended = labels.bits[mass[:, rarer] > 0.49] == rarer
+    # A small region that is as clean as the rest is a rare class, rightly found.
+    found = len(defended) >= _FEWEST_ROWS and 1 - defended.mean() < 2 * rare_rows / len(mass)
+    if len(mass) < _FEWEST_ROWS or rare_rows == 0 or len(defended) > 0.2 * rare_rows or found:
         return None
     return (
         "A constant hypothesis, or nearly one, has won: almost all of the "

@@ -30,8 +30,6 @@ from bayesnoise._rules.mdl import MDL, winners
 from bayesnoise._spectrum import Spectrum
 from bayesnoise._tally import ListedTally, Tally, has_rows
 
-MAX_REFITTED_ROWS = 1000
-
 # A tally takes plain numbers, so weights that span more nats than this go in separate bands.
 _BAND = 300.0
 _MAX_SPARE_BANDS = 8
@@ -103,7 +101,7 @@ def leave_one_out(solution: Solution, refit: bool | None = None) -> LeaveOneOut:
     if reason := refusal(solution.tally, mdl=isinstance(solution.fit, MDL)):
         raise ValueError(reason)
     if refit is None:
-        refit = solution.fit.spectrum.m <= MAX_REFITTED_ROWS
+        refit = solution.fit.spectrum.m <= solution.fit.refit_limit
     if refit and not (solution.fit.separable or isinstance(solution.fit, MDL)):
         return _refitted(solution)
     return next(leave_one_out_each([solution]))
@@ -175,7 +173,10 @@ def _refitted(solution: Solution) -> LeaveOneOut:
         )
         smaller = Spectrum.from_log_mass(np.logaddexp(wrong[1:], right[:-1]))
         fit = solution.fit.refit(smaller, solution.lam_without_row)
-        rate = fit.rate(smaller.counts)
+        try:
+            _, rate = fit.log_density, fit.rate(smaller.counts)
+        except ValueError as error:
+            raise ValueError(f"With one row left out, the rule has no answer. {error}") from error
         against, behind = (part[smaller.counts] + fit.log_density for part in (wrong[1:], right))
         score = log_sum(np.append(against + log(rate), behind + log(1 - rate)))
         answers.append((np.exp(log_sum(against)), np.exp(log_sum(behind)), score))

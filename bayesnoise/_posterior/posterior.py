@@ -25,6 +25,8 @@ from bayesnoise._tally import Hypothesis, Tally
 if TYPE_CHECKING:
     import pandas as pd
 
+_MAX_DRAWS = 10**7
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Posterior(Summarised):
@@ -162,7 +164,9 @@ class Posterior(Summarised):
     def sample(self, n: int = 1, *, rng: Seed = None) -> list[Hypothesis]:
         """Draw `n` independent hypotheses from Q. Each is callable, and prints readably."""
         generator = np.random.default_rng(rng)
-        counts = self._solution.draw_counts(check_count("n", n, 0), generator)
+        if check_count("n", n, 0) > _MAX_DRAWS:
+            raise ValueError(f"n is {n:,}, past the limit of {_MAX_DRAWS:,}. Draw in batches.")
+        counts = self._solution.draw_counts(int(n), generator)
         return self._solution.draw_hypotheses(counts, generator) if len(counts) else []
 
     def vote(self, X: Any) -> Floats:
@@ -199,7 +203,8 @@ class Posterior(Summarised):
         refit : bool, optional
             Full Bayes and the profile need no refit, and MDL on a list always gets one. For the
             rules that fit a temperature, True fits it again for each row, and False holds it fixed
-            and marks the result as approximate. The default refits up to 1,000 rows.
+            and marks the result as approximate. The default refits up to 1,000 rows, or 100
+            under a noise density or ``beta="bound"``.
 
         Returns
         -------

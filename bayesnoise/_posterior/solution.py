@@ -79,7 +79,13 @@ class Solution:
             raise ValueError(reason)
         fit, errors = self.fit, self.row_errors if has_rows(self.tally) else None
         return certify(
-            self.tally, fit.train_error, fit.kl, errors, delta=delta, least_noise=least_noise
+            self.tally,
+            fit.train_error,
+            fit.kl,
+            errors,
+            delta=delta,
+            least_noise=least_noise,
+            point_mass=self.chosen is not None,
         )
 
     def listed(self, purpose: str) -> ListedTally:

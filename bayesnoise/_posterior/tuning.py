@@ -3,8 +3,10 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayesnoise._base.checks import check_lambda
+from bayesnoise._base.numerics import log
 from bayesnoise._base.types import Lambda
 from bayesnoise._posterior.loo import leave_one_out_each, refusal
 from bayesnoise._posterior.solution import Solution
@@ -28,14 +30,23 @@ def solve(tally: Tally, rule: Rule, lam: Lambda) -> Solution:
         return _best_by_leave_one_out(tally, rule)
     fit = rule(spectrum, check_lambda(lam, spectrum.m))
     _ = fit.log_density
-    return Solution(tally, fit, check_lambda(lam, max(spectrum.m - 1, 1)))
+    try:
+        lam_without_row = check_lambda(lam, max(spectrum.m - 1, 1))
+    except (ValueError, ArithmeticError, LookupError):  # A schedule need not extend below m.
+        lam_without_row = fit.lam
+    return Solution(tally, fit, lam_without_row)
 
 
 def _best_by_leave_one_out(tally: Tally, rule: Rule) -> Solution:
     if reason := refusal(tally, mdl=isinstance(rule(tally.spectrum, 1.0), MDL)):
         raise ValueError(f"lam='auto' is chosen by leave-one-out. {reason}")
     solutions = [solve(tally, rule, lam) for lam in default_lambdas(tally.spectrum.m)]
-    scores = np.array([result.elpd for result in leave_one_out_each(solutions)])
-    # Among scores that only rounding tells apart, stay nearest to plain Bayes.
-    tied = [s for s, score in zip(solutions, scores, strict=True) if score >= scores.max() - 1e-9]
-    return min(tied, key=lambda solution: abs(np.log(solution.fit.lam)))
+    losses = [-result.elpd / tally.spectrum.m for result in leave_one_out_each(solutions)]
+    return solutions[least_loss([solution.fit.lam for solution in solutions], losses)]
+
+
+def least_loss(lams: ArrayLike, losses: ArrayLike) -> int:
+    """Return the place of the least loss. Where only rounding differs, stay nearest lambda = 1."""
+    values = np.asarray(losses)
+    tied = np.flatnonzero(values <= values.min() + 1e-12)
+    return int(tied[np.argmin(np.abs(log(np.asarray(lams)))[tied])])

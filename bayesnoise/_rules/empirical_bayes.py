@@ -49,6 +49,11 @@ class EmpiricalBayes(Tilted):
         """Whether eta is known, so that nothing is estimated."""
         return self.prior.known is not None
 
+    @property
+    def refit_limit(self) -> int:
+        """The most rows to refit for by default. A noise density is dear to search under."""
+        return super().refit_limit if self.noise is None else 100
+
     @cached_property
     def logit_eta(self) -> float:
         """The global maximiser."""
@@ -62,12 +67,20 @@ class EmpiricalBayes(Tilted):
         return landscape.side.sign * best.theta + 0.0
 
     def rate(self, counts: Ints) -> Floats:
-        """Return the known rate, or sigmoid(lambda theta)."""
+        """Return the known rate, or sigmoid(lambda theta) with its limits."""
         if self.prior.known is not None:
             return np.full(len(counts), self.prior.known)
-        if self.noise is not None and 0 < self.lam < np.inf:
-            return np.full(len(counts), expit(self.lam * self.logit_eta))
-        return super().rate(counts)
+        if self.noise is None:
+            return super().rate(counts)
+        landscape, best = self._optimum
+        side = landscape.side
+        if best.theta == -np.inf:
+            rate = (landscape.counts[0] + side.power) / side.m
+        elif side.lam == np.inf:
+            rate = min(best.drift, 0.5) if best.theta == 0 else 0.0
+        else:
+            rate = expit(side.lam * best.theta)
+        return np.full(len(counts), np.clip(1 - rate if side.mirrored else rate, 0, 1))
 
     @cached_property
     def fixed_points(self) -> tuple[FixedPoint, ...]:

@@ -55,6 +55,11 @@ class Fit(ABC):
         """Whether the weight of a count is the same whatever the masses are."""
         return False
 
+    @property
+    def refit_limit(self) -> int:
+        """The most rows for which fitting once for each takes only a few seconds."""
+        return 1000
+
     def held(self, counts: Ints, lam: float) -> tuple[Floats, Floats]:
         """Return log weights and rates on m - 1 rows, with what was fitted held fixed."""
         flat = Spectrum(self.spectrum.m - 1, counts, np.zeros(len(counts)))

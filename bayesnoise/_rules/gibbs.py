@@ -26,6 +26,11 @@ class Gibbs(Tilted):
         return self._best_beta() if self.beta is None else self.beta
 
     @property
+    def refit_limit(self) -> int:
+        """The most rows to refit for by default. Minimising the bound is dear."""
+        return 100 if self.beta is None else super().refit_limit
+
+    @property
     def logit_eta(self) -> float:
         """The tilt for each error, -beta / m."""
         return -self.inverse_temperature / self.spectrum.m + 0.0

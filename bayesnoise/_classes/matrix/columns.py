@@ -12,11 +12,11 @@ from bayesnoise._base.types import Bools, Seed
 from bayesnoise._classes.matrix.chunked import Chunked
 from bayesnoise._classes.matrix.storage import MAX_COPIED_CELLS, Borrowed, Packed, Predictions, View
 from bayesnoise._classes.matrix.tally import MatrixTally
-from bayesnoise._inputs.cells import is_dask
-from bayesnoise._inputs.frames import as_matrix, column_names, locate, select_columns
-from bayesnoise._inputs.labels import Labels
+from bayesnoise._inputs.cells import is_dask, is_frame
+from bayesnoise._inputs.frames import as_matrix, column_names, locate, select_columns, split_columns
+from bayesnoise._inputs.labels import Labels, encode
 from bayesnoise._inputs.prior import read_log_prior
-from bayesnoise._tally import Tally
+from bayesnoise._tally import Tally, listed_name
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -63,7 +63,7 @@ class Columns:
     def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
         """Count each column's errors against the labels `y`. `rng` is unused."""
         labels, names = Labels.read(y, X), column_names(X)
-        values = None if is_dask(X) else as_matrix(X)
+        values = None if is_dask(X) else _in_memory(X, labels.classes)
         rows: Predictions = (
             Chunked(X, labels.classes) if values is None else View(values, labels.classes)
         )
@@ -85,14 +85,23 @@ class _Layout:
     width: int
 
     def name(self, index: int) -> str:
-        key = index if self.names is None else self.names[index]
-        return key if isinstance(key, str) else f"h[{key}]"
+        return listed_name(self.names, index)
 
     def predictions(self, X: Any) -> Predictions:
         X = select_columns(X, self.names)
-        rows = Chunked(X, self.classes) if is_dask(X) else View(as_matrix(X), self.classes)
+        classes = self.classes
+        rows = Chunked(X, classes) if is_dask(X) else View(_in_memory(X, classes), classes)
         locate(None, rows.shape[1], None, self.width, ())
         return rows
 
     def column(self, X: Any, index: int) -> Bools:
         return np.array(self.predictions(X).column(index))
+
+
+def _in_memory(X: Any, classes: NDArray[Any]) -> NDArray[Any]:
+    if is_frame(X) and len(set(X.dtypes if hasattr(X, "dtypes") else X.schema.types)) > 1:
+        # A common type would turn True into the label 1, so each column is read on its own.
+        names, columns, _ = split_columns(X)
+        named = zip(names or (), columns, strict=True)
+        return np.column_stack([encode(classes, c.values, f"Column {n!r} of X") for n, c in named])
+    return as_matrix(X)

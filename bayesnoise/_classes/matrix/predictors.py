@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, Floats, Seed
 from bayesnoise._classes.matrix.chunked import import_dask, row_chunks
 from bayesnoise._classes.matrix.storage import Packed, Predictions
@@ -41,7 +42,8 @@ class Predictors:
     -----
     X reaches the predictors as it is. A Dask collection or a memory-mapped file reaches them in
     pieces of whole rows, and only their predictions are kept, at one bit each. The tally holds its
-    own copies of the predictors, so refitting one later changes nothing.
+    own copies of estimators, so refitting one later changes nothing. Functions cannot be copied,
+    and must keep giving the same answers.
 
     Tally on rows that the predictors were not fitted to. Otherwise the one that overfits most wins,
     and no certificate is valid.
@@ -134,7 +136,7 @@ class _Panel:
 
     def _predict(self, name: str, model: Any, X: Any, n_rows: int) -> Bools:
         try:
-            output = getattr(model, "predict", model)(X)
+            output = getattr(model, "predict", model)(_protected(X))
         except Exception as error:
             error.add_note(f"{name} raised this.")
             raise
@@ -160,6 +162,13 @@ def _restore(state: bytes) -> _Panel:
     import cloudpickle
 
     return _Panel(*cloudpickle.loads(state))
+
+
+def _protected(X: Any) -> Any:
+    """Return a view through which a predictor cannot change the caller's rows."""
+    if isinstance(X, np.ndarray):
+        return frozen(X.view())
+    return X if pandas_index(X) is None else X.copy(deep=False)
 
 
 def _private_copy(model: Any) -> Any:

@@ -15,6 +15,7 @@ from bayesnoise._base.types import Seed
 from bayesnoise._classes.stumps.families import Family, category_families, threshold_families
 from bayesnoise._classes.stumps.tally import BoundedStumpTally, StumpTally
 from bayesnoise._inputs.labels import Labels
+from bayesnoise._inputs.parsing import infer_kind
 from bayesnoise._inputs.table import Field, Table, read_table
 from bayesnoise._tally import Tally
 
@@ -122,8 +123,9 @@ class Stumps:
 def _declared_categories(entry: Any) -> Sequence[Any] | None:
     if isinstance(entry, Set):
         return sorted(entry, key=str)
-    is_text = isinstance(entry, list | tuple) and any(isinstance(value, str) for value in entry)
-    return entry if is_text else None
+    cells = np.array(entry, dtype=object).ravel()
+    is_text = any(isinstance(cell, str) for cell in cells)
+    return cells.tolist() if is_text and infer_kind("bounds", cells) != "date" else None
 
 
 def _independence(rows: Table, declared: Mapping[Hashable, Any]) -> dict[str, Any]:
