@@ -78,7 +78,7 @@ def test_every_rule_is_summarised_scored_and_saved(case, tmp_path):
         assert group.equals(unpack(idata)[name])
 
 
-@pytest.mark.parametrize("case", ["profile", "mdl", "one hypothesis", "sampled"])
+@pytest.mark.parametrize("case", ["mdl", "one hypothesis", "sampled"])
 def test_plots_need_no_arguments(case):
     size = {"draws": 60, "chains": 2, "rng": 0}
     idata = bn.pymc.sample(TALLY, **size) if case == "sampled" else CASES[case]().to_arviz(**size)

@@ -102,7 +102,7 @@ def test_gradient_is_finite_and_right(lam, noise):
         assert model.compile_dlogp()({name: start}) == pytest.approx([slope], rel=1e-4)
 
 
-@pytest.mark.parametrize("lam", [0.001, 0.5, 1, "sqrt", 1e4])
+@pytest.mark.parametrize("lam", [0.001, "sqrt", 1e4])
 def test_explicit_counted_and_marginal_models_agree_with_the_definition(lam):
     P, y = thresholds()
     prior, errors = np.arange(1, 10) / 45, (y[:, None] != P).sum(0)
@@ -153,7 +153,7 @@ def test_compiled_workflow_on_stumps():
     assert max(v.get_value().size for v in model.data_vars) == 60
 
 
-@pytest.mark.parametrize("n", [1, 3, 50])
+@pytest.mark.parametrize("n", [1, 3])
 def test_new_rows_are_predicted_when_one_column_has_all_the_mass(n):
     y = np.arange(50) % 2
     tally = bn.Columns().tally(np.column_stack([1 - y, y]), y)

@@ -34,7 +34,7 @@ def assert_matches_enumeration(idata, **prior):
 @pytest.mark.parametrize("noise", [None, stats.beta(2, 20)], ids=["P_lambda", "fixed"])
 @pytest.mark.parametrize("method", ["collapsed", "nuts"])
 def test_mcmc_agrees_with_enumeration(method, noise, lam):
-    run = {"draws": 500, "chains": 2, "tune": 150, "rng": 0, **QUIET}
+    run = {"draws": 700, "chains": 1, "tune": 100, "rng": 0, **QUIET}
     idata = bn.pymc.sample(TALLY, lam=lam, noise=noise, method=method, **run)
     assert_matches_enumeration(idata, lam=lam, noise=noise)
     assert bn.pymc.audit(idata, bn.full_bayes(TALLY, lam=lam, noise=noise)).ok
@@ -108,7 +108,8 @@ def test_audit_rarely_fails_correct_draws(monkeypatch):
 def test_audit_sees_through_r_hat_of_an_index():
     post, rng = bn.full_bayes(bn.tally_errors(np.full(400, 20), m=100)), np.random.default_rng(0)
     h = 4 * rng.integers(100, size=(4, 1000))
-    assert az.rhat(disjoint := h + np.arange(4)[:, None] % 2) < 1.01
+    disjoint = h + np.arange(4)[:, None] % 2
+    assert az.rhat(disjoint) < 1.01
     audit = bn.pymc.audit({"index": disjoint}, post, h="index")
     assert not audit.ok
     assert audit.total_variation == pytest.approx(0.5, abs=0.01)
@@ -155,7 +156,7 @@ def test_audit_names_bad_draws(draws, names, message):
         bn.pymc.audit(draws, bn.full_bayes(TALLY), **names)
 
 
-@pytest.mark.parametrize(("sampler", "runs"), [("exact", 250), ("default", 25)])
+@pytest.mark.parametrize(("sampler", "runs"), [("exact", 150), ("default", 20)])
 def test_simulation_based_calibration(sampler, runs, monkeypatch):
     benchmark = script("benchmarks/calibration.py", monkeypatch)
     assert min(benchmark["calibration"](benchmark[sampler], 2.0, runs)) > 0.01

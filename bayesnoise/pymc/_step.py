@@ -76,11 +76,12 @@ class Collapsed(BlockedStep):
         free = _free_variables(model, vars, with_eta=samples_eta(fit))
         self.vars = [model.rvs_to_values[variable] for variable in free]
         self._in_logits = free[-1].name.rpartition("::")[2].startswith("logit_")
+        terms = _own_terms(model, self.vars)
         self._transform = _transform(model, free[-1])
         self.rng = get_random_generator(rng)
         self._source: Any = None
         self._waiting: list[tuple[Any, ...]] = []
-        self._check_conditional(model, fit)
+        self._check_conditional(terms, fit)
 
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """Replace the step's variables in `point` by one exact draw."""
@@ -100,9 +101,7 @@ class Collapsed(BlockedStep):
             level = self._transform(theta if self._in_logits else expit(theta))
         return [choices, level][: len(self.vars)]
 
-    def _check_conditional(self, model: Any, fit: FullBayes) -> None:
-        terms = [term for term in model.logp(jacobian=False, sum=False) if _uses([term], self.vars)]
-        _refuse_others(model, terms, self.vars)
+    def _check_conditional(self, terms: list[Any], fit: FullBayes) -> None:
         logp = pytensor.function(
             self.vars, sum(term.sum() for term in terms), mode=_PYTHON, on_unused_input="ignore"
         )
@@ -156,13 +155,16 @@ def _uses(graphs: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
     return [variable for variable in variables if variable in found]
 
 
-def _refuse_others(model: Any, terms: Sequence[Any], own: Sequence[Any]) -> None:
+def _own_terms(model: Any, own: Sequence[Any]) -> list[Any]:
+    """Return the terms of the log density that involve `own`, if they involve nothing else."""
+    terms = [term for term in model.logp(jacobian=False, sum=False) if _uses([term], own)]
     if others := [value for value in _uses(terms, model.value_vars) if value not in own]:
         raise ValueError(
             "The collapsed step is not valid in this model: the conditional of h and eta depends "
             f"on {some(model.values_to_rvs[value].name for value in others)}. Let pm.sample "
             "choose the steps, or sum h out."
         )
+    return terms
 
 
 def _free_variables(model: Any, given: Any, *, with_eta: bool) -> list[Any]:
@@ -176,7 +178,6 @@ def _free_variables(model: Any, given: Any, *, with_eta: bool) -> list[Any]:
             f"vars must be one scalar discrete variable{' and a scalar eta' * with_eta}, but "
             f"they rest on the free variables {some(v.name for v in free)}."
         )
-    _refuse_others(model, model.logp(free, sum=False), [model.rvs_to_values[v] for v in free])
     return free
 
 
