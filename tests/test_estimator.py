@@ -218,6 +218,14 @@ def test_the_pilot_prior_never_sees_the_certified_rows():
     np.testing.assert_array_equal(*(p["pilot fit"].hypothesis(0)(grid) for p in (one, two)))
 
 
+def test_a_pilot_warns_about_ids_once_and_asks_for_no_promise():
+    rows = pd.DataFrame({"flag": Y == "ill", "name": X.index})
+    with pytest.warns(bn.BayesNoiseWarning, match="'name'") as caught:
+        clf = bn.NoisyLabelClassifier(pilot=0.5).fit(rows, Y)
+    assert len(caught) == 1
+    assert "promise" not in repr(clf.certificate())
+
+
 class Memoriser(ClassifierMixin, BaseEstimator):
     """Knows the hidden rule in the second column, and fails if it meets a row it was fitted to."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -212,10 +211,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
                 "No certificate is valid, because the prior has seen the rows. Fit "
                 "NoisyLabelClassifier(pilot=0.3), which sets rows aside to fix it."
             )
-        bounds = self.posterior_.certificate(delta=delta, least_noise=least_noise)
-        return replace(
-            bounds, vote=bounds.gibbs, clean_vote=bounds.clean_gibbs, vote_method="one hypothesis"
-        )
+        return self.posterior_.certificate(delta=delta, least_noise=least_noise)
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)

@@ -4,12 +4,15 @@ PAC-Bayes bounds the error of a draw from the posterior, and a majority vote's b
 as large. A single hypothesis is its own vote, so it has the smaller bound.
 """
 
+import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from sklearn.utils import _safe_indexing
 
 from bayesnoise._base.types import Ints
+from bayesnoise._base.warnings import BayesNoiseWarning
 from bayesnoise._classes.matrix.predictors import Predictors
 from bayesnoise._classes.mixture import Mixture
 from bayesnoise._estimator.hypotheses import candidates, labels_of, sized_trees
@@ -42,13 +45,17 @@ def certifiable_posterior(
     Both classes are counted exactly. Half-spaces and the user's models act through the second.
     """
     pilot_X = _safe_indexing(X, pilot)
-    table = read_table(pilot_X)
+    with warnings.catch_warnings():  # Reading all the rows has already warned about the columns.
+        warnings.filterwarnings("ignore", "Ignoring the columns|Column ", BayesNoiseWarning)
+        table = read_table(pilot_X)
     panel = Panel.fit(pilot_X, table, Labels(labels.classes, labels.bits[pilot]), settings, rng)
     classes: dict[str, HypothesisClass] = {
         "trees": sized_trees(table, reference=table),
         "pilot fit": Predictors({"the classifier fitted to the pilot rows": panel}),
     }
     tally = Mixture(classes).tally(_safe_indexing(X, rest), labels_of(labels, rest))
+    # The classes cannot know that the split keeps the two sets of rows apart.
+    tally.spectrum = replace(tally.spectrum, independence="fixed", remedy="")
     choices = [Posterior(solve(tally, MDL, lam)) for lam in candidates(settings.lam)]
     # The bound holds for all posteriors at once, so taking the least is free.
     return min(choices, key=lambda choice: choice.certificate().gibbs)
