@@ -18,8 +18,9 @@ from bayesnoise._base.threads import thread_count
 SEEDS = range(3)
 
 
-def log_evidence(X: np.ndarray, y: np.ndarray, seed: int, particles: int = 256) -> float:
-    return bn.full_bayes(bn.HalfSpaces(particles=particles).tally(X, y, rng=seed)).log_evidence
+def log_evidence(X: np.ndarray, y: np.ndarray, seed: int, length: int = 1) -> float:
+    prior = bn.HalfSpaces(particles=length * bn.HalfSpaces().particles)
+    return bn.full_bayes(prior.tally(X, y, rng=seed)).log_evidence
 
 
 def pymc_log_evidence(X: np.ndarray, y: np.ndarray) -> float:
@@ -50,7 +51,7 @@ def against_pymc() -> None:
         peer = pymc_log_evidence(X, y)
         theirs = time.perf_counter() - start
         speed.append([f"{rate:.0%}", ours, theirs, theirs / ours, verdict(theirs >= 3 * ours)])
-        long = log_evidence(X, y, len(SEEDS), particles=2560)
+        long = log_evidence(X, y, len(SEEDS), length=10)
         gaps = np.array([log_evidence(X, y, seed) for seed in SEEDS]) - long
         shown = ", ".join(f"{gap:+.2f}" for gap in gaps)
         met = verdict(np.abs(gaps).max() <= 0.5)
@@ -74,9 +75,10 @@ def growth() -> None:
     rng, rows = np.random.default_rng(0), []
     X = rng.normal(size=(10_000, 10))
     y = (X.sum(axis=1) > 0) ^ (rng.random(len(X)) < 0.1)
+    lines = bn.HalfSpaces(particles=64)
     classes = {
-        "HalfSpaces": bn.HalfSpaces(),
-        "Mixture of Stumps and HalfSpaces": bn.Mixture([bn.Stumps(), bn.HalfSpaces()]),
+        "HalfSpaces(particles=64)": lines,
+        "Mixture of that and Stumps": bn.Mixture([bn.Stumps(), lines]),
     }
     for name, prior in classes.items():
         small, large = (partial(fit, prior, X[:m], y[:m]) for m in (1_000, 10_000))

@@ -63,7 +63,7 @@ class HalfSpaces:
 
     intercept: bool = True
     reference: InitVar[Any] = None
-    particles: int = 256
+    particles: int = 512
     replicates: int = 4
     _encoding: Encoding | None = field(default=None, init=False)
 
