@@ -99,7 +99,10 @@ class Tally(Summarised, ABC):
 
     def feature_mass(self, q: Floats) -> dict[Hashable, float]:
         """Return, for each column, the sum over k of ``q[k] * P_prior(h uses it | k)``."""
-        raise ValueError(f"The hypotheses of a {type(self).__name__} do not select features.")
+        raise ValueError(
+            "Feature probabilities need hypotheses that select columns, such as stumps and trees, "
+            "in every class."
+        )
 
     def class_mass(self, q: Floats) -> dict[str, float]:
         """Return, for each class of a mixture, the sum over k of ``q[k] * P_prior(class | k)``."""

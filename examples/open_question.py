@@ -93,6 +93,11 @@ def search(trials: int, sizes: list[int], seed: int) -> tuple[dict, int]:
     return worst, tried
 
 
+def trend(excess: float, m: int) -> str:
+    """Judge the excess at the largest m against the rate sqrt(ln m / m) of Theorem 3.4."""
+    return "persists" if excess > np.sqrt(np.log(m) / m) else "shrinks"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=12, help="draws of each family and schedule")
@@ -114,9 +119,8 @@ def main() -> None:
     for setting in RULES:
         for schedule in ("fixed", "sqrt(m)"):
             excesses, cases = zip(*(worst[*setting, schedule, m] for m in sizes), strict=True)
-            # A finite-sample excess falls about tenfold over these sizes, as 1/sqrt(m) does.
-            trend = "persists" if excesses[-1] > max(excesses[0] / 2, 0.02) else "shrinks"
-            cells = [*setting, schedule, *(f"{value:.3f}" for value in excesses), trend, cases[-1]]
+            figures = [f"{value:.3f}" for value in excesses]
+            cells = [*setting, schedule, *figures, trend(excesses[-1], sizes[-1]), cases[-1]]
             print("| " + " | ".join(cells) + " |")
     print("\nAn excess that shrinks is evidence for the bound, and not proof of it.")
 

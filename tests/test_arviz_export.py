@@ -1,6 +1,7 @@
 """The ArviZ data of every rule: its format, its values, and the usual workflow on it."""
 
 from functools import partial
+from pathlib import Path
 
 import arviz as az
 import numpy as np
@@ -157,3 +158,20 @@ def test_pointwise_groups_need_rows_and_room():
     with pytest.raises(ValueError, match="the limit is 500,000,000"):
         large.to_arviz(draws=10**6, log_likelihood=True)
     assert "log_likelihood" not in layout(bn.full_bayes(TALLY).to_arviz(log_likelihood=False))
+
+
+def test_a_file_of_format_1_opens_whole():
+    # Full Bayes on eight rows and four hypotheses, with 1, 1, 3 and 7 errors.
+    groups = unpack(az.from_netcdf(Path(__file__).parent / "reference" / "stored_format_1.nc"))
+    assert {name: sorted(group.data_vars) for name, group in groups.items()} == {
+        "posterior": ["errors", "eta", "h", "logit_eta"],
+        "prior": ["errors", "eta", "h", "logit_eta"],
+        "log_likelihood": ["y"],
+        "observed_data": ["y"],
+        "posterior_predictive": ["y"],
+        "prior_predictive": ["y"],
+    }
+    draws = groups["posterior"]
+    assert draws.attrs["bayesnoise_format"] == 1
+    np.testing.assert_array_equal(draws["errors"], np.array([1, 1, 3, 7])[draws["h"]])
+    assert groups["observed_data"]["y"].values.tolist() == [0, 0, 0, 1, 1, 1, 1, 1]

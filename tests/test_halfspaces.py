@@ -178,3 +178,10 @@ def test_one_row_or_no_varying_column_is_finite(X, y):
 def test_bad_requests_are_refused(options, X, message):
     with pytest.raises(ValueError, match=message):
         bn.HalfSpaces(**options).tally(X, [0, 1])
+
+
+def test_a_printed_half_space_is_the_same_classifier():
+    x = 51.5 + np.random.default_rng(0).random(200) / 100
+    line = bn.full_bayes(bn.HalfSpaces().tally(x, x > 51.505, rng=0)).sample(1, rng=0)[0]
+    weight, _, _, constant, *_ = str(line).split()
+    assert np.mean((float(weight) * x > float(constant)) == line(x)) >= 0.99

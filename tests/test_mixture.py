@@ -138,3 +138,14 @@ def test_classes_get_distinct_names():
 def test_bad_arguments_are_named(arguments, error, message):
     with pytest.raises(error, match=message):
         bn.Mixture(*arguments)
+
+
+def test_a_cold_rule_doubts_an_estimate_that_seems_to_have_lost():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 2))
+    y = (X[:, 0] > 0) ^ (rng.random(80) < 0.2)
+    oracle = bn.Predictors([lambda X: y ^ (np.arange(80) < 2)])
+    tally = bn.Mixture({"line": bn.HalfSpaces(), "oracle": oracle}).tally(X, y, rng=0)
+    assert bn.full_bayes(tally).class_probabilities["line"] < 1e-6
+    with pytest.warns(bn.BayesNoiseWarning, match="colder"):
+        bn.full_bayes(tally, lam=0)

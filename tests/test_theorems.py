@@ -8,7 +8,8 @@ import pytest
 import bayesnoise as bn
 from bayesnoise._base.checks import check_lambda
 
-SCRIPT = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "reproduce_paper.py"))
+EXAMPLES = Path(__file__).parents[1] / "examples"
+SCRIPT = runpy.run_path(str(EXAMPLES / "reproduce_paper.py"))
 EFFORT = SCRIPT["Effort"](m=10_000, replicates=1, seed=0)
 
 
@@ -63,3 +64,18 @@ def test_theorem(number, monkeypatch):
     assert check(EFFORT).verdict == f"holds as {statement}"
     monkeypatch.setattr(bn, rule, spoil(getattr(bn, rule)))
     assert check(EFFORT).verdict == "FAILS"
+
+
+@pytest.mark.filterwarnings("ignore::bayesnoise.BayesNoiseWarning")
+def test_the_search_on_the_open_question_can_find_a_counterexample():
+    script = runpy.run_path(str(EXAMPLES / "open_question.py"))
+    script["RULES"].clear()
+    script["RULES"]["half", "true"] = bn.profile
+    script["RULES"]["half", "spoiled"] = lambda t, lam: bn.profile(
+        t, lam=2 if lam == "sqrt" else lam / 2
+    )
+    worst, _ = script["search"](3, [10_000], 0)
+    trends = [
+        script["trend"](worst["half", r, "fixed", 10_000][0], 10_000) for r in ("true", "spoiled")
+    ]
+    assert trends == ["shrinks", "persists"]

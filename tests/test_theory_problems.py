@@ -115,7 +115,11 @@ def test_an_infinite_tally_behaves_as_any_other():
     assert [world.risk(post) for post in both.values()] == pytest.approx([0.25] * 4)
     copy = pickle.loads(pickle.dumps(both["profile"]))
     assert repr(copy.top(3)) == repr(both["profile"].top(3))
-    assert copy.certificate().gibbs > world.risk(copy)
+    assert bn.bounds.maurer(
+        copy.train_error, copy.kl_bits * np.log(2), tally.spectrum.m
+    ) > world.risk(copy)
+    with pytest.raises(ValueError, match="estimate"):
+        copy.certificate()
     with pytest.raises(ValueError, match="counts alone"):
         copy.predict([[0, 1]])
     with pytest.raises(ValueError, match="holds the column"):

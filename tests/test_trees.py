@@ -281,3 +281,17 @@ def test_ctrl_c_stops_a_run(patients, monkeypatch):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert next(calls) < 900  # Of 1,830.
+
+
+def test_a_reference_that_overlaps_the_rows_is_noticed():
+    X = np.random.default_rng(0).random((200, 3))
+    y = X[:, 0] > 0.5
+
+    def independence(reference, rows):
+        return bn.Trees(1, reference=reference).tally(X[rows], y[rows]).spectrum.independence
+
+    assert independence(X, slice(150)) == independence(X[:60], slice(40, None)) == "fitted"
+    assert independence(X.astype(np.float32), slice(None)) == "fitted"
+    assert independence(X[:60], slice(60, None)) == "promised"
+    coarse = bn.Trees(1, reference=X[:60].round()).tally(X[60:].round(), y[60:])
+    assert coarse.spectrum.independence == "promised"

@@ -17,13 +17,14 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
+from bayesnoise._base.numerics import log
 from bayesnoise._base.types import Floats, Ints, Seed
 from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._inputs.table import Table
 from bayesnoise._spectrum import Spectrum
 from bayesnoise._tally import Hypothesis, HypothesisClass, ListedTally, Tally, has_rows
 
-# A class with less of the posterior than this cannot spoil it, however poor its estimate.
+# Doubts about a class with less of the posterior than this are passed on only under a cold rule.
 _LEAST_SHARE = 0.01
 _LONGEST_NAME = 60
 
@@ -195,13 +196,26 @@ class MixtureTally(Tally):
         return {name: float(own.sum()) for name, _, own in self._split(q)}
 
     def caution(self, q: Floats) -> str | None:
-        """Pass on the warnings of the classes that matter under `q`."""
-        cautions = (
-            part.caution(own / own.sum())
-            for _, part, own in self._split(q)
-            if own.sum() > _LEAST_SHARE * q.sum()
-        )
+        """Pass on the warnings of the classes that matter under `q`, or might if better known."""
+        cautions = []
+        for _, part, own in self._split(q):
+            if own.sum() > _LEAST_SHARE * q.sum():
+                cautions.append(part.caution(own / own.sum()))
+            elif not part.spectrum.exact and self._is_cold(q):
+                # Its small share is itself an estimate, which one missed wedge would overturn.
+                cautions.append(part.caution(1.0 * (np.arange(len(q)) == part.spectrum.counts[0])))
         return " ".join(dict.fromkeys(filter(None, cautions))) or None
+
+    def _is_cold(self, q: Floats) -> bool:
+        """Return whether one more error costs a factor of 10 m, which plain Bayes never charges."""
+        counts, mode = self.spectrum.counts, int(np.argmax(q[self.spectrum.counts]))
+        if counts[mode] == 0 or mode + 1 == len(counts):
+            return False
+        pair = slice(mode, mode + 2)
+        slope = np.diff(log(q[counts[pair]]) - self.spectrum.log_masses[pair]) / np.diff(
+            counts[pair]
+        )
+        return bool(-slope[0] > np.log(10 * self.spectrum.m))
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         title, facts = super()._summary()
@@ -285,7 +299,7 @@ def _name(member: HypothesisClass) -> str:
 
 
 def distinct_names(names: Iterable[str]) -> Iterator[str]:
-    """Number the repeats among some names."""
+    """Add a number to each name that repeats an earlier one."""
     seen: Counter[str] = Counter()
     for name in names:
         seen[name] += 1

@@ -59,12 +59,15 @@ class Panels:
         panel = order[np.clip(np.searchsorted(edges, spot, side="right") - 1, first, end - 1)]
         points, pending = np.empty(len(which)), np.arange(len(which))
         while len(pending):
-            here = panel[pending]
-            points[pending] = rng.uniform(self.left[here], self.right[here])
+            # As fewer draws remain each gets more tries, so that stragglers take few rounds.
+            tries = min(max(len(which) // len(pending), 1), 16)
+            here = panel[pending, None]
+            offers = rng.uniform(self.left[here], self.right[here], (len(pending), tries))
             # On a resolved panel the peak exceeds the highest node by far less than this margin.
-            ceiling = self.log_height[here] + 0.3
-            slack = ceiling - self.integrand(which[pending], points[pending])
-            pending = pending[rng.standard_exponential(len(pending)) < slack]
+            slack = self.log_height[here] + 0.3 - self.integrand(which[pending, None], offers)
+            accepted = rng.standard_exponential(offers.shape) >= slack
+            points[pending] = offers[np.arange(len(pending)), accepted.argmax(axis=1)]
+            pending = pending[~accepted.any(axis=1)]
         return points
 
 

@@ -288,6 +288,6 @@ class Posterior(Summarised):
             ("leading hypothesis", hypothesis),
             ("its probability", probability),
         ]
-        if not self.exact:
+        if self.tally.spectrum.replicates:
             facts += [(f"spread of {name}", value) for name, value in self.spread.items()]
         return f"Posterior: {RULE_STYLES[self.rule]['label']} ({kind})", facts

@@ -22,6 +22,8 @@ def within(
         array = given.astype(float)
     except (TypeError, ValueError):
         raise TypeError(f"{name} must be a number or an array of numbers, got {value!r}.") from None
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float. For a huge class, use occam.") from None
     if strict:
         valid = (array > low) & (array < high)
     else:

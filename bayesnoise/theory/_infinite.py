@@ -91,7 +91,7 @@ class InfiniteTally(Tally):
         head = prior_weights(HEAD)
         log_mass = np.logaddexp(log(np.bincount(self._head, head, size)), log_chance + np.log(tail))
         largest = np.maximum(group_max(self._head, np.log(head), size), log_chance + np.log(first))
-        self.spectrum = Spectrum.from_log_mass(log_mass, largest, independence="fixed")
+        self.spectrum = Spectrum.from_log_mass(log_mass, largest, exact=False, independence="fixed")
         self._good_share = float(np.exp(np.log(head[0]) - log_mass[good_errors]))
 
     def _arrivals(self, block: int) -> tuple[Floats, Floats]:

@@ -81,12 +81,15 @@ class HalfSpace:
         terms = self.design.encoding.terms
         sway = np.abs(self.weights[: len(terms)]) * np.sqrt([term.variance for term in terms])
         shown = np.sort(np.argsort(-sway, kind="stable")[:_TERMS_SHOWN])
-        parts = [f"{_signed(self.weights[j] / terms[j].scale)} {terms[j]}" for j in shown]
+        # A column far from 0, such as a year, cancels leading digits against the constant.
+        offset = max((abs(term.mean) / term.scale for term in terms), default=0.0)
+        digits = 4 + int(np.log10(max(offset, 1.0)))
+        parts = [f"{_signed(self.weights[j] / terms[j].scale, digits)} {terms[j]}" for j in shown]
         if len(terms) > len(shown):
             parts.append(f"+ ({len(terms) - len(shown)} smaller terms)")
         score = " ".join(parts).removeprefix("+ ") or "0"
-        return f"{score} > {0.0 - self.intercept:.4g} -> {self.classes[1]}"
+        return f"{score} > {0.0 - self.intercept:.{digits}g} -> {self.classes[1]}"
 
 
-def _signed(value: float) -> str:
-    return f"{'-' if value < 0 else '+'} {abs(value):.4g}"
+def _signed(value: float, digits: int) -> str:
+    return f"{'-' if value < 0 else '+'} {abs(value):.{digits}g}"

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import InitVar, dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -62,17 +62,16 @@ class HalfSpaces:
     """
 
     intercept: bool = True
-    reference: InitVar[Any] = None
+    reference: Any = None
     particles: int = 512
     replicates: int = 4
-    _encoding: Encoding | None = field(default=None, init=False)
 
-    def __post_init__(self, reference: Any) -> None:
+    def __post_init__(self) -> None:
         checked = {
             "intercept": check_choice("intercept", self.intercept, (True, False)),
             "particles": check_count("particles", self.particles, 8),
             "replicates": check_count("replicates", self.replicates, 2),
-            "_encoding": None if reference is None else Encoding.of(read_table(reference)),
+            "reference": None if self.reference is None else read_table(self.reference),
         }
         for name, value in checked.items():
             object.__setattr__(self, name, value)
@@ -80,12 +79,12 @@ class HalfSpaces:
     def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
         """Estimate the prior mass of the half-spaces at each number of errors on these rows."""
         labels = Labels.read(y, X)
-        table = read_table(X) if self._encoding is None else self._encoding.schema.read(X)
-        design = Design(self._encoding or Encoding.of(table), self.intercept)
+        table = self.reference.schema.read(X) if self.reference else read_table(X)
+        design = Design(Encoding.of(self.reference or table), self.intercept)
         self._check_size(design.size, len(table))
         from bayesnoise._classes.halfspaces.pooling import estimate
 
-        facts = {"independence": "promised"} if self._encoding else {"remedy": _REMEDY}
+        facts = {"independence": "promised"} if self.reference else {"remedy": _REMEDY}
         seeds = np.random.default_rng(rng).integers(2**63, size=self.replicates)
         streams = [np.random.default_rng(seed) for seed in seeds]
         return estimate(design, table, labels, self.particles, streams, **facts)
@@ -109,7 +108,7 @@ class HalfSpaces:
         names = ("intercept", "particles", "replicates")
         changed = [n for n in names if getattr(self, n) != getattr(HalfSpaces, n)]
         options = [f"{name}={getattr(self, name)}" for name in changed]
-        return f"HalfSpaces({', '.join(options + ['reference=...'] * bool(self._encoding))})"
+        return f"HalfSpaces({', '.join(options + ['reference=...'] * bool(self.reference))})"
 
 
 _REMEDY = "HalfSpaces took its scaling from these rows. Pass other rows as reference."

@@ -68,7 +68,7 @@ def check_range(depth: int, rarest: float, leaf: float) -> None:
     if min(full, stopped) < _LOG_LIGHTEST:
         raise ValueError(
             f"Some trees of depth {depth} have a prior below 1e-250, which floating point cannot "
-            "sum exactly. Lower depth or cuts, or move split towards 0.5."
+            "sum exactly. Lower depth, or use fewer cuts."
         )
 
 

@@ -113,8 +113,8 @@ class Trees:
         weights = Weights.of(np.array([q.column for q in questions], int), self.depth, self.split)
         if questions:
             check_range(self.depth, weights.ask[1:].min(), weights.leaves[1])
-        facts = {"independence": "fixed"}
-        if consulted and _same_rows(source, rows):
+        facts = {"independence": "promised" if consulted else "fixed"}
+        if consulted and _share_rows(source, rows):
             facts = {
                 "independence": "fitted",
                 "remedy": f"The trees' cuts in the columns {some(consulted)} were taken from these "
@@ -173,9 +173,15 @@ def _read_list(name: str, key: Hashable, given: Any) -> tuple[Any, ...]:
     return tuple(None if name == "categories" and is_missing(value) else value for value in given)
 
 
-def _same_rows(one: Table, other: Table) -> bool:
-    """Return whether two tables hold the same values, in any order."""
-    return one is other or all(
-        np.array_equal(np.sort(a), np.sort(b), equal_nan=True)
-        for a, b in zip(one.columns, other.columns, strict=True)
-    )
+def _share_rows(one: Table, other: Table) -> bool:
+    """Return whether two tables hold the same rows, or far more equal rows than chance explains."""
+    if one is other:
+        return True
+    # In single precision, so that a copy in another type still matches.
+    with np.errstate(over="ignore"):
+        both = np.hstack([one.columns, other.columns]).T.astype(np.float32, order="C")
+    kinds = np.unique(both.view(f"V{both.strides[0]}").ravel(), return_inverse=True)[1]
+    a, b = (np.bincount(part, minlength=kinds.max() + 1) for part in np.split(kinds, [len(one)]))
+    pairs_within = len(one) * (len(one) - 1) + len(other) * (len(other) - 1)
+    chance = (a @ (a - 1) + b @ (b - 1)) / max(pairs_within, 1) * len(one) * len(other)
+    return np.array_equal(a, b) or bool(a @ b > 2 * chance + 8)
