@@ -41,7 +41,7 @@ def main(figure_path: Path) -> None:
 
         both.plot(ax=panel)
         add_draws(panel, idata.posterior["errors"].to_numpy().ravel())
-        panel.set_title(title)
+        panel.set(title=title, xlim=(None, min(panel.get_xlim()[1], 220)))
 
     figure.suptitle(
         f"Posteriors over {len(tally.errors):,} stumps: breast cancer, 10% flipped labels"

@@ -138,7 +138,7 @@ def describe(
         "inference_library_version": VERSION,
         "bayesnoise_format": FORMAT_VERSION,
         "rule": fit.name,
-        "lam": fit.lam,
+        "lam": fit.matching_lambda,
         "support": fit.support,
         "m": fit.spectrum.m,
         "spectrum": "exact" if fit.spectrum.exact else "estimated",

@@ -19,13 +19,10 @@ from bayesnoise._posterior.diagnostics import warn_about_flips
 from bayesnoise._posterior.loo import LeaveOneOut, leave_one_out
 from bayesnoise._posterior.solution import Solution, majority
 from bayesnoise._rules.empirical_bayes import EmpiricalBayes, FixedPoint
-from bayesnoise._rules.gibbs import Gibbs
 from bayesnoise._tally import Hypothesis, Tally
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_MAX_DRAWS = 10**7
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -61,8 +58,7 @@ class Posterior(Summarised):
     @property
     def lam(self) -> float:
         """The value of lambda. For `gibbs`, the lambda that its temperature corresponds to."""
-        fit = self._solution.fit
-        return fit.matching_lambda if isinstance(fit, Gibbs) else fit.lam
+        return self._solution.fit.matching_lambda
 
     @property
     def exact(self) -> bool:
@@ -164,9 +160,7 @@ class Posterior(Summarised):
     def sample(self, n: int = 1, *, rng: Seed = None) -> list[Hypothesis]:
         """Draw `n` independent hypotheses from Q. Each is callable, and prints readably."""
         generator = np.random.default_rng(rng)
-        if check_count("n", n, 0) > _MAX_DRAWS:
-            raise ValueError(f"n is {n:,}, past the limit of {_MAX_DRAWS:,}. Draw in batches.")
-        counts = self._solution.draw_counts(int(n), generator)
+        counts = self._solution.draw_counts(check_count("n", n, 0), generator)
         return self._solution.draw_hypotheses(counts, generator) if len(counts) else []
 
     def vote(self, X: Any) -> Floats:

@@ -17,6 +17,7 @@ from bayesnoise._rules.mdl import MDL
 from bayesnoise._tally import Hypothesis, ListedTally, Tally, has_rows, need_rows
 
 _BATCH_CELLS = 2**24
+_MAX_DRAWS = 10**7
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +114,10 @@ class Solution:
 
     def draw_counts(self, size: int, rng: np.random.Generator) -> Ints:
         """Draw error counts."""
+        if size > _MAX_DRAWS:
+            raise ValueError(
+                f"{size:,} draws are past the limit of {_MAX_DRAWS:,}. Draw in batches."
+            )
         return rng.choice(self.fit.spectrum.counts, size, p=self.fit.q / self.fit.q.sum())
 
     def draw_indices(self, counts: Ints, rng: np.random.Generator) -> Ints:

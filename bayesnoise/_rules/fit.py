@@ -56,6 +56,11 @@ class Fit(ABC):
         return False
 
     @property
+    def matching_lambda(self) -> float:
+        """The lambda to report, which a rule that takes none derives from its result."""
+        return self.lam
+
+    @property
     def refit_limit(self) -> int:
         """The most rows for which fitting once for each takes only a few seconds."""
         return 1000
