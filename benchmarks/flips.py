@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 from cleanlab.count import estimate_joint
+from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
 from datasets import Problem, bundled, flipped, numeric, public
 from harness import parser, report, verdict
@@ -44,7 +45,9 @@ def find_flips(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> 
         rate = 1 - np.trace(estimate_joint(y, probabilities))
         answers.append((-get_label_quality_scores(y, probabilities), rate))
     lower, upper = clf.noise_interval_
+    flagged = find_label_issues(y, probabilities, n_jobs=1)
     results = {
+        "rate flagged by cleanlab 3": abs(flagged.mean() - flips.mean()),
         "Brier": np.mean((clf.flip_probability_ - flips) ** 2),
         "Brier of the true rate": flips.var(),
         "coverage": float(lower <= flips.mean() <= upper),
@@ -93,6 +96,7 @@ def run(title: str, problems: Iterable[tuple[str, Problem]], seeds: int) -> pd.D
     ]
     trials = pd.DataFrame(Parallel(thread_count())(jobs))
     finding = [f"{measure} {name}" for measure in ("AP", "rate") for name in FINDERS]
+    finding.append("rate flagged by cleanlab 3")
     show(f"{title}: average precision, and error of the noise rate", trials, "table", finding)
     honesty = ["rate bayesnoise", "Brier", "Brier of the true rate", "coverage"]
     show(f"{title}: flip probabilities and the 95% interval", trials, "flips", honesty)

@@ -272,3 +272,11 @@ def test_models_that_refuse_text_get_numbers():
 def test_bad_options_are_named(options, error):
     with pytest.raises(error, match=next(iter(options))):
         bn.NoisyLabelClassifier(**options).fit(X, Y)
+
+
+def test_copied_rows_are_reported():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 3))
+    y, rows = (X[:, 0] > 0) ^ (rng.random(100) < 0.15), rng.integers(100, size=100)
+    with pytest.warns(bn.BayesNoiseWarning, match="repeat another row"):
+        bn.NoisyLabelClassifier().fit(X[rows], y[rows])

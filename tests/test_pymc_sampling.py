@@ -257,3 +257,22 @@ def test_sample_names_bad_arguments():
     ]:
         with pytest.raises(ValueError, match=message):
             bn.pymc.sample(TALLY, **options)
+
+
+@pytest.mark.parametrize("forbid", ["the tail of eta", "a minor hypothesis"])
+def test_a_constraint_on_a_small_part_of_the_posterior_is_noticed(forbid):
+    tally = bn.tally_errors([10, 10, 11, 12], 100)
+    with bn.pymc.model(tally) as model:
+        banned = model["eta"] > 0.19 if forbid == "the tail of eta" else pm.math.eq(model["h"], 3)
+        pm.Potential("ban", pm.math.switch(banned, -np.inf, 0))
+    with pytest.raises(ValueError, match="not the given posterior"):
+        bn.pymc.sample(tally, model=model, rng=0)
+
+
+def test_inconsistent_draws_and_misplaced_options_are_named():
+    tally = bn.tally_errors([10, 11], 100)
+    zeros = np.zeros((2, 50), int)
+    with pytest.raises(ValueError, match="not the tally's error count"):
+        bn.pymc.audit({"h": zeros, "errors": zeros}, bn.full_bayes(tally))
+    with pytest.raises(ValueError, match="method='nuts'"):
+        bn.pymc.sample(tally, target_accept=0.9)

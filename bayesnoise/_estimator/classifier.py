@@ -17,7 +17,7 @@ from bayesnoise._base.warnings import warn
 from bayesnoise._estimator import pilot, validation
 from bayesnoise._estimator.crossfit import named_models
 from bayesnoise._estimator.panel import Panel, Settings
-from bayesnoise._estimator.warnings import caution
+from bayesnoise._estimator.warnings import caution, copied_rows
 from bayesnoise._inputs.cells import is_frame, pandas_index
 from bayesnoise._inputs.table import read_table
 from bayesnoise._posterior.certificate import Certificate
@@ -74,7 +74,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     Warns
     -----
     BayesNoiseWarning
-        If a constant has won, the flips are clearly one-sided, or the features say too little.
+        If rows are duplicated, a constant has won, the flips are clearly one-sided, or the
+        features say too little.
 
     Examples
     --------
@@ -141,7 +142,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         self.noise_rate_, self.noise_interval_ = panel.floor.mean, panel.floor.interval(0.95)
         self.flip_probability_ = panel.floor.flip_probability(panel.held_out, labels.bits)
         self.voter_weights_ = pd.Series(panel.floor.weights, panel.voters, name="weight")
-        if message := caution(panel.floor, panel.held_out, labels):
+        if message := copied_rows(table, labels) or caution(panel.floor, panel.held_out, labels):
             warn(message)
         return self
 

@@ -90,6 +90,14 @@ class Table:
         return Table(self.schema, tuple(c[positions] for c in self.columns), len(positions))
 
 
+def row_kinds(*tables: Table) -> NDArray[np.intp]:
+    """Give equal rows equal numbers, through tables of one schema in turn."""
+    # In single precision, so that a copy in another type still matches.
+    with np.errstate(over="ignore"):
+        cells = np.hstack([table.columns for table in tables]).T.astype(np.float32, order="C")
+    return np.unique(cells.view(f"V{4 * cells.shape[1]}").ravel(), return_inverse=True)[1]
+
+
 def read_table(X: Any, declared: Mapping[Hashable, Sequence[Any] | None] | None = None) -> Table:
     """Read training rows, leaving out IDs and free text with a warning. A table passes through.
 

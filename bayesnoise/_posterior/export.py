@@ -120,7 +120,7 @@ def describe(
         # What is still unknown once h and eta are settled: h's error rate on new labels.
         variables["error_rate"] = rng.beta(drawn.errors + 1, fit.spectrum.m - drawn.errors + 1)
     # The prior and the posterior get streams of their own, so that neither option moves the other.
-    for_posterior, for_prior = rng.spawn(2)
+    for_posterior, for_prior = map(np.random.default_rng, rng.integers(2**63, size=2))
     groups = {"posterior": _parameters(variables)}
     if has_rows(tally):
         bits = tally.labels.bits

@@ -154,6 +154,10 @@ def audit(
     if h in source and isinstance(tally, ListedTally):
         indices = _whole(source, h, len(tally.errors) - 1)
         distances["h"], counts = measure(indices, posterior.probabilities), tally.errors[indices]
+        if errors in source and not np.array_equal(
+            _whole(source, errors, tally.spectrum.m), counts
+        ):
+            raise ValueError(f"In draws, {errors!r} is not the tally's error count of {h!r}.")
     elif errors in source:
         counts = _whole(source, errors, tally.spectrum.m)
     if counts is not None:

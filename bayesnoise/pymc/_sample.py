@@ -126,6 +126,8 @@ def _collapsed(model: Any, posterior: Posterior, kwargs: dict[str, Any]) -> Grou
     steps = [step, *(given if isinstance(given, list | tuple) else [given])]
     if len(model.free_RVs) > len(step.vars):
         return unpack(pm.sample(step=steps, **kwargs))
+    if options := kwargs.keys() & {"target_accept", "nuts"}:
+        raise ValueError(f"{some(options)} is an option of NUTS. Pass method='nuts' to use it.")
     # Independent draws need no tuning, and take less time than a compiler or a second process.
     quick = {"tune": 0, "cores": 1, "progressbar": False, "compute_convergence_checks": False}
     with pytensor.config.change_flags(mode="FAST_COMPILE"):

@@ -28,7 +28,7 @@ from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise._tally import ListedTally
 from bayesnoise.pymc._prior import read_prior
 
-_BATCH, _PROBES = 1000, 6
+_BATCH, _LIKELY_PROBES, _UNLIKELY_PROBES = 1000, 24, 6
 
 
 class Collapsed(BlockedStep):
@@ -36,7 +36,8 @@ class Collapsed(BlockedStep):
 
     PyMC assigns NUTS to a model's other continuous variables as usual. The step is valid only if
     the model's conditional for its variables is `posterior`. It raises a ValueError if that
-    conditional involves another variable, or differs from `posterior` at a few probe points.
+    conditional involves another variable, or differs from `posterior` at some 30 probe points: the
+    likeliest hypotheses, both ends of eta and a few others.
 
     Parameters
     ----------
@@ -124,11 +125,20 @@ class Collapsed(BlockedStep):
     def _probes(self, fit: FullBayes) -> tuple[Ints, Floats, Floats]:
         """Return points in and outside the posterior's bulk, with the log density at each."""
         tally, rng = self._solution.tally, np.random.default_rng(0)
-        drawn, m = draw_posterior(self._solution, 2 * _PROBES, rng), tally.spectrum.m
-        errors, theta = drawn.errors.copy(), drawn.theta.copy()
-        errors[_PROBES:] = rng.choice(tally.spectrum.counts, _PROBES)
+        drawn, m = draw_posterior(self._solution, 4 * _BATCH, rng), tally.spectrum.m
+        likely = drawn.errors if drawn.h is None else drawn.h
+        _, first, visits = np.unique(likely, return_index=True, return_counts=True)
+        # The most visited hypotheses and both ends of eta, where a constraint would matter most.
+        picks = [
+            *first[np.argsort(-visits)[:_LIKELY_PROBES]],
+            drawn.theta.argmin(),
+            drawn.theta.argmax(),
+        ]
+        unlikely = rng.choice(tally.spectrum.counts, _UNLIKELY_PROBES)
+        errors = np.append(drawn.errors[picks], unlikely)
+        theta = np.append(drawn.theta[picks], drawn.theta[:_UNLIKELY_PROBES])
         if isinstance(tally, ListedTally):
-            choices = tally.sample_indices(errors, rng)
+            choices = np.append(likely[picks], tally.sample_indices(unlikely, rng))
             log_prior = tally.log_prior[choices]
         else:
             choices, log_prior = errors, tally.spectrum.log_mass[errors]

@@ -40,7 +40,7 @@ class HalfSpaces:
         Other rows, from which to take the means, scales and categories. The prior then does not
         depend on the training rows.
     particles : int
-        The size of each run. Time grows in proportion, and errors shrink with the square root.
+        The size of each run. From 256 up, time grows in proportion and errors shrink.
     replicates : int
         The number of independent runs, at least 2. They share the cores.
 
@@ -63,7 +63,7 @@ class HalfSpaces:
 
     intercept: bool = True
     reference: Any = None
-    particles: int = 512
+    particles: int = 256
     replicates: int = 4
 
     def __post_init__(self) -> None:

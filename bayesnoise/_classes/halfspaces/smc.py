@@ -32,8 +32,9 @@ from bayesnoise._classes.halfspaces.kernels import Singles
 
 # Each stage cools until the effective sample size has fallen to this share.
 _EFFECTIVE_SHARE = 0.6
-# In few dimensions a sweep is short, and a stage repeats it to make this many moves.
-_FEWEST_MOVES = 48
+# A stage repeats its sweep until each particle has made this many moves. Where the target is
+# rugged, more moves help more than more particles do, so a larger run spends on both.
+_FEWEST_MOVES, _MOST_MOVES = 48, 150
 # The first bracket of a move, in guessed standard deviations.
 _BRACKET = 12.0
 # This many particles are enough to tell which rows lie near the boundary.
@@ -52,7 +53,7 @@ class Run:
     def __init__(self, signed: Singles, size: int, rng: np.random.Generator) -> None:
         self.signed, self.rng = signed, rng
         dimensions, self.rows = signed.shape
-        self.sweeps = math.ceil(_FEWEST_MOVES / dimensions)
+        self.sweeps = math.ceil(np.clip(0.6 * size, _FEWEST_MOVES, _MOST_MOVES) / dimensions)
         self.betas, self.log_normalisers = [0.0], [0.0]
         self.visited: list[Singles] = []
         self.visited_counts: list[Ints] = []

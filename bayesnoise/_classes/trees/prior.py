@@ -15,7 +15,7 @@ from bayesnoise._classes.trees.cuts import Categories, Cuts, choose_questions
 from bayesnoise._classes.trees.weights import Weights
 from bayesnoise._inputs.cells import is_missing
 from bayesnoise._inputs.labels import Labels
-from bayesnoise._inputs.table import Table, read_table
+from bayesnoise._inputs.table import Table, read_table, row_kinds
 
 if TYPE_CHECKING:
     from bayesnoise._classes.trees.tally import TreeTally
@@ -177,10 +177,7 @@ def _share_rows(one: Table, other: Table) -> bool:
     """Return whether two tables hold the same rows, or far more equal rows than chance explains."""
     if one is other:
         return True
-    # In single precision, so that a copy in another type still matches.
-    with np.errstate(over="ignore"):
-        both = np.hstack([one.columns, other.columns]).T.astype(np.float32, order="C")
-    kinds = np.unique(both.view(f"V{both.strides[0]}").ravel(), return_inverse=True)[1]
+    kinds = row_kinds(one, other)
     a, b = (np.bincount(part, minlength=kinds.max() + 1) for part in np.split(kinds, [len(one)]))
     pairs_within = len(one) * (len(one) - 1) + len(other) * (len(other) - 1)
     chance = (a @ (a - 1) + b @ (b - 1)) / max(pairs_within, 1) * len(one) * len(other)
