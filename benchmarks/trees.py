@@ -69,7 +69,7 @@ def growth() -> Iterator[list[Any]]:
         "weightings in one pass, from 1": (*batches, 10),
     }
     for name, (small, large, limit) in cases.items():
-        time = seconds(large, 2, warm=False) / seconds(small, 2)
+        time = seconds(large, 3, warm=False) / seconds(small, 3)
         memory = peak_megabytes(large) / peak_megabytes(small)
         # A fifth is allowed for the noise of timing and the garbage collector.
         yield [name, time, limit, memory, 10, verdict(time <= 1.2 * limit and memory <= 12)]

@@ -4,7 +4,6 @@ from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import entr, xlog1py
 
 from bayesnoise._base.types import Floats, Ints
 
@@ -23,7 +22,8 @@ def softplus(x: ArrayLike) -> Floats:
 def entropy(p: ArrayLike) -> Floats:
     """Return the binary entropy H(p)."""
     p = np.asarray(p, dtype=float)
-    return entr(p) - xlog1py(1 - p, -p)
+    # The clips only touch logs that are multiplied by 0. SciPy's entr takes twice as long.
+    return 0.0 - p * np.log(np.maximum(p, 5e-324)) - (1 - p) * np.log1p(np.maximum(-p, 2**-53 - 1))
 
 
 def log(x: ArrayLike) -> Floats:

@@ -15,7 +15,7 @@ from bayesnoise._rules.fit import NEAR_ZERO, Fit, tilt
 
 def folded(counts: Ints, m: int, support: Support) -> Floats:
     """Return counts of at most m/2 with the same entropy, exactly equal where entropies tie."""
-    return np.minimum(counts, m / 2 if support == "half" else m - counts).astype(float)
+    return np.minimum(counts, m / 2 if support == "half" else m - counts, dtype=float)
 
 
 def entropy_code(counts: Ints, m: int, support: Support) -> Floats:

@@ -57,7 +57,7 @@ class Chunked(Predictions):
     def errors(self, bits: Bools) -> Ints:
         """Count each hypothesis's disagreements with `bits`. The first count fixes checksums."""
         counts = np.zeros(self.shape[1], np.int64)
-        for (_, columns), part in self._map(View.errors, lambda rows, _: bits[rows], record=True):
+        for (_, columns), part in self._map(View.errors, bits, axis=0, record=True):
             counts[columns] += part
         return counts
 
@@ -70,28 +70,30 @@ class Chunked(Predictions):
     def mass(self, weights: Floats) -> Floats:
         """Add up the weight behind each label on each row."""
         mass = np.zeros((len(weights), len(self), 2))
-        for (rows, _), part in self._map(View.mass, lambda _, columns: weights[:, columns]):
+        for (rows, _), part in self._map(View.mass, weights, axis=1):
             mass[:, rows] += part
         return mass
 
     def _map(
         self,
         method: Callable[[View, Any], Any],
-        argument: Callable[[slice, slice], Any],
+        argument: NDArray[Any],
         *,
+        axis: int,
         record: bool = False,
     ) -> list[tuple[Tile, Any]]:
+        """Call `method` on each chunk, with the part of `argument` that lies along its `axis`."""
         dask = import_dask()
-        row_spans, column_spans = (
+        spans = [
             [slice(*span) for span in pairwise(np.cumsum([0, *sizes]).tolist())]
             for sizes in self._array.chunks
-        )
+        ]
+        # Each part enters the graph once, however many chunks share it.
+        parts = [dask.delayed(argument[..., span], pure=False) for span in spans[axis]]
         checked, tasks, places = record or bool(self._checksums), [], []
         for (i, j), chunk in np.ndenumerate(self._array.to_delayed()):
-            tile = (row_spans[i], column_spans[j])
-            tasks.append(
-                dask.delayed(_visit)(method, chunk, self._classes, argument(*tile), checked)
-            )
+            tile, part = (spans[0][i], spans[1][j]), parts[(i, j)[axis]]
+            tasks.append(dask.delayed(_visit)(method, chunk, self._classes, part, checked))
             places.append(((i, j), tile))
         results = []
         for (place, tile), (part, checksum) in zip(places, dask.compute(*tasks), strict=True):

@@ -41,7 +41,9 @@ def tiles(shape: tuple[int, ...], cells: int) -> list[Tile]:
 
 def count_errors(block: Bools, bits: Bools) -> Ints:
     """Count each column's disagreements with the labels."""
-    return (block != bits[:, None]).sum(axis=0)
+    # The narrowest counter that cannot overflow is the fastest.
+    wrong = (block ^ bits[:, None]).view(np.uint8)
+    return wrong.sum(axis=0, dtype=np.min_scalar_type(len(block)))
 
 
 class Predictions(ABC):
@@ -70,12 +72,20 @@ class Predictions(ABC):
     def mass(self, weights: Floats) -> Floats:
         """Add up, for each row of `weights`, the weight behind each label on each row."""
         mass = np.zeros((len(weights), len(self), 2))
+        weighted, scratch = (
+            weights.any(axis=0),
+            np.empty(min(_TILE_CELLS, len(self) * self.shape[1])),
+        )
         for rows, columns in self._tiles():
-            block, part = self.block(rows, columns), weights[:, columns]
-            if len(used := np.flatnonzero(part.any(axis=0))) < part.shape[1] / 2:
+            block, part, used = self.block(rows, columns), weights[:, columns], weighted[columns]
+            if np.count_nonzero(used) < len(used) / 4:
                 block, part = block[:, used], part[:, used]
-            mass[:, rows, 0] += part @ (~block).astype(float).T
-            mass[:, rows, 1] += part @ block.astype(float).T
+            numbers = scratch[: block.size].reshape(
+                block.shape, order="F" if np.isfortran(block) else "C"
+            )
+            for label, side in enumerate((~block, block)):
+                numbers[...] = side.view(np.uint8)
+                mass[:, rows, label] += part @ numbers.T
         return mass
 
     def _tiles(self) -> Iterable[Tile]:
