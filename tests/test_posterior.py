@@ -28,7 +28,7 @@ def test_predict_proba_averages_the_rate_jointly_with_the_hypothesis(lam):
     assert post.predict_proba([[True, False]])[0, 1] == pytest.approx(expected, abs=1e-4)
 
 
-@pytest.mark.parametrize(("k", "lam"), [(0, 1), (3, 0.7), (3, 5), (14, 2)])
+@pytest.mark.parametrize(("k", "lam"), [(0, 1), (10, 1), (14, 1), (3, 0.7), (3, 5), (14, 2)])
 @pytest.mark.parametrize("support", ["half", "full"])
 @pytest.mark.parametrize("noise", [None, stats.beta(2, 5)])
 def test_draws_of_eta_follow_its_posterior(k, lam, support, noise):

@@ -109,7 +109,9 @@ def test_neighbouring_floats_are_told_apart():
 def test_threads_give_the_counts_of_brute_force():
     rng = np.random.default_rng(1)
     rows, y = rng.integers(0, 4, (25_000, 3)), rng.random(25_000) < 0.5
-    matrix = with_negations([rows[:, j] <= t for j in range(3) for t in range(3)])
+    rows = np.column_stack([rows, np.where(rows[:, 0] > 1, np.nan, 7)])
+    answers = [rows[:, j] <= t for j in range(3) for t in range(3)] + [rows[:, 3] <= np.inf]
+    matrix = with_negations(answers)
     np.testing.assert_array_equal(bn.Stumps().tally(rows, y).errors, (matrix != y[:, None]).sum(0))
 
 

@@ -133,6 +133,8 @@ class NoisePrior:
         """Draw logit(eta) exactly from its posterior given each error count, in any order."""
         if self.known is not None:
             return np.full(len(counts), logit(self.known))
+        if self._is_uniform and self.support == "half" and 2 * counts.max() <= self.m:
+            return self._draw_from_beta(counts, rng)
         distinct, which = np.unique(counts, return_inverse=True)
         second = rng.random(len(counts)) >= np.exp(self._log_shares(distinct)[0])[which]
         collapsed, theta = self._collapse(distinct) is not None, np.empty(len(counts))
@@ -143,6 +145,18 @@ class NoisePrior:
                 theta[chosen] = side.sign * side.panels(side.own(distinct)).draw(which[chosen], rng)
         return theta
 
+    @property
+    def _is_uniform(self) -> bool:
+        return self.lam == 1 and self.noise is None
+
+    def _draw_from_beta(self, counts: Ints, rng: np.random.Generator) -> Floats:
+        """Draw until eta is at most 1/2, which takes two tries at most on average."""
+        eta, pending = np.empty(len(counts)), np.arange(len(counts))
+        while len(pending):
+            eta[pending] = rng.beta(counts[pending] + 1, self.m - counts[pending] + 1)
+            pending = pending[eta[pending] > 0.5]
+        return logit(eta)
+
     def _log_parts(self, counts: Ints) -> Floats:
         """Return log I(k) on each side."""
         if (collapsed := self._collapse(counts)) is not None:
@@ -152,7 +166,7 @@ class NoisePrior:
     def _log_below(self, side: Side, counts: Ints, upper: float) -> Floats:
         """Return the log of the part of I(k) in which the side's theta is at most `upper`."""
         k = side.own(counts)
-        if self.lam == 1 and self.noise is None and self.m <= _CLOSED_FORM_ROWS:
+        if self._is_uniform and self.m <= _CLOSED_FORM_ROWS:
             a, b = k + 1, self.m - k + 1
             return betaln(a, b) + log(betainc(a, b, expit(min(upper, 0.0))))
         return side.baseline(k) + side.residual(k, upper=upper)

@@ -18,6 +18,8 @@ from bayesnoise._classes.questions import Question, midpoints
 from bayesnoise._inputs.parsing import MISSING, UNSEEN
 from bayesnoise._inputs.table import Field
 
+_MERGED_ROWS = 10_000
+
 
 @dataclass(frozen=True, eq=False)
 class Thresholds:
@@ -104,11 +106,12 @@ def threshold_families(
 ) -> list[Family]:
     """Return the thresholds on a column, once for each way that missing values can go."""
     ordered, is_second = _sort_with_labels(values, bits)
-    last_of_value = np.flatnonzero(np.append(ordered[1:] != ordered[:-1], len(ordered) > 0))
-    edges, second = ordered[last_of_value], int(np.count_nonzero(bits))
+    is_last = np.ones(len(ordered), bool)
+    is_last[:-1] = ordered[1:] != ordered[:-1]
+    edges, second = ordered[is_last], int(np.count_nonzero(bits))
     # With no row answering yes, the first-label rows are the errors. Each yes mends or adds one.
-    steps = np.cumsum(is_second.view(np.int8) * np.int8(2) - np.int8(1), dtype=np.int32)
-    errors = np.append(np.int32(0), steps[last_of_value]) + np.int32(len(bits) - second)
+    errors = np.full(len(edges) + 1, len(bits) - second, np.int32)
+    errors[1:] += (2 * is_second.view(np.int8) - 1).cumsum(dtype=np.int32)[is_last]
     moved = second - errors[-1]
     if bounds is not None:
         start, stop = np.searchsorted(edges, bounds[0], "right"), np.searchsorted(edges, bounds[1])
@@ -139,7 +142,11 @@ def category_families(
 
 
 def _sort_with_labels(values: Floats, bits: Bools) -> tuple[Floats, Bools]:
-    # Sorting each label's values and merging the two runs is faster than one argsort.
+    if len(values) < _MERGED_ROWS:
+        order = values.argsort()
+        order = order[: values[order].searchsorted(np.nan)]
+        return values[order], bits[order]
+    # On many rows, sorting each label's values and merging the two runs beats one argsort.
     runs = [np.compress(chosen, values) for chosen in (~bits, bits)]
     for run in runs:
         run.sort()
