@@ -124,7 +124,9 @@ def test_an_estimate_is_refused():
 
 def test_it_says_what_it_rests_on_and_prints_safe_numbers():
     promised = bn.profile(bn.tally_errors([100], 1_000)).certificate()
-    fixed = bn.profile(bn.theory.WorstCase().tally(50, rng=0)).certificate()
+    fixed = bn.profile(
+        bn.Stumps(bounds=(0, 50)).tally(np.arange(50), np.arange(50) > 20)
+    ).certificate()
     assert "your promise" in repr(promised)
     assert "your promise" in promised._repr_html_()
     assert "promise" not in repr(fixed)
