@@ -106,3 +106,37 @@ print(tally.spectrum.counts, len(keyed_sums.stats.cache_hits))
     assert run(tmp_path, script, **environment).strip() == "[6 8] 0"
     if user_cache_is_writable:
         assert run(tmp_path, script, **environment).strip() == "[6 8] 1"
+
+
+def test_work_past_a_limit_is_refused_under_a_cap_on_memory(tmp_path):
+    script = """
+import resource
+import psutil
+import numpy as np
+from scipy import sparse
+import bayesnoise as bn
+
+X = np.random.default_rng(0).random((2000, 5))
+y = X[:, 0] > 0.5
+stumps = bn.full_bayes(bn.Stumps().tally(X, y))
+trees = bn.full_bayes(bn.Trees(2, cuts=10).tally(X, y))
+stumps.to_arviz(draws=10)
+held = psutil.Process().memory_info().vms
+resource.setrlimit(resource.RLIMIT_AS, (held + 2**29,) * 2)
+for call in (
+    lambda: bn.tally_errors([1], 10**11),
+    lambda: bn.profile(bn.tally_errors([1], 10**10)).error_distribution,
+    lambda: bn.Trees(7).tally(X, y),
+    lambda: trees.probabilities,
+    lambda: stumps.sample(10**10),
+    lambda: stumps.to_arviz(draws=10**6, log_likelihood=True),
+    lambda: bn.Stumps().tally(sparse.csr_array((2000, 10**7)), y),
+    lambda: bn.HalfSpaces(particles=10**8).tally(X, y),
+    lambda: bn.theory.WorstCase().tally(10**10),
+):
+    try:
+        call()
+    except ValueError:
+        print("refused")
+"""
+    assert run(tmp_path, script).split() == ["refused"] * 9
