@@ -59,6 +59,7 @@ def listed(request):
     tally = bn.Trees(depth, split, cuts=cuts).tally(X, y)
     # Rows that answer alike are predicted once.
     kinds, kind = np.unique(answers(tally, pd.concat([X, new])), axis=1, return_inverse=True)
+    kind = kind.ravel()  # NumPy 2.0.0 gives it a second axis.
     trees = list_trees(kinds, columns(tally), depth, split)
     zeros, ones = (np.bincount(kind[:m][y == label], minlength=kinds.shape[1]) for label in (0, 1))
     errors = trees.predictions @ zeros + ~trees.predictions @ ones
