@@ -36,7 +36,7 @@ def main(figure_path: Path) -> None:
 
         idata = bn.pymc.sample(tally, lam=lam, rng=0, progressbar=False)
         print("\nFull Bayes again, by MCMC in PyMC")
-        print(az.summary(idata, var_names=["eta", "errors"]))
+        print(az.summary(idata, var_names=["eta", "errors"]).to_string())
         print(f"\n{bn.pymc.audit(idata, both['full_bayes'])}")
 
         both.plot(ax=panel)
