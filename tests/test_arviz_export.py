@@ -105,6 +105,16 @@ def test_a_constant_is_stored_exactly_and_reads_as_a_variable():
     assert stats.kstest(draws["error_rate"].values.ravel(), "beta", (k + 1, 41 - k)).pvalue > 0.001
 
 
+@pytest.mark.parametrize("rule", [bn.full_bayes, bn.profile])
+def test_one_constant_chain_among_others_raises_no_warning(rule):
+    post = rule(bn.tally_errors([10, 13], m=110))
+    exports = (post.to_arviz(draws=500, rng=seed) for seed in range(50))
+    idata = next(d for d in exports if 0 < d.posterior["h"].any("draw").sum() < 4)
+    assert (idata.posterior["errors"] == 10 + 3 * idata.posterior["h"]).all()
+    assert np.isfinite(az.summary(idata)["r_hat"].astype(float)).all()
+    assert getattr(az, PLOTS[0])(idata) is not None
+
+
 def test_log_likelihood_is_that_of_a_row_given_the_others_and_eta():
     idata = bn.full_bayes(TALLY).to_arviz(draws=20, chains=1, rng=0)
     wrong = Y[:, None] != P

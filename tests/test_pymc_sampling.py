@@ -213,6 +213,18 @@ def test_collapsed_step_composes_with_nuts():
     assert "diverging" in idata.sample_stats
 
 
+@pytest.mark.filterwarnings("ignore:The effect of Potentials")
+def test_a_users_model_predicts_from_a_hypothesis_that_never_moves():
+    tally = bn.tally_errors([2, 40], m=100)
+    with bn.pymc.model(tally) as model:
+        pm.Deterministic("is_second", model["h"] > 0)
+        idata = bn.pymc.sample(tally, model=model, draws=50, rng=0)
+        new = pm.sample_posterior_predictive(
+            idata, var_names=["is_second"], random_seed=0, progressbar=False
+        )
+    assert not new.posterior_predictive["is_second"].any()
+
+
 def own_model(top=0.5, weights=None):
     P, y = thresholds()
     with pm.Model() as model:

@@ -1,7 +1,7 @@
 """Draws from a posterior as ArviZ data. The names of groups and variables are a stored format.
 
-A variable with the same value in every draw is stored as a coordinate on (chain, draw). It reads
-just the same, but ArviZ passes over it, where a constant variable would break R-hat and plots.
+A variable that has settled on one value is stored as a coordinate on (chain, draw). It reads just
+the same, but ArviZ passes over it, where a constant chain would break R-hat and plots.
 """
 
 from __future__ import annotations
@@ -183,12 +183,21 @@ def _labelled(values: Any) -> xr.Dataset:
 
 
 def _parameters(variables: dict[str, Any]) -> xr.Dataset:
-    """Return a group of scalars over (chain, draw), with the constant ones as coordinates."""
-    resolution = np.finfo(float).resolution  # ArviZ takes anything narrower for a constant.
+    """Return a group of scalars over (chain, draw), with the settled ones as coordinates."""
     named = {name: (_DIMS[:2], values) for name, values in variables.items()}
-    varying = {name: v for name, v in named.items() if np.ptp(v[1]) >= resolution} or named
-    constant = {name: v for name, v in named.items() if name not in varying}
-    return xr.Dataset(varying, _indices(_DIMS[:2], variables["errors"].shape) | constant)
+    varying = {name: v for name, v in named.items() if not _is_settled(v[1])} or named
+    settled = {name: v for name, v in named.items() if name not in varying}
+    return xr.Dataset(varying, _indices(_DIMS[:2], variables["errors"].shape) | settled)
+
+
+def _is_settled(chains: Floats) -> bool:
+    """Return whether a chain is constant, at a value that all the chains mostly hold.
+
+    Chains that are stuck at different values must stay in sight of R-hat.
+    """
+    resolution = np.finfo(float).resolution  # ArviZ takes anything narrower for a constant.
+    is_stuck = np.ptp(chains, axis=1).min() < resolution
+    return bool(is_stuck and np.ptp(np.median(chains, axis=1)) < resolution)
 
 
 def _indices(dims: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, Any]:

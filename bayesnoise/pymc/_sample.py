@@ -103,8 +103,9 @@ def sample(
         groups.pop("constant_data", None)
     drawn = _complete(groups["posterior"], posterior, generator)
     described = describe(posterior._solution, drawn, generator, contents, sampler=method)
-    if has_rows(tally) and isinstance(tally, ListedTally) and len(tally.errors) > 1:
-        described["posterior"] = _keep_h(described["posterior"])
+    predicts = has_rows(tally) and isinstance(tally, ListedTally) and len(tally.errors) > 1
+    if predicts or not own:
+        described["posterior"] = _keep(described["posterior"], _choice(tally))
     for name, ours in described.items():
         theirs = groups.get(name, xr.Dataset())
         others = theirs.drop_vars(ours.variables.keys() - ours.dims, errors="ignore")
@@ -112,8 +113,13 @@ def sample(
     return pack({name: plain_attributes(group) for name, group in groups.items()})
 
 
+def _choice(tally: Tally) -> str:
+    """Return the name of the model's categorical variable."""
+    return "h" if isinstance(tally, ListedTally) else "errors"
+
+
 def _collapsed(model: Any, posterior: Posterior, kwargs: dict[str, Any]) -> Groups:
-    choice = "h" if isinstance(posterior.tally, ListedTally) else "errors"
+    choice = _choice(posterior.tally)
     if choice not in model.named_vars:
         raise ValueError(f"model has no variable {choice!r}. Start from bn.pymc.model(tally).")
     step = Collapsed(
@@ -185,12 +191,13 @@ def _counts(tally: Tally, theta: Floats, rng: np.random.Generator) -> Any:
     return np.concatenate(drawn).reshape(theta.shape)
 
 
-def _keep_h(posterior: xr.Dataset) -> xr.Dataset:
-    """Keep a constant h among the variables, or PyMC's predictions would redraw it from the prior.
+def _keep(posterior: xr.Dataset, name: str) -> xr.Dataset:
+    """Keep a settled variable as one, or PyMC's predictions would redraw it from the prior.
 
-    It becomes a float, because ArviZ's plots fail on a constant integer.
+    If it never moves it becomes a float, because ArviZ's plots fail on a constant integer.
     """
-    if "h" not in posterior.coords:
+    if name not in posterior.coords:
         return posterior
-    posterior = posterior.reset_coords("h")
-    return posterior.assign(h=posterior["h"].astype(float))
+    posterior = posterior.reset_coords(name)
+    values = posterior[name]
+    return posterior if np.ptp(values.data) else posterior.assign({name: values.astype(float)})
