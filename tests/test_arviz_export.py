@@ -115,6 +115,13 @@ def test_one_constant_chain_among_others_raises_no_warning(rule):
     assert getattr(az, PLOTS[0])(idata) is not None
 
 
+def test_a_short_run_keeps_a_variable_that_moves():
+    post = bn.full_bayes(bn.tally_errors([10, 11], m=100))
+    for seed in range(10):
+        draws = post.to_arviz(draws=10, rng=seed).posterior
+        assert ("h" in draws.data_vars) == bool(draws["h"].any())
+
+
 def test_log_likelihood_is_that_of_a_row_given_the_others_and_eta():
     idata = bn.full_bayes(TALLY).to_arviz(draws=20, chains=1, rng=0)
     wrong = Y[:, None] != P

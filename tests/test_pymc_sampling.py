@@ -264,6 +264,7 @@ def test_sample_names_bad_arguments():
     for options, message in [
         ({"method": "gibbs"}, "method must be one of"),
         ({"draws": 0}, "draws must be"),
+        ({"draws": 1, "method": "smc"}, "must be at least 2"),
         ({"rng": 0, "random_seed": 0}, "not both"),
         ({"method": "nuts", "model": own_model()}, "needs method='collapsed'"),
     ]:

@@ -31,6 +31,7 @@ FORMAT_VERSION = 1
 DEFAULT_CELLS, MAX_CELLS = 2 * 10**7, 5 * 10**8
 
 _DIMS = ("chain", "draw", "row")
+_LONG_CHAIN = 100  # A shorter chain is often constant by chance.
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,7 +197,8 @@ def _is_settled(chains: Floats) -> bool:
     Chains that are stuck at different values must stay in sight of R-hat.
     """
     resolution = np.finfo(float).resolution  # ArviZ takes anything narrower for a constant.
-    is_stuck = np.ptp(chains, axis=1).min() < resolution
+    is_constant = np.ptp(chains, axis=1) < resolution
+    is_stuck = is_constant.any() if chains.shape[1] >= _LONG_CHAIN else is_constant.all()
     return bool(is_stuck and np.ptp(np.median(chains, axis=1)) < resolution)
 
 

@@ -84,6 +84,8 @@ def sample(
         raise ValueError("return_inferencedata must be True: the result is ArviZ data.")
     generator = np.random.default_rng(kwargs.pop("random_seed", rng))
     draws, chains = check_count("draws", draws), check_count("chains", chains)
+    if method == "smc" and draws < 2:
+        raise ValueError("draws is the number of particles for 'smc', and must be at least 2.")
     posterior = full_bayes(tally, lam=lam, noise=noise, support=support)
     contents = Contents.choose(
         posterior._solution, draws * chains, log_likelihood, posterior_predictive, prior
