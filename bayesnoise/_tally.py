@@ -157,7 +157,10 @@ class ListedTally(Tally):
 
     def sample_indices(self, counts: Ints, rng: np.random.Generator) -> Ints:
         """Draw positions in the list from the prior given each k in `counts`."""
-        members = np.flatnonzero(np.isin(self.errors, counts) & (self.log_prior > -np.inf))
+        # One comparison rules out most of a long list.
+        members = np.flatnonzero(self.errors <= np.max(counts, initial=0))
+        members = members[np.isin(self.errors[members], counts)]
+        members = members[self.log_prior[members] > -np.inf]
         members = members[np.argsort(self.errors[members], kind="stable")]
         errors = self.errors[members]
         first, end = np.searchsorted(errors, counts), np.searchsorted(errors, counts, side="right")

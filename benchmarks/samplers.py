@@ -2,12 +2,12 @@
 
 The problem is the demo's: breast-cancer data with 10% of the labels flipped, all stumps and
 lambda = 1, with 4 chains of 1,000 draws. Each time is of a whole call, after one short run that
-fills PyTensor's caches. No run makes the pointwise groups. Effective draws are the least over h,
-its error count and eta, as the audit counts them.
+fills PyTensor's caches. The Categorical baseline gets the best of 3 calls and the exact draws the
+best of 200, so that both span a second or more. No run makes the pointwise groups. Effective draws
+are the least over h, its error count and eta, as the audit counts them.
 """
 
 import logging
-import time
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -48,11 +48,9 @@ def by_hand(errors: np.ndarray, m: int, *, summed: bool) -> pm.Model:
     return model
 
 
-def timed(run: Callable[..., Any]) -> tuple[float, Any]:
-    run(draws=20)
-    start = time.perf_counter()
-    idata = run(draws=1000)
-    return time.perf_counter() - start, idata
+def timed(run: Callable[..., Any], repeats: int = 1) -> tuple[float, Any]:
+    results = [run(draws=20)]
+    return seconds(lambda: results.append(run(draws=1000)), repeats, warm=False), results[-1]
 
 
 def main() -> None:
@@ -72,10 +70,10 @@ def main() -> None:
     methods = ("collapsed", "nuts", "smc")
     ours = partial(bn.pymc.sample, **LIGHT, **QUIET)
     results = {
-        "by hand: Categorical, default pm.sample": timed(partial(baseline, summed=False)),
+        "by hand: Categorical, default pm.sample": timed(partial(baseline, summed=False), 3),
         "by hand: h summed out, NUTS (eta only)": timed(partial(baseline, summed=True)),
         **{f"sample, {name}": timed(partial(ours, tally, method=name)) for name in methods},
-        "tally, full Bayes and to_arviz": (seconds(exact, 20), exact()),
+        "tally, full Bayes and to_arviz": (seconds(exact, 200), exact()),
     }
     rows, speeds = [], []
     for name, (time_taken, idata) in results.items():

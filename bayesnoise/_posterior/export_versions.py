@@ -16,7 +16,9 @@ def pack(groups: dict[str, xr.Dataset]) -> Any:
     """Return the groups in the container of the installed ArviZ."""
     if az.__version__.startswith("0."):
         return az.InferenceData(**groups)
-    return xr.DataTree.from_dict(groups)
+    tree = xr.DataTree()  # Its constructors would copy each group again.
+    tree.children = {name: xr.DataTree(group) for name, group in groups.items()}
+    return tree
 
 
 def unpack(data: Any) -> dict[str, xr.Dataset]:
