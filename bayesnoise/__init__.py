@@ -15,24 +15,24 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from bayesnoise import bounds
+from bayesnoise._analyses.compare import compare
+from bayesnoise._analyses.lambda_path import lambda_path
+from bayesnoise._analyses.noise_rate import noise_rate
+from bayesnoise._analyses.rules import empirical_bayes, full_bayes, gibbs, mdl, profile
 from bayesnoise._base.version import VERSION as _VERSION
 from bayesnoise._base.warnings import BayesNoiseWarning
 from bayesnoise._classes.counts import tally_errors
 from bayesnoise._classes.matrix.columns import Columns
 from bayesnoise._classes.matrix.predictors import Predictors
 from bayesnoise._classes.stumps.stumps import Stumps
-from bayesnoise._compare import compare
-from bayesnoise._fit import empirical_bayes, full_bayes, gibbs, mdl, profile
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.tally import HypothesisClass, Tally
 from bayesnoise._inputs.labels import Labels
-from bayesnoise._noise_rate import noise_rate
-from bayesnoise._path import lambda_path
 from bayesnoise._posterior.posterior import Posterior
-from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import HypothesisClass, Tally
 
 if _TYPE_CHECKING:
     from bayesnoise import pymc, theory
-    from bayesnoise._class_conditional import class_conditional
+    from bayesnoise._analyses.class_conditional import class_conditional
     from bayesnoise._classes.halfspaces import HalfSpaces
     from bayesnoise._classes.mixture import Mixture
     from bayesnoise._classes.trees import Trees
@@ -75,7 +75,7 @@ _LAZY = {
     "Mixture": "_classes.mixture",
     "NoisyLabelClassifier": "_estimator",
     "Trees": "_classes.trees",
-    "class_conditional": "_class_conditional",
+    "class_conditional": "_analyses.class_conditional",
 }
 
 

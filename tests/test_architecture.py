@@ -11,11 +11,11 @@ PACKAGE = Path(bn.__file__).parent
 LAYERS = [
     {"_base"},
     {"_inputs", "bounds"},
-    {"_spectrum", "_noise"},
-    {"_tally", "_rules"},
+    {"_core"},
+    {"_rules"},
     {"_classes", "_posterior"},
-    {"_fit", "_plots", "_noise_rate"},
-    {"_compare", "_path", "_class_conditional"},
+    {"_analyses"},
+    {"_real_labels"},
     {"pymc", "theory", "_estimator"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}

@@ -8,10 +8,10 @@ from pathlib import Path
 from pages import ROOT
 
 import bayesnoise as bn
-from bayesnoise._class_conditional import ClassConditional
-from bayesnoise._compare import Comparison
-from bayesnoise._noise_rate import NoiseRate
-from bayesnoise._path import LambdaPath
+from bayesnoise._analyses.class_conditional import ClassConditional
+from bayesnoise._analyses.compare import Comparison
+from bayesnoise._analyses.lambda_path import LambdaPath
+from bayesnoise._analyses.noise_rate import NoiseRate
 from bayesnoise._posterior.certificate import Certificate
 from bayesnoise._posterior.loo import LeaveOneOut
 from bayesnoise._rules.empirical_bayes import FixedPoint

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from bayesnoise._base.checks import check_count, some
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, Ints
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.tally import ListedTally, Tally, listed_name, need_rows
 from bayesnoise._inputs.cells import as_array, pandas_index
 from bayesnoise._inputs.prior import read_log_prior
-from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import ListedTally, Tally, listed_name, need_rows
 
 # Log weights grow as m, so past this many rows rounding moves probabilities in their sixth digit.
 MAX_ROWS = 10**10

@@ -19,10 +19,10 @@ from scipy.special import logsumexp
 
 from bayesnoise._base.numerics import log
 from bayesnoise._base.types import Floats, Ints, Seed
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.tally import Hypothesis, HypothesisClass, ListedTally, Tally, has_rows
 from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._inputs.table import Table
-from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import Hypothesis, HypothesisClass, ListedTally, Tally, has_rows
 
 # Doubts about a class with less of the posterior than this are passed on only under a cold rule.
 _LEAST_SHARE = 0.01

@@ -10,13 +10,13 @@ from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._classes.mixture import Mixture
 from bayesnoise._classes.trees import Trees
 from bayesnoise._classes.trees.cuts import choose_questions
+from bayesnoise._core.tally import HypothesisClass, Tally
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
 from bayesnoise._posterior.loo import leave_one_out_each
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._posterior.tuning import solve
 from bayesnoise._rules.full_bayes import FullBayes
-from bayesnoise._tally import HypothesisClass, Tally
 
 # The trees vote for these four in one pass. The rules' own finer grid takes six times as long.
 _LAMBDAS = (1.0, 2.0, 4.0, 8.0)

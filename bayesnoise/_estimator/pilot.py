@@ -15,6 +15,7 @@ from bayesnoise._base.types import Ints
 from bayesnoise._base.warnings import BayesNoiseWarning
 from bayesnoise._classes.matrix.predictors import Predictors
 from bayesnoise._classes.mixture import Mixture
+from bayesnoise._core.tally import HypothesisClass
 from bayesnoise._estimator.hypotheses import candidates, labels_of, sized_trees
 from bayesnoise._estimator.panel import Panel, Settings
 from bayesnoise._inputs.labels import Labels
@@ -22,7 +23,6 @@ from bayesnoise._inputs.table import read_table
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._posterior.tuning import solve
 from bayesnoise._rules.mdl import MDL
-from bayesnoise._tally import HypothesisClass
 
 
 def split(m: int, share: float, settings: Settings, rng: np.random.Generator) -> tuple[Ints, Ints]:

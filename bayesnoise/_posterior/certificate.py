@@ -16,7 +16,7 @@ import numpy as np
 from bayesnoise._base.checks import check_number
 from bayesnoise._base.display import Summarised
 from bayesnoise._base.types import Floats
-from bayesnoise._tally import Tally
+from bayesnoise._core.tally import Tally
 from bayesnoise.bounds._arguments import rate
 from bayesnoise.bounds._divergence import lower, upper
 from bayesnoise.bounds._pac_bayes import maurer_budget

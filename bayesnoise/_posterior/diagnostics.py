@@ -7,10 +7,10 @@ import numpy as np
 from bayesnoise._base.checks import some
 from bayesnoise._base.types import Floats
 from bayesnoise._base.warnings import warn
+from bayesnoise._core.tally import has_rows
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
 from bayesnoise._posterior.solution import Solution, wrong_and_right
-from bayesnoise._tally import has_rows
 
 # Standard errors by which a pattern must exceed chance. Four keeps false alarms below 1 in 10,000.
 _CLEAR = 4.0

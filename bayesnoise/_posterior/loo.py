@@ -19,6 +19,8 @@ from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import frozen, log, log_sum
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Bools, Floats
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.tally import ListedTally, Tally, has_rows
 from bayesnoise._posterior.solution import (
     Solution,
     batch_size,
@@ -27,8 +29,6 @@ from bayesnoise._posterior.solution import (
     wrong_and_right,
 )
 from bayesnoise._rules.mdl import MDL, winners
-from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import ListedTally, Tally, has_rows
 
 # A tally takes plain numbers, so weights that span more nats than this go in separate bands.
 _BAND = 300.0

@@ -13,13 +13,13 @@ from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import LN2
 from bayesnoise._base.style import RULE_STYLES
 from bayesnoise._base.types import Floats, Seed
+from bayesnoise._core.tally import Hypothesis, Tally
 from bayesnoise._posterior import summaries
 from bayesnoise._posterior.certificate import Certificate
 from bayesnoise._posterior.diagnostics import warn_about_flips
 from bayesnoise._posterior.loo import LeaveOneOut, leave_one_out
 from bayesnoise._posterior.solution import Solution, majority
 from bayesnoise._rules.empirical_bayes import EmpiricalBayes, FixedPoint
-from bayesnoise._tally import Hypothesis, Tally
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -265,7 +265,7 @@ class Posterior(Summarised):
         >>> post.to_arviz(draws=500, rng=0).posterior["eta"].shape
         (4, 500)
         """
-        from bayesnoise._posterior.export import to_arviz
+        from bayesnoise._posterior.export.groups import to_arviz
 
         groups = (log_likelihood, posterior_predictive, prior)
         return to_arviz(self._solution, *groups, draws=draws, chains=chains, rng=rng)

@@ -11,10 +11,10 @@ import numpy as np
 
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, Floats, Ints
+from bayesnoise._core.tally import Hypothesis, ListedTally, Tally, has_rows, need_rows
 from bayesnoise._posterior.certificate import Certificate, certify, refusal
 from bayesnoise._rules.fit import Fit
 from bayesnoise._rules.mdl import MDL
-from bayesnoise._tally import Hypothesis, ListedTally, Tally, has_rows, need_rows
 
 _BATCH_CELLS = 2**24
 _MAX_DRAWS = 10**7

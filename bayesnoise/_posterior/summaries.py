@@ -8,8 +8,8 @@ import numpy as np
 
 from bayesnoise._base.numerics import LN2
 from bayesnoise._base.types import Floats, Ints
+from bayesnoise._core.tally import Hypothesis, ListedTally
 from bayesnoise._posterior.solution import Solution
-from bayesnoise._tally import Hypothesis, ListedTally
 
 if TYPE_CHECKING:
     import pandas as pd

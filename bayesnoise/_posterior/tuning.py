@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from bayesnoise._base.checks import check_lambda
 from bayesnoise._base.numerics import log
 from bayesnoise._base.types import Lambda
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.tally import Tally, check_tally
 from bayesnoise._posterior.loo import leave_one_out_each, refusal
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.fit import Fit
 from bayesnoise._rules.mdl import MDL
-from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import Tally, check_tally
 
 Rule = Callable[[Spectrum, float], Fit]
 

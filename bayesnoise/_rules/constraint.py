@@ -4,8 +4,8 @@ import numpy as np
 
 from bayesnoise._base.numerics import log_normalise
 from bayesnoise._base.types import Floats
+from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._rules.fit import tilt
-from bayesnoise._spectrum import Spectrum
 
 
 def check_feasible(spectrum: Spectrum) -> None:

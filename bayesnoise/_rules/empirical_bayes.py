@@ -9,7 +9,7 @@ from scipy.special import expit, logit
 
 from bayesnoise._base.numerics import entropy
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._noise.prior import POWER_TOLERANCE, NoisePrior, effective_lambda
+from bayesnoise._core.noise.prior import POWER_TOLERANCE, NoisePrior, effective_lambda
 from bayesnoise._rules.constraint import check_feasible, least_tilt
 from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise._rules.landscape import Landscape, Probe, tolerance

@@ -12,7 +12,7 @@ from scipy.special import log_expit
 
 from bayesnoise._base.numerics import NEGLIGIBLE, log, log_sum
 from bayesnoise._base.types import Bools, Floats, Ints, Support
-from bayesnoise._spectrum import Spectrum
+from bayesnoise._core.spectrum import Spectrum
 
 # Stands in for lambda = 0 where counts other than the fewest need finite weights.
 NEAR_ZERO = 1e-9

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._noise.prior import NoisePrior, effective_lambda
+from bayesnoise._core.noise.prior import NoisePrior, effective_lambda
 from bayesnoise._rules.fit import Fit
 
 

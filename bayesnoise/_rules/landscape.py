@@ -18,9 +18,9 @@ from scipy.special import log_expit, logit
 
 from bayesnoise._base.numerics import NEGLIGIBLE, log, log_sum
 from bayesnoise._base.types import Floats
-from bayesnoise._noise.prior import POWER_TOLERANCE
-from bayesnoise._noise.side import Side
-from bayesnoise._spectrum import Spectrum
+from bayesnoise._core.noise.prior import POWER_TOLERANCE
+from bayesnoise._core.noise.side import Side
+from bayesnoise._core.spectrum import Spectrum
 
 # F is constant for the class of all labelings at lambda = 1, and no interval is ever ruled out.
 _MAX_SPLITS = 500

@@ -8,7 +8,7 @@ from scipy.special import log_expit, logit
 
 from bayesnoise._base.numerics import entropy, log, log_sum
 from bayesnoise._base.types import Floats, Ints, Support
-from bayesnoise._noise.prior import effective_lambda
+from bayesnoise._core.noise.prior import effective_lambda
 from bayesnoise._rules.constraint import check_feasible, least_tilt
 from bayesnoise._rules.fit import NEAR_ZERO, Fit, tilt
 

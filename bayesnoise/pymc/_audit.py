@@ -14,14 +14,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
+from bayesnoise._base.arviz import unpack
 from bayesnoise._base.checks import some
 from bayesnoise._base.display import html_table, text_table
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._posterior.export import samples_eta
-from bayesnoise._posterior.export_versions import unpack
+from bayesnoise._core.tally import ListedTally
+from bayesnoise._posterior.export.groups import samples_eta
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._rules.full_bayes import FullBayes
-from bayesnoise._tally import ListedTally
 from bayesnoise.pymc._audit_plot import Picture
 from bayesnoise.pymc._distance import Distance, is_unlikely, measure, shares
 from bayesnoise.pymc._modes import Marginal

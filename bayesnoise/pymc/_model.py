@@ -10,14 +10,14 @@ import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
 from scipy.special import xlog1py, xlogy
 
+from bayesnoise._analyses.rules import full_bayes
 from bayesnoise._base.checks import check_choice
 from bayesnoise._base.numerics import log_sum
 from bayesnoise._base.types import Floats, Lambda, Support
 from bayesnoise._classes.matrix.storage import Predictions
-from bayesnoise._fit import full_bayes
+from bayesnoise._core.noise.prior import NoisePrior
+from bayesnoise._core.tally import ListedTally, Tally, check_tally, has_rows
 from bayesnoise._inputs.table import Table
-from bayesnoise._noise.prior import NoisePrior
-from bayesnoise._tally import ListedTally, Tally, check_tally, has_rows
 from bayesnoise.pymc._call import Call
 from bayesnoise.pymc._likelihood import NoisyBernoulli
 from bayesnoise.pymc._prior import noise_prior, read_prior

@@ -22,10 +22,10 @@ from scipy.special import betaln
 
 from bayesnoise._base.checks import check_choice, check_count, check_lambda
 from bayesnoise._base.types import Floats, Lambda, Support
-from bayesnoise._noise.beta_pair import beta_shapes
-from bayesnoise._noise.density import check_noise
-from bayesnoise._noise.forward import PriorSampler
-from bayesnoise._noise.prior import NoisePrior, effective_lambda
+from bayesnoise._core.noise.beta_pair import beta_shapes
+from bayesnoise._core.noise.density import check_noise
+from bayesnoise._core.noise.forward import PriorSampler
+from bayesnoise._core.noise.prior import NoisePrior, effective_lambda
 from bayesnoise.pymc._call import Call
 
 

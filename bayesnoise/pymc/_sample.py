@@ -11,13 +11,19 @@ import pytensor
 import xarray as xr
 from scipy.special import logit, softmax
 
+from bayesnoise._analyses.rules import full_bayes
+from bayesnoise._base.arviz import pack, unpack
 from bayesnoise._base.checks import check_choice, check_count, some
 from bayesnoise._base.types import Floats, Lambda, Seed, Support
-from bayesnoise._fit import full_bayes
-from bayesnoise._posterior.export import Contents, Draws, describe, plain_attributes, samples_eta
-from bayesnoise._posterior.export_versions import pack, unpack
+from bayesnoise._core.tally import ListedTally, Tally, has_rows
+from bayesnoise._posterior.export.groups import (
+    Contents,
+    Draws,
+    describe,
+    plain_attributes,
+    samples_eta,
+)
 from bayesnoise._posterior.posterior import Posterior
-from bayesnoise._tally import ListedTally, Tally, has_rows
 from bayesnoise.pymc._model import model as build_model
 from bayesnoise.pymc._step import Collapsed
 

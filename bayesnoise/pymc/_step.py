@@ -21,11 +21,11 @@ from scipy.special import expit, xlog1py, xlogy
 from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import softplus
 from bayesnoise._base.types import Floats, Ints, Seed
-from bayesnoise._noise.side import log_jacobian
-from bayesnoise._posterior.export import draw_posterior, samples_eta
+from bayesnoise._core.noise.side import log_jacobian
+from bayesnoise._core.tally import ListedTally
+from bayesnoise._posterior.export.groups import draw_posterior, samples_eta
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._rules.full_bayes import FullBayes
-from bayesnoise._tally import ListedTally
 from bayesnoise.pymc._prior import read_prior
 
 _BATCH, _LIKELY_PROBES, _UNLIKELY_PROBES = 1000, 24, 6

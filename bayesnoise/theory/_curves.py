@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesnoise import _fit
+from bayesnoise._analyses.rules import rules as rules_of
 from bayesnoise._base.checks import check_choice, check_count, check_lambda
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Floats, Lambda, Seed, Support
@@ -143,7 +143,7 @@ def _one_sample(
     support: Support,
 ) -> Floats:
     tally = problem.tally(m, rng=np.random.default_rng(seed))
-    rules = _fit.rules(tally, noise, support)
+    rules = rules_of(tally, noise, support)
     if "mdl" in names and "mdl" not in rules:
         raise ValueError(CONTINUOUS_PRIOR)
     posteriors = (Posterior(solve(tally, rules[name], lam)) for lam, name in product(lams, names))

@@ -23,8 +23,8 @@ from numpy.typing import NDArray
 from bayesnoise._base.checks import check_count
 from bayesnoise._base.numerics import LN2, frozen, group_max, log
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import Hypothesis, Tally, need_rows
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.tally import Hypothesis, Tally, need_rows
 
 HEAD = 2**14
 ARRIVALS = 32

@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
+from bayesnoise._analyses.rules import rules
 from bayesnoise._base.checks import check_choice, check_count, check_lambda, check_number
 from bayesnoise._base.numerics import log_sum, softplus
 from bayesnoise._base.style import BLUE, GREY, INK, RULE_STYLES, SKY, VERMILION, axes
 from bayesnoise._base.types import Floats, Lambda, Support
-from bayesnoise._fit import rules
-from bayesnoise._noise.prior import NoisePrior
-from bayesnoise._noise.side import log_jacobian
-from bayesnoise._tally import Tally, check_tally
+from bayesnoise._core.noise.prior import NoisePrior
+from bayesnoise._core.noise.side import log_jacobian
+from bayesnoise._core.tally import Tally, check_tally
 from bayesnoise.theory._plot_limits import series_style
 
 if TYPE_CHECKING:

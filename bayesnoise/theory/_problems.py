@@ -18,9 +18,9 @@ from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, Seed
 from bayesnoise._classes.counts import tally_errors
+from bayesnoise._core.tally import ListedTally, Tally
 from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._posterior.posterior import Posterior
-from bayesnoise._tally import ListedTally, Tally
 from bayesnoise.bounds._arguments import rate
 from bayesnoise.theory._binomials import log_binomial, log_blurred
 from bayesnoise.theory._infinite import InfiniteTally, prior_weights

@@ -11,9 +11,9 @@ from bayesnoise._classes.halfspaces.hypothesis import Design
 from bayesnoise._classes.halfspaces.kernels import Singles
 from bayesnoise._classes.halfspaces.smc import Run, anneal, coldest
 from bayesnoise._classes.halfspaces.tally import HalfSpaceTally, positive_sides
+from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
-from bayesnoise._spectrum import Spectrum
 
 
 def estimate(

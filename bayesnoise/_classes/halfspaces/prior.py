@@ -11,9 +11,9 @@ from bayesnoise._base.checks import check_choice, check_count
 from bayesnoise._base.types import Seed
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._classes.halfspaces.hypothesis import Design
+from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import read_table
-from bayesnoise._tally import Tally
 
 MAX_WEIGHTS = 1_000
 MAX_CELLS = 10**8

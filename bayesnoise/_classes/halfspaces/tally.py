@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from bayesnoise._base.numerics import log
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.halfspaces.hypothesis import Design, HalfSpace
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.tally import Hypothesis, Tally
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
-from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import Hypothesis, Tally
 
 # The standard error of the evidence, relative to itself. It is 1 if a single run has it all.
 _MOST_DISAGREEMENT = 0.6

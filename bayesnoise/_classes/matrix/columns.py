@@ -12,11 +12,11 @@ from bayesnoise._base.types import Bools, Seed
 from bayesnoise._classes.matrix.chunked import Chunked
 from bayesnoise._classes.matrix.storage import MAX_COPIED_CELLS, Borrowed, Packed, Predictions, View
 from bayesnoise._classes.matrix.tally import MatrixTally
+from bayesnoise._core.tally import Tally, listed_name
 from bayesnoise._inputs.cells import is_dask, is_frame
 from bayesnoise._inputs.frames import as_matrix, column_names, locate, select_columns, split_columns
 from bayesnoise._inputs.labels import Labels, encode
 from bayesnoise._inputs.prior import read_log_prior
-from bayesnoise._tally import Tally, listed_name
 
 
 @dataclass(frozen=True, eq=False, init=False)

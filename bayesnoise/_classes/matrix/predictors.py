@@ -15,11 +15,11 @@ from bayesnoise._base.types import Bools, Floats, Seed
 from bayesnoise._classes.matrix.chunked import import_dask, row_chunks
 from bayesnoise._classes.matrix.storage import Packed, Predictions
 from bayesnoise._classes.matrix.tally import MatrixTally
+from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.cells import as_array, is_dask, pandas_index
 from bayesnoise._inputs.frames import column_names, select_columns
 from bayesnoise._inputs.labels import Labels, check_same_order, encode
 from bayesnoise._inputs.prior import read_log_prior
-from bayesnoise._tally import Tally
 
 _MAPPED_BYTES = 2**26
 

@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._classes.matrix.storage import Predictions
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.tally import ListedTally
 from bayesnoise._inputs.labels import Labels
-from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import ListedTally
 
 
 class Source(Protocol):

@@ -14,10 +14,10 @@ from bayesnoise._base.threads import run_tasks
 from bayesnoise._base.types import Seed
 from bayesnoise._classes.stumps.families import Family, category_families, threshold_families
 from bayesnoise._classes.stumps.tally import BoundedStumpTally, StumpTally
+from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.parsing import infer_kind
 from bayesnoise._inputs.table import Field, Table, read_table
-from bayesnoise._tally import Tally
 
 _THREADED_ROWS = 20_000
 

@@ -12,10 +12,10 @@ from bayesnoise._base.numerics import frozen, log
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.questions import Question
 from bayesnoise._classes.stumps.families import Family
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.tally import Hypothesis, ListedTally, Tally
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Schema, Table
-from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import Hypothesis, ListedTally, Tally
 
 
 @dataclass(frozen=True, repr=False)

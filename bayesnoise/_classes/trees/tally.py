@@ -20,10 +20,10 @@ from bayesnoise._classes.trees.nodes import Node, Split
 from bayesnoise._classes.trees.recursion import Recursion
 from bayesnoise._classes.trees.tree import Tree
 from bayesnoise._classes.trees.weights import Weights
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.tally import Hypothesis, Tally
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
-from bayesnoise._spectrum import Spectrum
-from bayesnoise._tally import Hypothesis, Tally
 
 
 class _Recursions:

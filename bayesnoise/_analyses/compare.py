@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from bayesnoise._analyses.plots import plot_error_distributions
+from bayesnoise._analyses.rules import rules
 from bayesnoise._base.display import html_table, text_table
 from bayesnoise._base.types import Lambda, Support
-from bayesnoise._fit import rules
-from bayesnoise._plots import plot_error_distributions
+from bayesnoise._core.tally import Tally
 from bayesnoise._posterior import summaries
 from bayesnoise._posterior.diagnostics import warn_about_fit
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._posterior.tuning import solve
-from bayesnoise._tally import Tally
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -16,9 +16,9 @@ from scipy.special import expit, logit
 
 from bayesnoise._base.numerics import softplus
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._noise.density import HalfDensity
-from bayesnoise._noise.interpolation import interpolate
-from bayesnoise._noise.quadrature import Panels, integrate
+from bayesnoise._core.noise.density import HalfDensity
+from bayesnoise._core.noise.interpolation import interpolate
+from bayesnoise._core.noise.quadrature import Panels, integrate
 
 LogFactor = Callable[[Floats], Floats]
 

@@ -9,11 +9,11 @@ from scipy.special import expit
 from bayesnoise._base.checks import check_number
 from bayesnoise._base.display import Summarised
 from bayesnoise._base.warnings import warn
-from bayesnoise._noise.density import check_noise
+from bayesnoise._core.noise.density import check_noise
+from bayesnoise._core.tally import Tally, check_tally, has_rows
 from bayesnoise._posterior.diagnostics import warn_about_flips
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.full_bayes import FullBayes
-from bayesnoise._tally import Tally, check_tally, has_rows
 
 
 @dataclass(frozen=True, repr=False)

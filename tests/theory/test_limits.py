@@ -10,7 +10,7 @@ from scipy import optimize, special, stats
 import bayesnoise as bn
 from bayesnoise import theory
 
-REFERENCE = json.loads((Path(__file__).parent / "reference" / "bounds.json").read_text())
+REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "bounds.json").read_text())
 LAMBDAS = [1e-3, 0.5, 1, 1 + 1e-9, 1.5, 2, 2.1, 40, 1e9]
 entropy = stats.bernoulli.entropy
 

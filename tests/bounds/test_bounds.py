@@ -13,7 +13,7 @@ from scipy import optimize, stats
 from bayesnoise import bounds
 from bayesnoise.bounds._vote import _moment
 
-REFERENCE = json.loads((Path(__file__).parent / "reference" / "bounds.json").read_text())
+REFERENCE = json.loads((Path(__file__).parents[1] / "reference" / "bounds.json").read_text())
 
 GIBBS_BOUNDS = {
     "occam": bounds.occam,

@@ -14,17 +14,18 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit
 
+from bayesnoise._base.arviz import pack
 from bayesnoise._base.checks import check_choice, check_count
 from bayesnoise._base.types import Floats, Ints, Seed
 from bayesnoise._base.version import VERSION
-from bayesnoise._noise.forward import PriorSampler
-from bayesnoise._noise.prior import effective_lambda
-from bayesnoise._posterior import export_pointwise, loo
-from bayesnoise._posterior.export_versions import pack
+from bayesnoise._core.noise.forward import PriorSampler
+from bayesnoise._core.noise.prior import effective_lambda
+from bayesnoise._core.tally import ListedTally, Tally, has_rows, need_rows
+from bayesnoise._posterior import loo
+from bayesnoise._posterior.export import pointwise
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.fit import Fit
 from bayesnoise._rules.full_bayes import FullBayes
-from bayesnoise._tally import ListedTally, Tally, has_rows, need_rows
 
 FORMAT_VERSION = 1
 # Draws times rows: past the first, such groups must be asked for, and past the second are refused.
@@ -212,10 +213,10 @@ def _reweights_eta(fit: Fit) -> bool:
 
 def _log_likelihood(solution: Solution, drawn: Draws) -> Floats:
     if _reweights_eta(solution.fit):
-        values = export_pointwise.given_theta(solution.tally, drawn.theta.ravel())
+        values = pointwise.given_theta(solution.tally, drawn.theta.ravel())
     else:
         values = np.tile(loo.leave_one_out(solution).pointwise_elpd, (drawn.errors.size, 1))
-    return export_pointwise.fit_for_arviz(values).reshape(*drawn.errors.shape, -1)
+    return pointwise.fit_for_arviz(values).reshape(*drawn.errors.shape, -1)
 
 
 def _labels(solution: Solution, drawn: Draws, rng: np.random.Generator, chosen: Any = None) -> Any:

@@ -8,18 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from bayesnoise._analyses.plots import PATH_LABELS, plot_path
+from bayesnoise._analyses.rules import rules
 from bayesnoise._base.checks import check_choice, check_lambda, check_number
 from bayesnoise._base.display import html_table, text_table
 from bayesnoise._base.numerics import LN2
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Lambda, Support
 from bayesnoise._base.warnings import warn
-from bayesnoise._fit import rules
-from bayesnoise._plots import PATH_LABELS, plot_path
+from bayesnoise._core.tally import Tally, has_rows
 from bayesnoise._posterior import certificate, loo
 from bayesnoise._posterior.solution import Solution, batch_size, fill_training_masses
 from bayesnoise._posterior.tuning import default_lambdas, least_loss, solve
-from bayesnoise._tally import Tally, has_rows
 
 if TYPE_CHECKING:
     import pandas as pd

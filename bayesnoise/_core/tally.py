@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesnoise._base.display import Summarised
 from bayesnoise._base.types import Floats, Ints, Seed
+from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._inputs.labels import Labels
-from bayesnoise._spectrum import Spectrum
 
 
 class Hypothesis(Protocol):

@@ -23,8 +23,8 @@ from bayesnoise._base.checks import check_choice, check_count
 from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import NEGLIGIBLE, frozen, log_normalise, log_sum
 from bayesnoise._base.types import Floats, Seed, Support
-from bayesnoise._noise import beta_pair
-from bayesnoise._tally import ListedTally, Tally, check_tally, need_rows
+from bayesnoise._core.noise import beta_pair
+from bayesnoise._core.tally import ListedTally, Tally, check_tally, need_rows
 
 if TYPE_CHECKING:
     import pandas as pd

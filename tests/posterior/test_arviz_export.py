@@ -10,7 +10,7 @@ from pymc_cases import thresholds, unwarned
 from scipy import stats
 
 import bayesnoise as bn
-from bayesnoise._posterior.export_versions import unpack
+from bayesnoise._base.arviz import unpack
 
 NEW = not az.__version__.startswith("0.")
 PLOTS = (
@@ -179,7 +179,7 @@ def test_pointwise_groups_need_rows_and_room():
 
 def test_a_file_of_format_1_opens_whole():
     # Full Bayes on eight rows and four hypotheses, with 1, 1, 3 and 7 errors.
-    groups = unpack(az.from_netcdf(Path(__file__).parent / "reference" / "stored_format_1.nc"))
+    groups = unpack(az.from_netcdf(Path(__file__).parents[1] / "reference" / "stored_format_1.nc"))
     assert {name: sorted(group.data_vars) for name, group in groups.items()} == {
         "posterior": ["errors", "eta", "h", "logit_eta"],
         "prior": ["errors", "eta", "h", "logit_eta"],

@@ -9,7 +9,7 @@ from pymc_cases import thresholds
 from scipy import stats
 
 import bayesnoise as bn
-from bayesnoise._noise import beta_pair
+from bayesnoise._core.noise import beta_pair
 
 
 def on_a_grid(P, y, prior, noise, support):

@@ -8,7 +8,7 @@ import pytest
 from scipy import integrate, special, stats
 
 import bayesnoise as bn
-from bayesnoise._noise.prior import NoisePrior
+from bayesnoise._core.noise.prior import NoisePrior
 
 ETA = np.linspace(0, 1, 200_001)[1:-1]
 

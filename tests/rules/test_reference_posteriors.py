@@ -9,7 +9,9 @@ from scipy import stats
 
 import bayesnoise as bn
 
-CASES = json.loads((Path(__file__).parent / "reference" / "posteriors.json").read_text())["cases"]
+CASES = json.loads((Path(__file__).parents[1] / "reference" / "posteriors.json").read_text())[
+    "cases"
+]
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*collapsed to the prior")
 

@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from bayesnoise._base.numerics import softplus
 from bayesnoise._base.types import Floats
-from bayesnoise._noise.prior import NoisePrior
+from bayesnoise._core.noise.prior import NoisePrior
 
 
 class PriorSampler:

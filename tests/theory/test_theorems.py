@@ -8,7 +8,7 @@ import pytest
 import bayesnoise as bn
 from bayesnoise._base.checks import check_lambda
 
-EXAMPLES = Path(__file__).parents[1] / "examples"
+EXAMPLES = Path(__file__).parents[2] / "examples"
 SCRIPT = runpy.run_path(str(EXAMPLES / "reproduce_paper.py"))
 EFFORT = SCRIPT["Effort"](m=10_000, replicates=1, seed=0)
 

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from bayesnoise._base.checks import check_choice, check_number
 from bayesnoise._base.types import Lambda, Support
-from bayesnoise._noise.density import check_noise
+from bayesnoise._core.noise.density import check_noise
+from bayesnoise._core.tally import Tally, check_tally
 from bayesnoise._posterior.diagnostics import warn_about_fit
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._posterior.tuning import Rule, solve
@@ -14,7 +15,6 @@ from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise._rules.gibbs import Gibbs
 from bayesnoise._rules.mdl import MDL, Code
 from bayesnoise._rules.profile import Profile
-from bayesnoise._tally import Tally, check_tally
 
 
 def full_bayes(

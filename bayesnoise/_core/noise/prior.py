@@ -15,8 +15,8 @@ from scipy.special import betainc, betaln, expit, log_expit, logit, xlog1py, xlo
 
 from bayesnoise._base.numerics import LN2, log, log_sum, softplus
 from bayesnoise._base.types import Floats, Ints, Support
-from bayesnoise._noise.density import HalfDensity
-from bayesnoise._noise.side import LogFactor, Side, log_jacobian
+from bayesnoise._core.noise.density import HalfDensity
+from bayesnoise._core.noise.side import LogFactor, Side, log_jacobian
 
 # The regularised Beta function underflows a little past this many rows.
 _CLOSED_FORM_ROWS = 1000

@@ -1,0 +1,1 @@
+"""Clean labels from probabilities, checked rows or several annotators."""
