@@ -76,6 +76,9 @@ _LAZY = {
     "NoisyLabelClassifier": "_estimator",
     "Trees": "_classes.trees",
     "class_conditional": "_analyses.class_conditional",
+    "consensus": "_real_labels.consensus",
+    "given": "_analyses.given",
+    "label_noise": "_real_labels.label_noise",
 }
 
 
