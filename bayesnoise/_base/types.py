@@ -12,3 +12,8 @@ Bools: TypeAlias = NDArray[np.bool_]
 Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
 Support: TypeAlias = Literal["half", "full"]
 Lambda: TypeAlias = float | str | Callable[[int], float]
+# An array, a sparse matrix, a list of rows, or a pandas, polars, Arrow or Dask frame. These share
+# no protocol, and naming their types would import their libraries.
+TableLike: TypeAlias = Any
+# One label a row, as an array, a list or a series, in any coding.
+LabelsLike: TypeAlias = Any

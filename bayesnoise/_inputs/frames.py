@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.checks import some
-from bayesnoise._inputs.cells import as_array, is_dask, is_frame, is_sparse
+from bayesnoise._base.types import Ints, TableLike
+from bayesnoise._inputs.cells import as_array, is_dask, is_frame, is_sparse, pandas_index
 
 MAX_DENSIFIED_CELLS = 10**9
 
@@ -22,7 +23,7 @@ class RawColumn:
     categorical: bool = False
 
 
-def column_names(X: Any) -> tuple[Hashable, ...] | None:
+def column_names(X: TableLike) -> tuple[Hashable, ...] | None:
     """Return a frame's column names, which must be distinct, or None for an array."""
     if not is_frame(X):
         return None
@@ -53,7 +54,7 @@ def locate(
     return [position[fitted_names[j]] for j in wanted]
 
 
-def select_columns(X: Any, fitted_names: Sequence[Hashable] | None) -> Any:
+def select_columns(X: TableLike, fitted_names: Sequence[Hashable] | None) -> Any:
     """Return a frame with just the fitted columns, in their order. An array passes through."""
     names = column_names(X)
     if names is None or fitted_names is None or names == tuple(fitted_names):
@@ -63,7 +64,22 @@ def select_columns(X: Any, fitted_names: Sequence[Hashable] | None) -> Any:
     return X.select(wanted) if hasattr(type(X), "select") else X[wanted]
 
 
-def as_matrix(X: Any) -> NDArray[Any]:
+def take_rows(X: TableLike, positions: Ints) -> TableLike:
+    """Return the rows at these positions, in the kind of container that `X` is."""
+    if is_sparse(X):
+        return X.tocsr()[positions]
+    if isinstance(X, list | tuple):
+        return [X[position] for position in positions]
+    if pandas_index(X) is not None:
+        return X.take(positions)
+    if is_frame(X):
+        import narwhals as nw
+
+        return nw.from_native(X, eager_only=True)[positions, :].to_native()
+    return np.asanyarray(X)[positions]
+
+
+def as_matrix(X: TableLike) -> NDArray[Any]:
     """Return array-like `X` with two dimensions. A vector is one column."""
     if is_sparse(X):
         if np.prod(X.shape, dtype=float) > MAX_DENSIFIED_CELLS:
@@ -82,7 +98,7 @@ def as_matrix(X: Any) -> NDArray[Any]:
     return matrix[:, None] if matrix.ndim == 1 else matrix
 
 
-def split_columns(X: Any) -> tuple[tuple[Hashable, ...] | None, list[RawColumn], int]:
+def split_columns(X: TableLike) -> tuple[tuple[Hashable, ...] | None, list[RawColumn], int]:
     """Return the names, the columns and the number of rows of `X`."""
     if is_dask(X):
         raise TypeError(
