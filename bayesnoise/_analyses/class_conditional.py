@@ -16,22 +16,22 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import betaln
 
 from bayesnoise._base.checks import check_choice, check_count
-from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import NEGLIGIBLE, frozen, log_normalise, log_sum
-from bayesnoise._base.types import Floats, Seed, Support
+from bayesnoise._base.types import Floats, Seed, Support, TableLike
 from bayesnoise._core.noise import beta_pair
-from bayesnoise._core.tally import ListedTally, Tally, check_tally, need_rows
+from bayesnoise._core.tally import ListedTally, Tally, check_tally, need_list, need_rows
+from bayesnoise._inputs.labels import Labels
+from bayesnoise._posterior.voting import Voter, normalised, wrong_and_right
 
 if TYPE_CHECKING:
     import pandas as pd
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ClassConditional(Summarised):
+class ClassConditional(Voter):
     """The posterior of h and of the two flip rates. `class_conditional` makes it.
 
     Attributes
@@ -93,29 +93,24 @@ class ClassConditional(Summarised):
         eta0, eta1 = beta_pair.draw(self._shapes[:, h], generator, restricted=self._restricted).T
         return pd.DataFrame({"h": h, "eta0": eta0, "eta1": eta1})
 
-    def vote(self, X: Any) -> Floats:
-        """Return Q(h(x) = second label) for each row."""
-        return self._label_mass(X)[:, 1]
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return the majority vote for each row's clean label, in the coding of y."""
-        return self.tally.labels.decode(self.vote(X) > 0.5)
-
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: TableLike) -> Floats:
         """Return the probabilities of each row's noisy label, with shape (n, 2)."""
         rates = self._rates_given_h
         mass = self.tally.weighted_mass(X, self.probabilities * np.vstack([rates, 1 - rates]))
         labels = np.column_stack([mass[2, :, 0] + mass[1, :, 1], mass[0, :, 0] + mass[3, :, 1]])
-        return labels / labels.sum(1, keepdims=True)
+        return normalised(labels)
 
     def flip_probability(self) -> Floats:
         """Return, for each training row, the probability that its label was flipped."""
-        mass = self._label_mass(self.tally.rows)
-        return np.where(self.tally.labels.bits, mass[:, 0], mass[:, 1])
+        mass = normalised(self._label_mass(self.tally.rows))
+        return wrong_and_right(mass, self.tally.labels.bits)[0]
 
-    def _label_mass(self, X: Any) -> Floats:
-        mass = self.tally.weighted_mass(X, self.probabilities[None])[0]
-        return mass / mass.sum(1, keepdims=True)
+    def _label_mass(self, X: TableLike) -> Floats:
+        return self.tally.weighted_mass(X, self.probabilities[None])[0]
+
+    @property
+    def _labels(self) -> Labels:
+        return self.tally.labels
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         first, second = self.tally.labels.classes.tolist()
@@ -165,15 +160,11 @@ def class_conditional(
     [0.03, 0.3]
     """
     need_rows(check_tally(tally), "class_conditional")
-    if not isinstance(tally, ListedTally):
-        raise ValueError(
-            "class_conditional needs a class that is a list, such as Columns, Predictors or "
-            f"Stumps, but got a {type(tally).__name__}."
-        )
+    listed = need_list(tally, "class_conditional")
     restricted = check_choice("support", support, ("half", "full")) == "half"
     prior = _read_shapes(noise)
-    shapes = prior + _table(tally)
-    log_joint = tally.log_prior + _log_integral(shapes, restricted)
+    shapes = prior + _table(listed)
+    log_joint = listed.log_prior + _log_integral(shapes, restricted)
     log_q = log_normalise(log_joint)
     bulk = log_q > log_q.max() - NEGLIGIBLE
     q, means = np.exp(log_q[bulk]), np.full((2, len(log_q)), 0.5)
@@ -181,7 +172,7 @@ def class_conditional(
     rates = means[:, bulk] @ q
     variance = _moment(shapes[:, bulk], 2, restricted) @ q - rates**2
     return ClassConditional(
-        tally,
+        listed,
         frozen(log_q),
         frozen(rates),
         frozen(np.sqrt(np.maximum(variance, 0))),

@@ -74,14 +74,14 @@ class Comparison(Mapping[str, Posterior]):
         rows = []
         for name, post in self.items():
             hypothesis, probability = summaries.leader(post._solution)
-            size = summaries.effective_hypotheses(post._solution)
+            size = post._solution.effective_hypotheses
             facts = [post.eta, post.train_error, post.kl_bits, size, probability, str(hypothesis)]
             rows.append([name, *facts])
         return rows
 
     def _distances(self) -> list[list[float]]:
         solutions = [post._solution for post in self.values()]
-        return [[summaries.total_variation(a, b) for b in solutions] for a in solutions]
+        return [[a.total_variation(b) for b in solutions] for a in solutions]
 
     def _tables(self) -> list[tuple[str, list[list[Any]], list[str]]]:
         first = self["full_bayes"]

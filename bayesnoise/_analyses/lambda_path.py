@@ -16,10 +16,12 @@ from bayesnoise._base.numerics import LN2
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Lambda, Support
 from bayesnoise._base.warnings import warn
-from bayesnoise._core.tally import Tally, has_rows
-from bayesnoise._posterior import certificate, loo
-from bayesnoise._posterior.solution import Solution, batch_size, fill_training_masses
+from bayesnoise._core.tally import Tally
+from bayesnoise._posterior import certificate
+from bayesnoise._posterior.diagnostics import unreliable_estimate
+from bayesnoise._posterior.solution import Solution
 from bayesnoise._posterior.tuning import default_lambdas, least_loss, solve
+from bayesnoise._posterior.voting import batch_size
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -133,19 +135,16 @@ def lambda_path(
     doubtful = table.loc[table.pop("doubtful"), "lam"]
     if len(doubtful):
         warn(f"The estimated spectrum is unreliable for some rules at lam <= {doubtful.max():.3g}.")
-    notes = (loo.refusal(tally, mdl="mdl" in by_name), certificate.refusal(tally))
-    return LambdaPath(table, tuple(filter(None, notes)))
+    notes = [*table.pop("note"), certificate.refusal(tally) or ""]
+    return LambdaPath(table, tuple(dict.fromkeys(filter(None, notes))))
 
 
 def _describe(solutions: list[Solution], delta: float) -> Iterator[dict[str, Any]]:
-    tally = solutions[0].tally
-    scored = not loo.refusal(tally, mdl=solutions[0].fit.name == "mdl")
-    certified, scores = not certificate.refusal(tally), loo.leave_one_out_each(solutions)
-    if certified and has_rows(tally):
-        fill_training_masses(solutions)
-    for solution in solutions:
-        fit, score = solution.fit, next(scores) if scored else None
-        bound = solution.certificate(delta) if certified else None
+    first, tally, absent = solutions[0], solutions[0].tally, [None] * len(solutions)
+    scores = absent if first.loo_refusal else first.leave_one_out_each(solutions)
+    bounds = absent if certificate.refusal(tally) else first.certificate_each(solutions, delta)
+    for solution, score, bound in zip(solutions, scores, bounds, strict=True):
+        fit = solution.fit
         yield {
             "rule": fit.name,
             "lam": fit.lam,
@@ -156,5 +155,6 @@ def _describe(solutions: list[Solution], delta: float) -> Iterator[dict[str, Any
             "loo_exact": bool(score and score.exact),
             "gibbs_bound": bound.gibbs if bound else np.nan,
             "vote_bound": bound.vote if bound else np.nan,
-            "doubtful": solution.caution is not None,
+            "doubtful": unreliable_estimate(solution) is not None,
+            "note": first.loo_refusal or "",
         }

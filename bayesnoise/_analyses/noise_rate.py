@@ -11,7 +11,7 @@ from bayesnoise._base.display import Summarised
 from bayesnoise._base.warnings import warn
 from bayesnoise._core.noise.density import check_noise
 from bayesnoise._core.tally import Tally, check_tally, has_rows
-from bayesnoise._posterior.diagnostics import warn_about_flips
+from bayesnoise._posterior.diagnostics import unreliable_estimate, warn_about_flips
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.full_bayes import FullBayes
 
@@ -80,8 +80,8 @@ def noise_rate(tally: Tally, *, prob: float = 0.95, noise: Any = None) -> NoiseR
     solution = Solution(tally, fit, 1.0)
     if has_rows(tally):
         warn_about_flips(solution.training_mass, tally.labels, tally.rows)
-    if solution.caution:
-        warn(solution.caution)
+    if message := unreliable_estimate(solution):
+        warn(message)
     below = fit.prior.distribution_function(spectrum.counts[fit.bulk], fit.q[fit.bulk])
 
     def quantile(level: float) -> float:

@@ -17,14 +17,21 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import logsumexp
 
-from bayesnoise._base.numerics import log
-from bayesnoise._base.types import Floats, Ints, Seed
+from bayesnoise._base.types import Floats, Ints, LabelsLike, Seed, TableLike
 from bayesnoise._core.spectrum import Spectrum
-from bayesnoise._core.tally import Hypothesis, HypothesisClass, ListedTally, Tally, has_rows
+from bayesnoise._core.tally import (
+    Estimate,
+    Hypothesis,
+    HypothesisClass,
+    ListedTally,
+    Tally,
+    has_rows,
+    need_list,
+)
 from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._inputs.table import Table
 
-# Doubts about a class with less of the posterior than this are passed on only under a cold rule.
+# Doubts about a class with less of the posterior than this are not passed on.
 _LEAST_SHARE = 0.01
 _LONGEST_NAME = 60
 
@@ -86,14 +93,14 @@ class Mixture:
         """The prior probability of each class."""
         return np.exp(self._log_weights)
 
-    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> MixtureTally:
+    def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> MixtureTally:
         """Tally each class on these rows, and mix the spectra."""
         generator = np.random.default_rng(rng)
         parts = {name: member.tally(X, y, rng=generator) for name, member in self._classes.items()}
         for name, part in parts.items():
             if not isinstance(part, Tally) or not has_rows(part):
                 raise TypeError(f"The tally method of {name} must return a Tally with labels.")
-        listed = all(isinstance(part, ListedTally) for part in parts.values())
+        listed = all(part._listed is not None for part in parts.values())
         return (ListedMixtureTally if listed else MixtureTally)(parts, self._log_weights)
 
     def __repr__(self) -> str:
@@ -119,7 +126,7 @@ class Member:
     component: str
     hypothesis: Hypothesis
 
-    def __call__(self, X: Any) -> NDArray[Any]:
+    def __call__(self, X: TableLike) -> NDArray[Any]:
         """Predict a label for each row."""
         return self.hypothesis(_rows_for(self.component, X))
 
@@ -150,7 +157,7 @@ class MixtureTally(Tally):
         for (name, part), share in zip(self.parts.items(), self._shares, strict=True):
             yield name, part, q * self.spectrum.spread_out(share)
 
-    def label_mass(self, X: Any, q: Floats) -> Floats:
+    def label_mass(self, X: TableLike, q: Floats) -> Floats:
         """Add the masses that the classes give each label."""
         split = list(self._split(q))
         needed = [entry for entry in split if entry[2].any()] or split[:1]
@@ -196,26 +203,21 @@ class MixtureTally(Tally):
         return {name: float(own.sum()) for name, _, own in self._split(q)}
 
     def caution(self, q: Floats) -> str | None:
-        """Pass on the warnings of the classes that matter under `q`, or might if better known."""
-        cautions = []
-        for _, part, own in self._split(q):
-            if own.sum() > _LEAST_SHARE * q.sum():
-                cautions.append(part.caution(own / own.sum()))
-            elif not part.spectrum.exact and self._is_cold(q):
-                # Its small share is itself an estimate, which one missed wedge would overturn.
-                cautions.append(part.caution(1.0 * (np.arange(len(q)) == part.spectrum.counts[0])))
+        """Pass on the warnings of the classes that matter under `q`."""
+        cautions = [
+            part.caution(own / own.sum())
+            for _, part, own in self._split(q)
+            if own.sum() > _LEAST_SHARE * q.sum()
+        ]
         return " ".join(dict.fromkeys(filter(None, cautions))) or None
 
-    def _is_cold(self, q: Floats) -> bool:
-        """Return whether one more error costs a factor of 10 m, which plain Bayes never charges."""
-        counts, mode = self.spectrum.counts, int(np.argmax(q[self.spectrum.counts]))
-        if counts[mode] == 0 or mode + 1 == len(counts):
-            return False
-        pair = slice(mode, mode + 2)
-        slope = np.diff(log(q[counts[pair]]) - self.spectrum.log_masses[pair]) / np.diff(
-            counts[pair]
-        )
-        return bool(-slope[0] > np.log(10 * self.spectrum.m))
+    def _estimates(self) -> list[Estimate]:
+        return [
+            estimate._replace(log_weight=estimate.log_weight + log_weight)
+            for part, log_weight in zip(self.parts.values(), self._log_weights, strict=True)
+            if log_weight > -np.inf
+            for estimate in part._estimates()
+        ]
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         title, facts = super()._summary()
@@ -225,12 +227,12 @@ class MixtureTally(Tally):
 class ListedMixtureTally(MixtureTally, ListedTally):
     """A mixture of lists, which is the list of their hypotheses, one class after another."""
 
-    def __init__(self, parts: dict[str, Any], log_weights: Floats) -> None:
+    def __init__(self, parts: dict[str, Tally], log_weights: Floats) -> None:
         super().__init__(parts, log_weights)
-        self._lists: list[tuple[str, ListedTally]] = list(parts.items())
-        self._starts = np.cumsum([0] + [len(part.errors) for part in parts.values()])
-        self.errors = np.concatenate([part.errors for part in parts.values()])
-        self.log_prior = np.concatenate([part.log_prior for part in parts.values()])
+        self._lists = [(name, need_list(part, name)) for name, part in parts.items()]
+        self._starts = np.cumsum([0] + [len(part.errors) for _, part in self._lists])
+        self.errors = np.concatenate([part.errors for _, part in self._lists])
+        self.log_prior = np.concatenate([part.log_prior for _, part in self._lists])
         self.log_prior += np.repeat(log_weights, np.diff(self._starts))
 
     def hypothesis(self, index: int) -> Hypothesis:
@@ -239,7 +241,7 @@ class ListedMixtureTally(MixtureTally, ListedTally):
         name, part = self._lists[place]
         return Member(name, part.hypothesis(int(index - self._starts[place])))
 
-    def weighted_mass(self, X: Any, weights: Floats) -> Floats:
+    def weighted_mass(self, X: TableLike, weights: Floats) -> Floats:
         """Give each class its stretch of the weights."""
         pairs = zip(self._lists, np.split(weights, self._starts[1:-1], axis=1), strict=True)
         masses = (part.weighted_mass(_rows_for(name, X), own) for (name, part), own in pairs)
@@ -288,7 +290,7 @@ def _log_largest(spectrum: Spectrum) -> Floats:
     return spectrum.spread_out(spectrum.log_largest, -np.inf)
 
 
-def _rows_for(name: str, X: Any) -> Any:
+def _rows_for(name: str, X: TableLike) -> Any:
     return X.parts[name] if isinstance(X, MixtureRows) else X
 
 

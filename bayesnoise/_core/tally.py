@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from typing import Any, Protocol, runtime_checkable
+from functools import cached_property
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesnoise._base.display import Summarised
-from bayesnoise._base.types import Floats, Ints, Seed
+from bayesnoise._base.numerics import log_normalise
+from bayesnoise._base.types import Floats, Ints, LabelsLike, Seed, TableLike
 from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._inputs.labels import Labels
 
@@ -22,7 +24,7 @@ class Hypothesis(Protocol):
     `component`, the name of its class.
     """
 
-    def __call__(self, X: Any) -> NDArray[Any]:
+    def __call__(self, X: TableLike) -> NDArray[Any]:
         """Predict a label for each row."""
 
 
@@ -37,8 +39,16 @@ class HypothesisClass(Protocol):
     True
     """
 
-    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
+    def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> Tally:
         """Group the hypotheses by their errors on these rows."""
+
+
+class Estimate(NamedTuple):
+    """A sampled spectrum, its log weight in the prior, and the most nats an error that it saw."""
+
+    spectrum: Spectrum
+    log_weight: float
+    coldest: float
 
 
 class Tally(Summarised, ABC):
@@ -47,7 +57,8 @@ class Tally(Summarised, ABC):
     Every rule's posterior is the prior, reweighted by a function of k (equations 11, 14 and 15).
     So a distribution q over k, with the prior within each k, describes it in full. A subclass
     sets the three attributes and writes `label_mass` and `sample`, and `best` if its prior is
-    discrete.
+    discrete. If it also has `errors` and `log_prior`, with an entry for each hypothesis, and
+    ``hypothesis(index)``, then it is a list, and a posterior has `probabilities`.
 
     Attributes
     ----------
@@ -73,7 +84,7 @@ class Tally(Summarised, ABC):
     rows: Any
 
     @abstractmethod
-    def label_mass(self, X: Any, q: Floats) -> Floats:
+    def label_mass(self, X: TableLike, q: Floats) -> Floats:
         """Return the sum over k of ``q[r, k] * P_prior(h(x) = label | k)``.
 
         `q` has shape (r, m + 1). It is non-negative, zero where the spectrum has no mass, and need
@@ -89,7 +100,7 @@ class Tally(Summarised, ABC):
         """Return the hypothesis with `k` errors that has the largest prior."""
         raise ValueError("The prior is continuous, so no single hypothesis has any mass.")
 
-    def vote(self, X: Any, q: ArrayLike) -> Floats:
+    def vote(self, X: TableLike, q: ArrayLike) -> Floats:
         """Return the sum over k of ``q[k] * P_prior(h(x) = second label | k)`` for each row."""
         weights = np.asarray(q, dtype=float)
         if weights.shape != (self.spectrum.m + 1,) or not (weights >= 0).all():
@@ -112,6 +123,15 @@ class Tally(Summarised, ABC):
         """Return a warning if an estimated spectrum is unreliable where `q` puts its mass."""
         return None
 
+    def _estimates(self) -> list[Estimate]:
+        """Return the parts of the spectrum that come from a tempered sampler."""
+        return []
+
+    @cached_property
+    def _listed(self) -> ListedTally | None:
+        """The tally as a list of hypotheses, or None if it is not one."""
+        return _OwnList.of(self)
+
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         title, facts = self.spectrum._summary()
         return f"{type(self).__name__} ({title.lower()})", facts
@@ -127,18 +147,33 @@ class ListedTally(Tally):
     def hypothesis(self, index: int) -> Hypothesis:
         """Return the hypothesis at a position of the list."""
 
-    @abstractmethod
-    def weighted_mass(self, X: Any, weights: Floats) -> Floats:
-        """Turn weights of shape (r, hypotheses) into each label's mass, as in `label_mass`."""
+    @property
+    def _listed(self) -> ListedTally:
+        return self
 
-    @abstractmethod
+    def weighted_mass(self, X: TableLike, weights: Floats) -> Floats:
+        """Turn weights of shape (r, hypotheses) into each label's mass, as in `label_mass`."""
+        mass = np.zeros(())
+        for index in np.flatnonzero(weights.any(axis=0)).tolist() or [0]:
+            bits = self.labels.encode(self.hypothesis(index)(X))
+            mass = mass + np.multiply.outer(weights[:, index], np.column_stack([~bits, bits]))
+        return mass
+
     def positives(self) -> Ints:
         """Count, for each hypothesis, the training rows to which it gives the second label."""
+        hypotheses = map(self.hypothesis, range(len(self.errors)))
+        return np.array([np.count_nonzero(self.labels.encode(h(self.rows))) for h in hypotheses])
+
+    def log_share(self) -> Floats:
+        """Return each hypothesis's log prior probability among those with as many errors."""
+        slots = self.slots()
+        rough = self.log_prior - self.spectrum.log_masses[slots]
+        # A log prior as low as -1e17 has no digits left for the number of hypotheses that share it.
+        return rough - np.log(np.bincount(slots, np.exp(rough)))[slots]
 
     def share(self) -> Floats:
         """Return each hypothesis's prior probability among those with as many errors."""
-        log_total = self.spectrum.log_masses[self.slots()]
-        return np.exp(self.log_prior - log_total)
+        return np.exp(self.log_share())
 
     def slots(self) -> Ints:
         """Return each hypothesis's place in the spectrum's counts; any place if it has no mass."""
@@ -149,7 +184,7 @@ class ListedTally(Tally):
         lookup[counts] = np.arange(len(counts))
         return lookup[self.errors]
 
-    def label_mass(self, X: Any, q: Floats) -> Floats:
+    def label_mass(self, X: TableLike, q: Floats) -> Floats:
         """Spread each count's weight over its hypotheses, a few weightings at a time."""
         share, step = self.share(), max(1, 2**24 // len(self.errors))
         batches = (q[start : start + step, self.errors] * share for start in range(0, len(q), step))
@@ -194,6 +229,45 @@ class ListedTally(Tally):
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         title, facts = super()._summary()
         return title, [("hypotheses", f"{len(self.errors):,}"), *facts]
+
+
+class _OwnList(ListedTally):
+    """A user's own tally, seen through its `errors`, `log_prior` and `hypothesis`."""
+
+    def __init__(self, tally: Any) -> None:
+        self._tally, self.spectrum = tally, tally.spectrum
+        self.labels, self.rows = getattr(tally, "labels", None), getattr(tally, "rows", None)  # type: ignore[assignment]
+        self.errors = np.asarray(tally.errors)
+        self.log_prior = log_normalise(np.asarray(tally.log_prior, dtype=float))
+
+    @classmethod
+    def of(cls, tally: Any) -> ListedTally | None:
+        """Return the list, if the tally has one that adds up to its spectrum."""
+        spectrum = tally.spectrum
+        try:
+            listed = cls(tally)
+            implied = Spectrum.from_errors(listed.errors, spectrum.m, listed.log_prior)
+            complete = callable(tally.hypothesis) and listed.log_prior.shape == listed.errors.shape
+        except (AttributeError, TypeError, ValueError):  # These names may mean something else.
+            return None
+        agrees = np.allclose(implied.log_mass, spectrum.log_mass)
+        return listed if complete and agrees and spectrum.discrete else None
+
+    def hypothesis(self, index: int) -> Hypothesis:
+        """Return the hypothesis at a position of the list."""
+        return self._tally.hypothesis(index)
+
+
+def need_list(tally: Tally, purpose: str) -> ListedTally:
+    """Return a tally as a list of hypotheses, or refuse one that is not."""
+    if tally._listed is None:
+        raise ValueError(
+            f"{purpose} needs a class that is a list, such as Columns, Predictors or Stumps, and "
+            "this one is too large or is continuous. Use error_distribution, top or sample. Your "
+            "own tally is a list if it has errors, log_prior and hypothesis(index) that agree with "
+            "its spectrum."
+        )
+    return tally._listed
 
 
 def listed_name(names: Sequence[Hashable] | None, index: int) -> str:

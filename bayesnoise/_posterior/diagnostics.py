@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 
 from bayesnoise._base.checks import some
-from bayesnoise._base.types import Floats
+from bayesnoise._base.types import Floats, Ints
 from bayesnoise._base.warnings import warn
-from bayesnoise._core.tally import has_rows
+from bayesnoise._core.tally import Estimate, has_rows
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
-from bayesnoise._posterior.solution import Solution, wrong_and_right
+from bayesnoise._posterior.solution import Solution
+from bayesnoise._posterior.voting import wrong_and_right
+from bayesnoise._rules.fit import Fit
 
 # Standard errors by which a pattern must exceed chance. Four keeps false alarms below 1 in 10,000.
 _CLEAR = 4.0
@@ -27,7 +29,7 @@ def warn_about_fit(solution: Solution) -> None:
         # A constant errs on just the rarer label's rows.
         if 0 < rarer <= 0.4 and abs(solution.fit.train_error / rarer - 1) < 0.5:
             message = constant_winner(solution.training_mass, tally.labels)
-    for text in filter(None, (message, solution.caution)):
+    for text in filter(None, (message, unreliable_estimate(solution))):
         warn(text)
 
 
@@ -44,7 +46,7 @@ def collapsed_to_prior(solution: Solution) -> str | None:
     """Notice a posterior that has learnt nothing, although much better hypotheses exist."""
     fit = solution.fit
     best = fit.spectrum.counts[0] / fit.spectrum.m
-    if fit.kl > 0.01 or fit.train_error - best <= 0.05 or solution.chosen is not None:
+    if fit.kl > 0.01 or fit.train_error - best <= 0.05 or solution.is_point_mass:
         return None
     remedy = "Raise beta." if fit.name == "gibbs" else "Lower lam, or pass lam='auto'."
     return (
@@ -52,6 +54,42 @@ def collapsed_to_prior(solution: Solution) -> str | None:
         f"{fit.train_error:.3g}, where the best hypothesis has {best:.3g}. "
         + (remedy if best < 0.5 else "No hypothesis beats a coin.")
     )
+
+
+def unreliable_estimate(solution: Solution) -> str | None:
+    """Notice that an estimated spectrum is unreliable where the posterior lies."""
+    if solution.fit.spectrum.exact:
+        return None
+    for estimate in solution.tally._estimates():
+        if _is_too_cold(solution.fit, estimate):
+            return (
+                "This rule needs a colder part of the spectrum than the half-space sampler "
+                f"resolved: it rests on the fewest errors found, {estimate.spectrum.counts[0]}, "
+                "and a narrow wedge with fewer may have been missed. Raise lam."
+            )
+    return solution.tally.caution(solution.q)
+
+
+def _is_too_cold(fit: Fit, estimate: Estimate) -> bool:
+    """Return whether a rule charges more for an error than the sampler's last stage did."""
+    own = estimate.spectrum
+    if own.counts[0] == 0 or len(own.counts) < 2:
+        return False
+    slots = np.searchsorted(fit.spectrum.counts, own.counts)
+    mass = np.exp(estimate.log_weight + own.log_masses + fit.log_density[slots])
+    if mass.sum() > 0.01:
+        return mass[0] > mass.sum() / 2 and _cost_of_an_error(fit, slots[:2]) > estimate.coldest
+    # A small share is itself an estimate, which one missed wedge would overturn under a rule that
+    # charges a factor of 10 m for an error. Plain Bayes never does.
+    mode = int(np.argmax(fit.q))
+    if fit.spectrum.counts[mode] == 0 or mode + 1 == len(fit.q):
+        return False
+    return _cost_of_an_error(fit, [mode, mode + 1]) > np.log(10 * own.m)
+
+
+def _cost_of_an_error(fit: Fit, slots: Ints | list[int]) -> float:
+    """Return the nats by which the rule's weight falls for each error, between two counts."""
+    return float(-np.diff(fit.log_density[slots])[0] / np.diff(fit.spectrum.counts[slots])[0])
 
 
 def constant_winner(mass: Floats, labels: Labels) -> str | None:

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -20,15 +20,9 @@ from bayesnoise._base.numerics import frozen, log, log_sum
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Bools, Floats
 from bayesnoise._core.spectrum import Spectrum
-from bayesnoise._core.tally import ListedTally, Tally, has_rows
-from bayesnoise._posterior.solution import (
-    Solution,
-    batch_size,
-    batched_mass,
-    majority,
-    wrong_and_right,
-)
-from bayesnoise._rules.mdl import MDL, winners
+from bayesnoise._core.tally import Tally
+from bayesnoise._posterior.voting import batch_size, batched_mass, majority, wrong_and_right
+from bayesnoise._rules.fit import Fit
 
 # A tally takes plain numbers, so weights that span more nats than this go in separate bands.
 _BAND = 300.0
@@ -82,44 +76,32 @@ class LeaveOneOut(Summarised):
         return "Approximate leave-one-out", [*facts, ("note", self.note)]
 
 
-def refusal(tally: Tally, *, mdl: bool) -> str | None:
-    """Return why leave-one-out cannot be done, or None."""
-    if not has_rows(tally):
-        return "Leave-one-out needs rows, but this tally holds error counts alone."
-    if tally.spectrum.m < 2:
-        return "Leave-one-out needs at least two rows."
-    if mdl and not isinstance(tally, ListedTally):
-        return (
-            "Leave-one-out for MDL needs a class that is a list, since each row may change the "
-            "chosen hypothesis. Use profile, its averaged counterpart."
-        )
-    return None
+class Fitted(Protocol):
+    """A rule fitted to a tally, with the value of its lambda at m - 1 rows."""
+
+    @property
+    def tally(self) -> Tally:
+        """The hypotheses and the training rows."""
+
+    @property
+    def fit(self) -> Fit:
+        """The rule, fitted to all rows."""
+
+    @property
+    def lam_without_row(self) -> float:
+        """The value of lambda at m - 1 rows."""
 
 
-def leave_one_out(solution: Solution, refit: bool | None = None) -> LeaveOneOut:
-    """Score one posterior. By default, a rule that fits something is refitted on few rows."""
-    if reason := refusal(solution.tally, mdl=isinstance(solution.fit, MDL)):
-        raise ValueError(reason)
-    if refit is None:
-        refit = solution.fit.spectrum.m <= solution.fit.refit_limit
-    if refit and not (solution.fit.separable or isinstance(solution.fit, MDL)):
-        return _refitted(solution)
-    return next(leave_one_out_each([solution]))
-
-
-def leave_one_out_each(solutions: Sequence[Solution]) -> Iterator[LeaveOneOut]:
-    """Score several posteriors of one tally in few passes over it, refitting only MDL."""
+def leave_one_out_each(solutions: Sequence[Fitted]) -> Iterator[LeaveOneOut]:
+    """Score several posteriors of one tally in few passes over it, without refitting."""
     tally = solutions[0].tally
     step = max(1, batch_size(tally) // 8)
     for start in range(0, len(solutions), step):
         group = solutions[start : start + step]
-        plans = [[] if isinstance(s.fit, MDL) else _bands(s) for s in group]
+        plans = [_bands(solution) for solution in group]
         weights = [band for plan in plans for _, _, band in plan]
         masses = iter(batched_mass(tally, tally.rows, np.array(weights)) if weights else ())
         for solution, plan in zip(group, plans, strict=True):
-            if isinstance(solution.fit, MDL):
-                yield _shortest_codes(solution, solution.fit)
-                continue
             sums = np.full((4, tally.spectrum.m), -np.inf)
             for which, scale, _ in plan:
                 mass = wrong_and_right(next(masses), tally.labels.bits)[which % 2]
@@ -127,16 +109,16 @@ def leave_one_out_each(solutions: Sequence[Solution]) -> Iterator[LeaveOneOut]:
             total = np.logaddexp(sums[0], sums[1])
             score = np.logaddexp(sums[2], sums[3]) - total
             wrong, right = np.exp(sums[:2] - total)
-            yield _result(tally, wrong, right, score, held=not solution.fit.separable)
+            yield scored(tally, wrong, right, score, held=not solution.fit.separable)
 
 
-def _bands(solution: Solution) -> list[tuple[int, float, Floats]]:
+def _bands(solution: Fitted) -> list[tuple[int, float, Floats]]:
     """Return weightings for the wrong and the right mass, then for each times P(y_i | h, k)."""
     spectrum = solution.fit.spectrum
     shifted = np.array([spectrum.counts - 1, spectrum.counts])
     possible = (shifted >= 0) & (shifted < spectrum.m)
     counts, slots = np.unique(shifted[possible], return_inverse=True)
-    log_weight, rate = solution.fit.held(counts, solution.lam_without_row)
+    log_weight, rate = solution.fit.weights_without_row(counts, solution.lam_without_row)
     weights, chances = np.full((2, *shifted.shape), -np.inf)
     weights[possible], chances[possible] = log_weight[slots], rate[slots]
     chances = log(np.where(possible, [chances[0], 1 - chances[1]], 1.0))
@@ -155,7 +137,8 @@ def _bands(solution: Solution) -> list[tuple[int, float, Floats]]:
     return bands
 
 
-def _refitted(solution: Solution) -> LeaveOneOut:
+def refitted(solution: Fitted) -> LeaveOneOut:
+    """Fit the rule again to each row's own spectrum. Rows with the same spectrum share a fit."""
     tally, spectrum = solution.tally, solution.fit.spectrum
     m, counts = spectrum.m, spectrum.counts
     if len(counts) * m > 2**26:
@@ -180,41 +163,19 @@ def _refitted(solution: Solution) -> LeaveOneOut:
         against, behind = (part[smaller.counts] + fit.log_density for part in (wrong[1:], right))
         score = log_sum(np.append(against + log(rate), behind + log(1 - rate)))
         answers.append((np.exp(log_sum(against)), np.exp(log_sum(behind)), score))
-    return _result(tally, *np.array(answers)[which.ravel()].T, held=False)
+    return scored(tally, *np.array(answers)[which.ravel()].T, held=False)
 
 
-def _shortest_codes(solution: Solution, fit: MDL) -> LeaveOneOut:
-    """Offer (hypothesis, errs or not) from the shortest code up; rows take the first that fits."""
-    tally = solution.listed("Leave-one-out for MDL")
-    m, lam = fit.spectrum.m, solution.lam_without_row
-    counts = np.concatenate([tally.errors - 1, tally.errors])
-    priors = np.tile(tally.log_prior, 2)
-    offers = np.flatnonzero((counts >= 0) & (counts < m) & (priors > -np.inf))
-    codes = fit.code_length(np.arange(m), m - 1)
-    wrong, rate, open_rows = np.zeros(m), np.zeros(m), np.ones(m, bool)
-    smaller = fit.refit(Spectrum.from_errors([0], m - 1), lam)
-    while open_rows.any():
-        tied = winners(priors[offers], codes[counts[offers]], lam)
-        for offer in sorted(offers[tied], key=lambda o: (counts[o], o % len(tally.errors))):
-            is_right, index = divmod(int(offer), len(tally.errors))
-            right = tally.labels.encode(tally.hypothesis(index)(tally.rows)) == tally.labels.bits
-            taken = open_rows & (right == is_right)
-            wrong[taken], rate[taken] = not is_right, smaller.rate(counts[[offer]])[0]
-            open_rows &= ~taken
-            if not open_rows.any():
-                break
-        offers = offers[~tied]
-    return _result(tally, wrong, 1 - wrong, log(np.where(wrong, rate, 1 - rate)), held=False)
-
-
-def _result(
-    tally: Tally, wrong: Floats, right: Floats, score: Floats, *, held: bool
-) -> LeaveOneOut:
+def scored(tally: Tally, wrong: Floats, right: Floats, score: Floats, *, held: bool) -> LeaveOneOut:
+    """Collect, for each left-out row, the mass against and for its label, and its log score."""
     bits = tally.labels.bits
     first, second = np.where(bits, [wrong, right], [right, wrong])
     commoner = 2 * (np.count_nonzero(bits) - bits) > len(bits) - 1
-    notes = ["eta was held at its value on all rows."] * held
-    notes += ["The spectrum is an estimate."] * (not tally.spectrum.exact)
+    notes = []
+    if held:
+        notes.append("eta was held at its value on all rows.")
+    if not tally.spectrum.exact:
+        notes.append("The spectrum is an estimate.")
     return LeaveOneOut(
         frozen(np.minimum(score, 0)),
         frozen(majority(first, second, commoner) != bits),

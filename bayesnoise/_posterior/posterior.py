@@ -6,19 +6,19 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from bayesnoise._base.checks import check_count
-from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import LN2
 from bayesnoise._base.style import RULE_STYLES
-from bayesnoise._base.types import Floats, Seed
+from bayesnoise._base.types import Floats, Seed, TableLike
 from bayesnoise._core.tally import Hypothesis, Tally
+from bayesnoise._inputs.labels import Labels
 from bayesnoise._posterior import summaries
 from bayesnoise._posterior.certificate import Certificate
 from bayesnoise._posterior.diagnostics import warn_about_flips
-from bayesnoise._posterior.loo import LeaveOneOut, leave_one_out
-from bayesnoise._posterior.solution import Solution, majority
+from bayesnoise._posterior.loo import LeaveOneOut
+from bayesnoise._posterior.solution import Solution
+from bayesnoise._posterior.voting import Voter
 from bayesnoise._rules.empirical_bayes import EmpiricalBayes, FixedPoint
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Summarised):
+class Posterior(Voter):
     """A distribution Q over hypotheses, as `full_bayes` and the other rules return it.
 
     Everything is computed on first use, and exactly unless `exact` is False. Logs are natural
@@ -136,12 +136,12 @@ class Posterior(Summarised):
     @property
     def feature_probabilities(self) -> pd.Series:
         """Q(h uses the column), for each column of stumps or trees."""
-        return summaries.feature_probabilities(self._solution)
+        return summaries.probabilities_by_name(self._solution.feature_mass(), "feature")
 
     @property
     def class_probabilities(self) -> pd.Series:
         """Q(h belongs to the class), for each class of a `Mixture`."""
-        return summaries.class_probabilities(self._solution)
+        return summaries.probabilities_by_name(self._solution.class_mass(), "class")
 
     @property
     def spread(self) -> dict[str, float]:
@@ -163,17 +163,7 @@ class Posterior(Summarised):
         counts = self._solution.draw_counts(check_count("n", n, 0), generator)
         return self._solution.draw_hypotheses(counts, generator) if len(counts) else []
 
-    def vote(self, X: Any) -> Floats:
-        """Return Q(h(x) = second label) for each row: the probability of the clean label."""
-        return self._solution.label_mass(X)[:, 1]
-
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return the majority vote in the user's labels. A tie goes to the commoner label."""
-        first, second = self._solution.label_mass(X).T
-        labels = self.tally.labels
-        return labels.decode(majority(first, second, bool(labels.bits.mean() > 0.5)))
-
-    def predict_proba(self, X: Any) -> Floats:
+    def predict_proba(self, X: TableLike) -> Floats:
         """Return the probabilities of the two noisy labels, with shape (n, 2).
 
         This is E[r + (1 - 2 r) h(x)] for the second, with the flip rate r = sigmoid(lambda
@@ -207,7 +197,7 @@ class Posterior(Summarised):
             ``error``; ``pointwise_elpd``, ``pointwise_error`` and ``pointwise_vote``; ``exact``
             and ``note``.
         """
-        return leave_one_out(self._solution, refit)
+        return self._solution.leave_one_out(refit)
 
     def certificate(self, *, delta: float = 0.05, least_noise: float | None = None) -> Certificate:
         """Bound the error on new rows with probability 1 - `delta`, as in equation (18).
@@ -269,6 +259,13 @@ class Posterior(Summarised):
 
         groups = (log_likelihood, posterior_predictive, prior)
         return to_arviz(self._solution, *groups, draws=draws, chains=chains, rng=rng)
+
+    def _label_mass(self, X: TableLike) -> Floats:
+        return self._solution.label_mass(X)
+
+    @property
+    def _labels(self) -> Labels:
+        return self.tally.labels
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         hypothesis, probability = summaries.leader(self._solution)

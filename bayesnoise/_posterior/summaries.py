@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from bayesnoise._base.numerics import LN2
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._core.tally import Hypothesis, ListedTally
+from bayesnoise._core.tally import Hypothesis
 from bayesnoise._posterior.solution import Solution
 
 if TYPE_CHECKING:
@@ -19,13 +20,7 @@ def top(solution: Solution, n: int) -> pd.DataFrame:
     """Tabulate the most probable hypotheses."""
     import pandas as pd
 
-    tally, index = solution.tally, None
-    if isinstance(tally, ListedTally):
-        index = _largest(solution.log_probabilities, n)
-        hypotheses, errors = tally.hypotheses(index), tally.errors[index]
-        probabilities = np.exp(solution.log_probabilities[index])
-    else:
-        hypotheses, probabilities, errors = _best_of_each_count(solution, n)
+    hypotheses, probabilities, errors, index = _most_probable(solution, n)
     column = np.fromiter(hypotheses, dtype=object, count=len(hypotheses))
     columns = {"hypothesis": column, "probability": probabilities, "errors": errors}
     return pd.DataFrame(columns, index=index)
@@ -33,38 +28,16 @@ def top(solution: Solution, n: int) -> pd.DataFrame:
 
 def leader(solution: Solution) -> tuple[Hypothesis, float]:
     """Return the most probable hypothesis and its probability, or a typical one and NaN."""
-    hypotheses, probabilities, _ = _best_of_each_count(solution, 1)
+    hypotheses, probabilities, *_ = _most_probable(solution, 1)
     return hypotheses[0], float(probabilities[0])
 
 
-def effective_hypotheses(solution: Solution) -> float:
-    """Return exp(entropy of Q), the size of a uniform distribution as concentrated; or NaN."""
-    if solution.chosen is not None:
-        return 1.0
-    if not isinstance(solution.tally, ListedTally):
-        return np.nan
-    held = solution.log_probabilities[solution.log_probabilities > -np.inf]
-    return float(np.exp(-np.exp(held) @ held))
+def probabilities_by_name(mass: Mapping[Any, float], name: str) -> pd.Series:
+    """Return the probabilities of columns or of classes as a series."""
+    import pandas as pd
 
-
-def total_variation(one: Solution, other: Solution) -> float:
-    """Return the total variation over hypotheses between two posteriors of one tally."""
-    if one.chosen is None and other.chosen is None:
-        return float(np.abs(one.fit.q - other.fit.q).sum() / 2)
-    point, rest = (other, one) if one.chosen is None else (one, other)
-    assert rest.log_largest is not None
-    return abs(float(np.expm1(rest.log_largest[np.argmax(point.fit.q)])))
-
-
-def feature_probabilities(solution: Solution) -> pd.Series:
-    """Return the probability that each column is used."""
-    mass = solution.tally.feature_mass(solution.q)
-    return _series(mass, solution, "features", "feature")
-
-
-def class_probabilities(solution: Solution) -> pd.Series:
-    """Return the probability of each class of a mixture."""
-    return _series(solution.tally.class_mass(solution.q), solution, "component", "class")
+    index = pd.Index(list(mass), name=name, tupleize_cols=False)
+    return pd.Series(list(mass.values()), index=index, name="probability").clip(0, 1)
 
 
 def spread(solution: Solution) -> dict[str, float]:
@@ -78,13 +51,22 @@ def spread(solution: Solution) -> dict[str, float]:
         return dict(zip(names, np.std(values, axis=0, ddof=1).tolist(), strict=True))
 
 
-def _best_of_each_count(solution: Solution, n: int) -> tuple[list[Hypothesis], Floats, Ints]:
-    tally, largest = solution.tally, solution.log_largest
+def _most_probable(
+    solution: Solution, n: int
+) -> tuple[list[Hypothesis], Floats, Ints, Ints | None]:
+    """Return hypotheses with their probabilities, errors and, in a list, positions."""
+    tally, listed = solution.tally, solution.tally._listed
+    if listed is not None:
+        index = _largest(solution.log_probabilities, n)
+        probabilities = np.exp(solution.log_probabilities[index])
+        return listed.hypotheses(index), probabilities, listed.errors[index], index
+    largest = solution.log_largest
     slots = _largest(solution.fit.log_q if largest is None else largest, n)
     counts = tally.spectrum.counts[slots]
     if largest is None:
-        return tally.sample(counts, np.random.default_rng(0)), np.full(len(slots), np.nan), counts
-    return [tally.best(k) for k in counts.tolist()], np.exp(largest[slots]), counts
+        examples = tally.sample(counts, np.random.default_rng(0))
+        return examples, np.full(len(slots), np.nan), counts, None
+    return [tally.best(k) for k in counts.tolist()], np.exp(largest[slots]), counts, None
 
 
 def _largest(log_values: Floats, n: int) -> Ints:
@@ -94,13 +76,3 @@ def _largest(log_values: Floats, n: int) -> Ints:
         (log_values >= np.partition(log_values, cut)[cut]) & (log_values > -np.inf)
     )
     return places[np.argsort(-log_values[places], kind="stable")[:n]]
-
-
-def _series(mass: dict[Any, float], solution: Solution, attribute: str, name: str) -> pd.Series:
-    import pandas as pd
-
-    if solution.chosen is not None:
-        held = getattr(solution.chosen, attribute)
-        mass = {key: float(key in ((held,) if isinstance(held, str) else held)) for key in mass}
-    index = pd.Index(list(mass), name=name, tupleize_cols=False)
-    return pd.Series(list(mass.values()), index=index, name="probability").clip(0, 1)

@@ -10,7 +10,7 @@ from bayesnoise._base.numerics import log
 from bayesnoise._base.types import Lambda
 from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._core.tally import Tally, check_tally
-from bayesnoise._posterior.loo import leave_one_out_each, refusal
+from bayesnoise._posterior.point_mass import PointMass
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.fit import Fit
 from bayesnoise._rules.mdl import MDL
@@ -34,14 +34,17 @@ def solve(tally: Tally, rule: Rule, lam: Lambda) -> Solution:
         lam_without_row = check_lambda(lam, max(spectrum.m - 1, 1))
     except (ValueError, ArithmeticError, LookupError):  # A schedule need not extend below m.
         lam_without_row = fit.lam
+    if isinstance(fit, MDL):
+        return PointMass(tally, fit, lam_without_row)
     return Solution(tally, fit, lam_without_row)
 
 
 def _best_by_leave_one_out(tally: Tally, rule: Rule) -> Solution:
-    if reason := refusal(tally, mdl=isinstance(rule(tally.spectrum, 1.0), MDL)):
+    if reason := solve(tally, rule, 1.0).loo_refusal:
         raise ValueError(f"lam='auto' is chosen by leave-one-out. {reason}")
     solutions = [solve(tally, rule, lam) for lam in default_lambdas(tally.spectrum.m)]
-    losses = [-result.elpd / tally.spectrum.m for result in leave_one_out_each(solutions)]
+    scores = solutions[0].leave_one_out_each(solutions)
+    losses = [-score.elpd / tally.spectrum.m for score in scores]
     return solutions[least_loss([solution.fit.lam for solution in solutions], losses)]
 
 

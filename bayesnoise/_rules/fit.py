@@ -10,7 +10,7 @@ from typing import ClassVar, Self
 import numpy as np
 from scipy.special import log_expit
 
-from bayesnoise._base.numerics import NEGLIGIBLE, log, log_sum
+from bayesnoise._base.numerics import NEGLIGIBLE, log, log_normalise, log_sum
 from bayesnoise._base.types import Bools, Floats, Ints, Support
 from bayesnoise._core.spectrum import Spectrum
 
@@ -65,7 +65,7 @@ class Fit(ABC):
         """The most rows for which fitting once for each takes only a few seconds."""
         return 1000
 
-    def held(self, counts: Ints, lam: float) -> tuple[Floats, Floats]:
+    def weights_without_row(self, counts: Ints, lam: float) -> tuple[Floats, Floats]:
         """Return log weights and rates on m - 1 rows, with what was fitted held fixed."""
         flat = Spectrum(self.spectrum.m - 1, counts, np.zeros(len(counts)))
         smaller = self.refit(flat, lam if self.separable else max(lam, NEAR_ZERO))
@@ -86,7 +86,7 @@ class Fit(ABC):
     @cached_property
     def log_q(self) -> Floats:
         """The log posterior probability of each count."""
-        return np.minimum(self.spectrum.log_masses + self.log_density, 0)
+        return np.minimum(log_normalise(self.spectrum.log_masses + self.log_density), 0)
 
     @cached_property
     def q(self) -> Floats:

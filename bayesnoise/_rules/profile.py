@@ -85,11 +85,11 @@ class Profile(Maximised):
             return weight - spectrum.log_masses
         return weight + tilt(spectrum.counts, least_tilt(spectrum, weight))
 
-    def held(self, counts: Ints, lam: float) -> tuple[Floats, Floats]:
+    def weights_without_row(self, counts: Ints, lam: float) -> tuple[Floats, Floats]:
         """Return the weights and rates on m - 1 rows, under the constraint's present tilt."""
         if not self.constrained:
-            return super().held(counts, lam)
-        weight, rate = replace(self, constrained=False).held(counts, lam)
+            return super().weights_without_row(counts, lam)
+        weight, rate = replace(self, constrained=False).weights_without_row(counts, lam)
         theta = least_tilt(self.spectrum, temper(self._code(), max(self.lam, NEAR_ZERO)))
         return weight + tilt(counts, max(theta, -1 / NEAR_ZERO)), rate
 

@@ -26,7 +26,7 @@ class Tilted(Fit):
         """Return the one theta."""
         return np.full(len(counts), self.logit_eta)
 
-    def held(self, counts: Ints, lam: float) -> tuple[Floats, Floats]:
+    def weights_without_row(self, counts: Ints, lam: float) -> tuple[Floats, Floats]:
         """Return the weights and rates at the same theta."""
         # A finite stand-in lets a row's own fewest errors win where theta is infinite.
         theta = float(np.clip(self.logit_eta, -1 / NEAR_ZERO, 1 / NEAR_ZERO))

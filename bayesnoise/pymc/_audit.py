@@ -18,7 +18,6 @@ from bayesnoise._base.arviz import unpack
 from bayesnoise._base.checks import some
 from bayesnoise._base.display import html_table, text_table
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._core.tally import ListedTally
 from bayesnoise._posterior.export.groups import samples_eta
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._rules.full_bayes import FullBayes
@@ -151,9 +150,9 @@ def audit(
         if given != default and given not in source and f"logit_{given}" not in source:
             raise ValueError(f"draws has no variable {given!r}. It has {some(source)}.")
     distances, counts = {}, None
-    if h in source and isinstance(tally, ListedTally):
-        indices = _whole(source, h, len(tally.errors) - 1)
-        distances["h"], counts = measure(indices, posterior.probabilities), tally.errors[indices]
+    if h in source and (listed := tally._listed) is not None:
+        indices = _whole(source, h, len(listed.errors) - 1)
+        distances["h"], counts = measure(indices, posterior.probabilities), listed.errors[indices]
         if errors in source and not np.array_equal(
             _whole(source, errors, tally.spectrum.m), counts
         ):

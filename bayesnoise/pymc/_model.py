@@ -87,11 +87,11 @@ def model(
             terms = spectrum.log_masses + (spectrum.counts - fewest) * theta
             pm.Potential("likelihood", _log_likelihood(fewest, built, prior) + pt.logsumexp(terms))
             return built
-        if isinstance(tally, ListedTally):
-            h = _categorical("h", tally.log_prior)
-            errors = pm.Deterministic("errors", pt.as_tensor(tally.errors.astype(np.int64))[h])
+        if (listed := tally._listed) is not None:
+            h = _categorical("h", listed.log_prior)
+            errors = pm.Deterministic("errors", pt.as_tensor(listed.errors.astype(np.int64))[h])
             if has_rows(tally):
-                clean = _clean_labels(tally, h)
+                clean = _clean_labels(listed, h)
                 labels = pm.Data("labels", tally.labels.bits.astype(np.int64), dims="row")
                 NoisyBernoulli("y", clean, eta, observed=labels, dims="row")
                 return built

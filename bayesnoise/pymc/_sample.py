@@ -15,7 +15,7 @@ from bayesnoise._analyses.rules import full_bayes
 from bayesnoise._base.arviz import pack, unpack
 from bayesnoise._base.checks import check_choice, check_count, some
 from bayesnoise._base.types import Floats, Lambda, Seed, Support
-from bayesnoise._core.tally import ListedTally, Tally, has_rows
+from bayesnoise._core.tally import Tally, has_rows
 from bayesnoise._posterior.export.groups import (
     Contents,
     Draws,
@@ -111,7 +111,7 @@ def sample(
         groups.pop("constant_data", None)
     drawn = _complete(groups["posterior"], posterior, generator)
     described = describe(posterior._solution, drawn, generator, contents, sampler=method)
-    predicts = has_rows(tally) and isinstance(tally, ListedTally) and len(tally.errors) > 1
+    predicts = has_rows(tally) and tally._listed is not None and len(tally._listed.errors) > 1
     if predicts or not own:
         described["posterior"] = _keep(described["posterior"], _choice(tally))
     for name, ours in described.items():
@@ -123,7 +123,7 @@ def sample(
 
 def _choice(tally: Tally) -> str:
     """Return the name of the model's categorical variable."""
-    return "h" if isinstance(tally, ListedTally) else "errors"
+    return "errors" if tally._listed is None else "h"
 
 
 def _collapsed(model: Any, posterior: Posterior, kwargs: dict[str, Any]) -> Groups:
@@ -178,14 +178,14 @@ def _complete(found: xr.Dataset, posterior: Posterior, rng: np.random.Generator)
         theta = np.full(shape, fit.logit_eta)
     else:
         raise ValueError(f"var_names must include 'logit_eta', but has {some(found)}.")
-    if not isinstance(tally, ListedTally):
+    if (listed := tally._listed) is None:
         errors = found["errors"].to_numpy() if "errors" in found else _counts(tally, theta, rng)
         return Draws(errors, theta, None)
     if "h" in found:
         h = found["h"].to_numpy()
     else:
-        h = tally.sample_indices(_counts(tally, theta, rng).ravel(), rng).reshape(shape)
-    return Draws(tally.errors[h], theta, h)
+        h = listed.sample_indices(_counts(tally, theta, rng).ravel(), rng).reshape(shape)
+    return Draws(listed.errors[h], theta, h)
 
 
 def _counts(tally: Tally, theta: Floats, rng: np.random.Generator) -> Any:

@@ -22,7 +22,6 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import softplus
 from bayesnoise._base.types import Floats, Ints, Seed
 from bayesnoise._core.noise.side import log_jacobian
-from bayesnoise._core.tally import ListedTally
 from bayesnoise._posterior.export.groups import draw_posterior, samples_eta
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._rules.full_bayes import FullBayes
@@ -137,9 +136,9 @@ class Collapsed(BlockedStep):
         unlikely = rng.choice(tally.spectrum.counts, _UNLIKELY_PROBES)
         errors = np.append(drawn.errors[picks], unlikely)
         theta = np.append(drawn.theta[picks], drawn.theta[:_UNLIKELY_PROBES])
-        if isinstance(tally, ListedTally):
-            choices = np.append(likely[picks], tally.sample_indices(unlikely, rng))
-            log_prior = tally.log_prior[choices]
+        if (listed := tally._listed) is not None:
+            choices = np.append(likely[picks], listed.sample_indices(unlikely, rng))
+            log_prior = listed.log_prior[choices]
         else:
             choices, log_prior = errors, tally.spectrum.log_mass[errors]
         if not samples_eta(fit):

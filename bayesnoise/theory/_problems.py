@@ -18,7 +18,7 @@ from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, Seed
 from bayesnoise._classes.counts import tally_errors
-from bayesnoise._core.tally import ListedTally, Tally
+from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise.bounds._arguments import rate
@@ -81,7 +81,9 @@ class _InfiniteProblem(ABC):
         tally = _tally_of(posterior)
         if not isinstance(tally, InfiniteTally) or tally.problem != self:
             raise ValueError(f"posterior was not fitted to a tally of {self}. Use its tally(m).")
-        good = tally.good_probability(posterior.error_distribution, single=posterior.rule == "mdl")
+        good = tally.good_probability(
+            posterior.error_distribution, single=posterior._solution.is_point_mass
+        )
         return good * self.best + (1 - good) * self.rest
 
 
@@ -230,7 +232,7 @@ class FiniteProblem(Summarised):
     def risk(self, posterior: Posterior) -> float:
         """Return L_D(Q) of a posterior fitted to `tally`, or to `Columns` on `data`."""
         tally = _tally_of(posterior)
-        if not isinstance(tally, ListedTally) or len(tally.errors) != len(self._errors):
+        if tally._listed is None or len(tally._listed.errors) != len(self._errors):
             raise ValueError(
                 f"posterior must be over this problem's {len(self._errors):,} hypotheses. Fit it "
                 "to the problem's tally(m), or to Columns on its data(m)."

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.numerics import log
-from bayesnoise._base.types import Floats, Ints
+from bayesnoise._base.types import Floats, Ints, TableLike
 from bayesnoise._classes.halfspaces.hypothesis import Design, HalfSpace
 from bayesnoise._core.spectrum import Spectrum
-from bayesnoise._core.tally import Hypothesis, Tally
+from bayesnoise._core.tally import Estimate, Hypothesis, Tally
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
 
@@ -40,7 +40,7 @@ class HalfSpaceTally(Tally):
     negated: Floats
     coldest: float
 
-    def label_mass(self, X: Any, q: Floats) -> Floats:
+    def label_mass(self, X: TableLike, q: Floats) -> Floats:
         """Let each count's draws share its weight equally."""
         matrix = self.design.matrix(self.rows.schema.read(X))
         weights, sizes = q[:, self.spectrum.counts], np.diff(self.edges)
@@ -79,17 +79,9 @@ class HalfSpaceTally(Tally):
         return {f.key: float(q.sum()) * (f.key in used) for f in self.rows.schema.fields}
 
     def caution(self, q: Floats) -> str | None:
-        """Warn if `q` is colder than the last stage, or if the runs disagree about its mass."""
+        """Warn if the runs disagree about the mass where `q` lies."""
         counts, log_masses = self.spectrum.counts, self.spectrum.log_masses
         log_weights = log(q[counts] / q.sum()) - log_masses
-        if counts[0] > 0 and len(counts) > 1 and q[counts[0]] > 0.5 * q.sum():
-            beta = (log_weights[0] - log_weights[1]) / (counts[1] - counts[0])
-            if beta > self.coldest:
-                return (
-                    "This rule needs a colder part of the spectrum than the half-space sampler "
-                    f"resolved: it rests on the fewest errors found, {counts[0]}, and a narrow "
-                    "wedge with fewer may have been missed. Raise lam."
-                )
         shares = [
             np.exp(run.log_mass[counts] + log_weights).sum() for run in self.spectrum.replicates
         ]
@@ -100,6 +92,9 @@ class HalfSpaceTally(Tally):
                 "the evidence. Raise particles in HalfSpaces, or raise lam."
             )
         return None
+
+    def _estimates(self) -> list[Estimate]:
+        return [Estimate(self.spectrum, 0.0, self.coldest)]
 
 
 def positive_sides(

@@ -20,8 +20,7 @@ from bayesnoise._base.types import Floats, Ints, Seed
 from bayesnoise._base.version import VERSION
 from bayesnoise._core.noise.forward import PriorSampler
 from bayesnoise._core.noise.prior import effective_lambda
-from bayesnoise._core.tally import ListedTally, Tally, has_rows, need_rows
-from bayesnoise._posterior import loo
+from bayesnoise._core.tally import Tally, has_rows, need_rows
 from bayesnoise._posterior.export import pointwise
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.fit import Fit
@@ -71,7 +70,7 @@ class Contents:
                         f"{name} would hold {cells:,} values, and the limit is {MAX_CELLS:,}. Take "
                         "fewer draws, or use the posterior's own loo and predict_proba."
                     )
-        refusal = loo.refusal(tally, mdl=solution.fit.name == "mdl")
+        refusal = solution.loo_refusal
         if refusal and not _reweights_eta(solution.fit):
             if scores:
                 raise ValueError(f"log_likelihood cannot be made. {refusal}")
@@ -108,7 +107,7 @@ def samples_eta(fit: Fit) -> bool:
 def draw_posterior(solution: Solution, size: int, rng: np.random.Generator) -> Draws:
     """Return exact, independent draws."""
     errors = solution.draw_counts(size, rng)
-    h = solution.draw_indices(errors, rng) if isinstance(solution.tally, ListedTally) else None
+    h = solution.draw_indices(errors, rng)
     return Draws(errors, solution.fit.draw_theta(errors, rng), h)
 
 
@@ -131,7 +130,7 @@ def describe(
     if contents.log_likelihood:
         groups["log_likelihood"] = _labelled(_log_likelihood(solution, drawn))
     if contents.posterior_predictive:
-        labels = _labels(solution, drawn, for_posterior, chosen=solution.chosen)
+        labels = _labels(solution, drawn, for_posterior, solution.draw_hypotheses)
         groups["posterior_predictive"] = _labelled(labels)
     if contents.prior:
         groups |= _prior_groups(solution, drawn.errors.size, for_prior)
@@ -215,20 +214,18 @@ def _log_likelihood(solution: Solution, drawn: Draws) -> Floats:
     if _reweights_eta(solution.fit):
         values = pointwise.given_theta(solution.tally, drawn.theta.ravel())
     else:
-        values = np.tile(loo.leave_one_out(solution).pointwise_elpd, (drawn.errors.size, 1))
+        values = np.tile(solution.leave_one_out().pointwise_elpd, (drawn.errors.size, 1))
     return pointwise.fit_for_arviz(values).reshape(*drawn.errors.shape, -1)
 
 
-def _labels(solution: Solution, drawn: Draws, rng: np.random.Generator, chosen: Any = None) -> Any:
+def _labels(solution: Solution, drawn: Draws, rng: np.random.Generator, sample: Any) -> Any:
     """Label the training rows anew with each draw's hypothesis, and flip at its rate."""
     tally, errors = solution.tally, drawn.errors.ravel()
-    if chosen is not None:
-        hypotheses, which = [chosen], np.zeros(len(errors), np.intp)
-    elif isinstance(tally, ListedTally) and drawn.h is not None:
+    if tally._listed is not None and drawn.h is not None:
         indices, which = np.unique(drawn.h.ravel(), return_inverse=True)
-        hypotheses = tally.hypotheses(indices)
+        hypotheses = tally._listed.hypotheses(indices)
     else:
-        hypotheses, which = tally.sample(errors, rng), np.arange(len(errors))
+        hypotheses, which = sample(errors, rng), np.arange(len(errors))
     labels = np.array([tally.labels.encode(h(tally.rows)) for h in hypotheses], np.int8)[which]
     for row, rate in zip(labels, _flip_rate(solution.fit, drawn).ravel(), strict=True):
         row ^= rng.random(len(row)) < rate
@@ -246,10 +243,10 @@ def _prior_groups(solution: Solution, size: int, rng: np.random.Generator) -> di
     drawn = Draws(errors, theta, h).reshape(1)
     groups = {"prior": _parameters(_variables(fit, drawn))}
     if has_rows(tally) and size * fit.spectrum.m <= DEFAULT_CELLS:
-        groups["prior_predictive"] = _labelled(_labels(solution, drawn, rng))
+        groups["prior_predictive"] = _labelled(_labels(solution, drawn, rng, tally.sample))
     return groups
 
 
 def _draw_from_prior(tally: Tally, size: int, rng: np.random.Generator) -> tuple[Ints, Ints | None]:
     errors = rng.choice(tally.spectrum.counts, size, p=np.exp(tally.spectrum.log_masses))
-    return errors, tally.sample_indices(errors, rng) if isinstance(tally, ListedTally) else None
+    return errors, None if tally._listed is None else tally._listed.sample_indices(errors, rng)
