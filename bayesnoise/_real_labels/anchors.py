@@ -1,0 +1,64 @@
+"""What the rows that score highest for each class say about flips, with no model of overlap.
+
+Such rows are called anchors (Liu and Tao, "Classification with noisy labels by importance
+reweighting"). Overlap is least among them, and flips that ignore the features are as common as
+anywhere. So their labels show where a class's flips go, and bound how many there can be.
+"""
+
+import numpy as np
+from scipy.optimize import nnls
+from scipy.special import gammaln
+
+from bayesnoise._base.types import Floats, Ints
+
+# The prior's strength is one of these numbers of flips, for each class that they could go to.
+_STRENGTHS = 4.0 ** np.arange(-3, 4)
+
+
+def anchor_counts(scores: Floats, labels: Ints, sizes: Floats) -> Floats:
+    """Count the given labels among the `sizes[k]` rows with the highest `scores[k]`, for each k."""
+    classes = len(scores)
+    counts = np.zeros((classes, classes))
+    for k, size in enumerate(np.ceil(sizes).astype(int)):
+        if size:
+            # Rows that tie with the last one share its place, so the rows' order does not matter.
+            last = np.partition(scores[k], -size)[-size]
+            above, tied = labels[scores[k] > last], labels[scores[k] == last]
+            counts[k] = np.bincount(above, minlength=classes)
+            counts[k] += np.bincount(tied, minlength=classes) * (size - len(above)) / len(tied)
+    return counts
+
+
+def destination_counts(counts: Floats) -> Floats:
+    """Return Dirichlet parameters for the label that each class flips to, from anchor counts.
+
+    The prior sends the flips of every class where flips go overall. Its strength is the one with
+    the highest Dirichlet-multinomial evidence.
+    """
+    classes = len(counts)
+    elsewhere = ~np.eye(classes, dtype=bool)
+    flips = counts[elsewhere].reshape(classes, -1)
+    arrivals = (counts * elsewhere).sum(axis=0) + (counts.sum(axis=0) + 1) / counts.sum() * classes
+    shares = (arrivals * elsewhere)[elsewhere].reshape(classes, -1)
+    shares /= shares.sum(axis=1, keepdims=True)
+
+    def log_beta(parameters: Floats) -> float:
+        return gammaln(parameters).sum() - gammaln(parameters.sum(axis=1)).sum()
+
+    priors = [strength * (classes - 1) * shares for strength in _STRENGTHS[::-1]]
+    prior = max(priors, key=lambda prior: log_beta(prior + flips) - log_beta(prior))
+    parameters = np.zeros((classes, classes))
+    parameters[elsewhere] = (prior + flips).ravel()
+    return parameters
+
+
+def anchor_disagreement(counts: Floats, label_counts: Floats) -> tuple[float, float]:
+    """Return the flip rate if the anchors had no overlap at all, and its effective sample size."""
+    seen = counts.sum(axis=1) > 0
+    sizes = counts[seen].sum(axis=1)
+    confusion = counts[seen] / sizes[:, None]
+    # The shares of the clean classes are those that this confusion turns into the given labels.
+    shares = nnls(confusion.T, label_counts)[0]
+    shares /= shares.sum()
+    rate = shares @ (1 - counts.diagonal()[seen] / sizes)
+    return float(rate), float(1 / (shares**2 / sizes).sum())

@@ -1,0 +1,310 @@
+"""Telling random flips from class overlap, given scores that never saw their own row's label.
+
+A row's clean label is k with probability s_k = softmax_k(w . scores_k + b_k). It is then recorded
+as j with probability T[k, j], whatever the features. With two classes and one flip rate eta,
+
+    P(given label is the second) = eta + (1 - 2 eta) s_2.
+
+Overlap makes labels disagree with the scores near a boundary, and less and less away from it. Flips
+make them disagree at the same rate everywhere. So the flip rate is the level at which the
+disagreement stops falling.
+
+The overall rate has a uniform prior, up to the rate at which labels say nothing. The classes either
+share it or spread around it, and the evidence weighs the two cases. At each rate of a grid,
+Laplace's method integrates out the other parameters (`flip_likelihood`). Where the flips of a class
+go is read from its anchors (`anchors`).
+
+Only the shape of the softmax separates flips from overlap. If the scores never show the
+disagreement levelling off, as when they take two values, overlap alone fits as well as flips do.
+The posterior then reflects its prior, so the interval is widened to all that the data allow: from 0
+to the disagreement among the anchors.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.interpolate import PchipInterpolator
+from scipy.special import betaincinv, softmax
+
+from bayesnoise._base.numerics import NEGLIGIBLE
+from bayesnoise._base.types import Floats, Ints
+from bayesnoise._real_labels.anchors import anchor_counts, anchor_disagreement, destination_counts
+from bayesnoise._real_labels.flip_likelihood import (
+    FlipLikelihood,
+    Mode,
+    confusion_matrix,
+    softmax_of_scores,
+)
+
+# The prior probability of each deviation of the classes' log odds of a flip.
+SPREADS = {0.0: 0.8, 1.5: 0.2}
+
+# The parameters are fitted to a sample of about this many rows times classes.
+_FITTED_CELLS, _FITTED_ROWS_PER_CLASS = 150_000, 50
+_BLOCK_CELLS = 2**16
+_DRAWS, _MOST_COMPONENTS = 4_000, 24
+
+# Log probabilities are divided by this, to span about as much as probabilities do.
+_LOG_SPAN = 4.0
+
+_LEAST_RATE = 1e-6
+# The grid starts with this many cells, and ends with as many across the rates whose log density is
+# within _DROP of the highest.
+_CELLS, _DROP = 7, 7.0
+# The log likelihood by which flips must beat overlap alone: a test at the 5% level.
+_CLEAR_GAIN = 1.92
+
+
+def probability_scores(probabilities: Floats) -> Floats:
+    """Turn one model's probabilities, rows by classes, into the scores of two voters.
+
+    The first is the probabilities and the second their logarithm, kept finite at 0. The fit then
+    decides how far to trust the model's smallest probabilities.
+    """
+    scores = np.empty((2, *probabilities.shape))
+    scores[0] = probabilities
+    np.add(probabilities, 1e-6, out=scores[1])
+    np.log(scores[1], out=scores[1])
+    scores[1] /= _LOG_SPAN
+    return scores
+
+
+def flip_probability(clean_proba: Floats, labels: Ints) -> Floats:
+    """Return 1 - P(given label), summed over the other classes so that small values stay apart."""
+    others = labels[:, None] != np.arange(clean_proba.shape[1])
+    return np.minimum(np.einsum("nk,nk->n", clean_proba, others), 1.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Component:
+    """One setting of the parameters, and its share in the average of rows' probabilities."""
+
+    share: float
+    weights: Floats
+    offsets: Floats
+    rates: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class FlipRateModel:
+    """The posterior of the flip model. Scores always have the shape (voters, rows, classes).
+
+    Attributes
+    ----------
+    rate_draws, share_draws : ndarray of shape (draws, classes)
+        Joint posterior draws of each clean class's flip rate and of its share of the rows.
+    destinations : ndarray of shape (classes, classes)
+        The Dirichlet parameters of the label that each class flips to.
+    components : tuple of Component
+        The modes that the rows' probabilities average over.
+    levels_off : bool
+        Whether flips fit clearly better than overlap alone.
+    anchors : tuple of (float, float)
+        For each choice of anchors, their disagreement and its effective sample size.
+    """
+
+    rate_draws: Floats
+    share_draws: Floats
+    destinations: Floats
+    components: tuple[Component, ...]
+    levels_off: bool
+    anchors: tuple[tuple[float, float], ...]
+
+    @classmethod
+    def fit(cls, scores: Floats, labels: Ints, rng: np.random.Generator) -> FlipRateModel:
+        """Fit to out-of-sample scores that span about 1, and labels numbered from 0."""
+        _, rows, classes = scores.shape
+        most_rows = max(_FITTED_CELLS // classes, _FITTED_ROWS_PER_CLASS * classes)
+        if rows > most_rows:
+            sample = np.sort(rng.choice(rows, most_rows, replace=False))
+            scores, labels = scores[:, sample], labels[sample]
+        scores = np.ascontiguousarray(scores.transpose(0, 2, 1))
+
+        total_score = scores.sum(axis=0)
+        total_score -= total_score.mean(axis=0)
+        label_counts = np.bincount(labels, minlength=classes).astype(float)
+        many = anchor_counts(total_score, labels, label_counts / 2)
+        few = anchor_counts(total_score, labels, label_counts ** (2 / 3))
+        anchors = tuple(anchor_disagreement(counts, label_counts) for counts in (many, few))
+        destinations = destination_counts(many)
+
+        grids = [
+            _Grid.fit(FlipLikelihood(scores, labels, _normalised(destinations), spread))
+            for spread in SPREADS
+        ]
+        log_evidence = [grid.log_evidence for grid in grids]
+        probabilities = softmax(np.log(list(SPREADS.values())) + log_evidence)
+        draws = [
+            grid.draw(size, rng)
+            for grid, size in zip(grids, np.round(_DRAWS * probabilities).astype(int), strict=True)
+        ]
+        rate_draws, share_draws = (np.concatenate(part) for part in zip(*draws, strict=True))
+
+        # Each component costs a pass over the rows, and with many rows they hardly differ.
+        count = int(np.clip(10 * _FITTED_CELLS // (rows * classes), 1, _MOST_COMPONENTS))
+        components = _components(grids, probabilities, count)
+        levels_off = _levels_off(grids[probabilities.argmax()], total_score / len(scores))
+        return cls(rate_draws, share_draws, destinations, components, levels_off, anchors)
+
+    @property
+    def mean(self) -> float:
+        """The posterior mean of the share of labels that flip at random."""
+        return float(self._overall_rates().mean())
+
+    @property
+    def confusion(self) -> Floats:
+        """The posterior mean of T, clean by given label."""
+        return confusion_matrix(self.rate_draws.mean(axis=0), _normalised(self.destinations))
+
+    @property
+    def shares(self) -> Floats:
+        """The posterior mean of each clean class's share of the rows."""
+        return self.share_draws.mean(axis=0)
+
+    @property
+    def weights(self) -> Floats:
+        """The weight of each voter, in the most probable component."""
+        return max(self.components, key=lambda component: component.share).weights
+
+    def posterior_interval(self, prob: float) -> tuple[float, float]:
+        """Return the shortest interval that holds the overall rate with this probability."""
+        rates = np.append(0.0, np.sort(self._overall_rates()))
+        inside = int(prob * (len(rates) - 1))
+        first = np.argmin(rates[inside:] - rates[: len(rates) - inside])
+        return float(rates[first]), float(rates[first + inside])
+
+    def interval(self, prob: float) -> tuple[float, float]:
+        """Return the posterior interval, widened where flips cannot be told from overlap."""
+        lower, upper = self.posterior_interval(prob)
+        if self.levels_off:
+            return lower, upper
+        rates, sizes = np.transpose(self.anchors)
+        # Jeffreys' upper limit for a binomial share.
+        limits = betaincinv(rates * sizes + 0.5, (1 - rates) * sizes + 0.5, (1 + prob) / 2)
+        return 0.0, max(upper, min(float(limits.min()), 1 - 1 / len(self.destinations)))
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Return joint draws of T and of the clean classes' shares, one to a row."""
+        chosen = np.resize(rng.permutation(len(self.rate_draws)), size)
+        destinations = np.stack([rng.dirichlet(row, size) for row in self.destinations], axis=1)
+        return confusion_matrix(self.rate_draws[chosen], destinations), self.share_draws[chosen]
+
+    def clean_proba(self, scores: Floats, labels: Ints | None = None) -> Floats:
+        """Return the clean labels' probabilities, rows by classes, given `labels` if any."""
+        _, rows, classes = scores.shape
+        result, step = np.zeros((rows, classes)), max(1, _BLOCK_CELLS // classes)
+        destinations = _normalised(self.destinations)
+        for component in self.components:
+            confusion = confusion_matrix(component.rates, destinations)
+            for start in range(0, rows, step):
+                block = slice(start, start + step)
+                block_scores = np.ascontiguousarray(scores[:, block].transpose(0, 2, 1))
+                clean = softmax_of_scores(block_scores, component.weights, component.offsets)
+                if labels is not None:
+                    clean *= confusion.take(labels[block], axis=1)
+                    clean /= clean.sum(axis=0)
+                result[block] += component.share * clean.T
+        return np.minimum(result, 1.0, out=result)
+
+    def _overall_rates(self) -> Floats:
+        return (self.rate_draws * self.share_draws).sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Grid:
+    """The modes along the overall rate for one spread, and the evidence at each."""
+
+    likelihood: FlipLikelihood
+    modes: list[Mode]
+
+    @classmethod
+    def fit(cls, likelihood: FlipLikelihood) -> _Grid:
+        """Start from an even grid, and halve the cells that hold the posterior until it is fine."""
+        highest = 1 - 1 / len(likelihood.destinations)
+        modes, start = [], likelihood.prior()[0]
+        for rate in np.linspace(_LEAST_RATE, highest, _CELLS + 1):
+            modes.append(likelihood.mode(rate, start))
+            start = modes[-1].point
+            if modes[-1].log_evidence < max(mode.log_evidence for mode in modes) - NEGLIGIBLE:
+                break
+        while True:
+            rates, log_density = cls(likelihood, modes).nodes()
+            probable = log_density > log_density.max() - _DROP
+            widths = np.diff(rates) * (probable[:-1] | probable[1:])
+            coarse = np.flatnonzero(widths > max(widths.sum() / _CELLS * 1.01, _LEAST_RATE))
+            if not len(coarse):
+                return cls(likelihood, modes)
+            for cell in coarse[::-1]:
+                left, right = modes[cell : cell + 2]
+                start = max(left, right, key=lambda mode: mode.log_evidence).point
+                modes.insert(cell + 1, likelihood.mode((left.rate + right.rate) / 2, start))
+
+    def nodes(self) -> tuple[Floats, Floats]:
+        """Return the rates and their log evidence."""
+        rates = np.array([mode.rate for mode in self.modes])
+        return rates, np.array([mode.log_evidence for mode in self.modes])
+
+    @property
+    def log_evidence(self) -> float:
+        """The log of the evidence integrated over the rate."""
+        rates, log_density = self.nodes()
+        peak = log_density.max()
+        return float(peak + np.log(np.trapezoid(np.exp(log_density - peak), rates)))
+
+    def quantiles(self, size: int) -> tuple[Floats, Ints]:
+        """Return evenly spaced quantiles of the rate, and the position of the mode nearest each."""
+        rates, log_density = self.nodes()
+        positions = np.linspace(0, len(rates) - 1, 50 * len(rates))
+        fine_rates = np.interp(positions, np.arange(len(rates)), rates)
+        density = PchipInterpolator(
+            rates, np.exp(np.maximum(log_density - log_density.max(), -NEGLIGIBLE))
+        )
+        below = density.antiderivative()(fine_rates)
+        levels = below[-1] * (np.arange(size) + 0.5) / max(size, 1)
+        nearest = np.round(np.interp(levels, below, positions)).astype(int)
+        return np.interp(levels, below, fine_rates), nearest
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """Return draws of the classes' flip rates and of their shares."""
+        rates, nearest = self.quantiles(size)
+        _, classes, rows = self.likelihood.scores.shape
+        effects, shares = rng.normal(size=(size, classes)), np.empty((size, classes))
+        for position in np.unique(nearest):
+            mode, here = self.modes[position], nearest == position
+            centre = self.likelihood.split(mode.point)[2]
+            effects[here] = centre + effects[here] @ mode.class_scatter.T
+            shares[here] = rng.dirichlet(rows * mode.shares + 1 / classes, here.sum())
+        return self.likelihood.class_rates(rates[:, None], effects), shares
+
+
+def _components(grids: list[_Grid], probabilities: Floats, count: int) -> tuple[Component, ...]:
+    """Return at most `count` modes, spaced evenly through the posterior."""
+    sizes = np.diff(np.round(count * np.cumsum(probabilities)), prepend=0).astype(int)
+    components = []
+    for grid, size in zip(grids, sizes, strict=True):
+        rates, nearest = grid.quantiles(size)
+        for position in np.unique(nearest):
+            here = nearest == position
+            weights, offsets, effects = grid.likelihood.split(grid.modes[position].point)
+            class_rates = grid.likelihood.class_rates(rates[here].mean(), effects)
+            components.append(Component(here.sum() / count, weights, offsets, class_rates))
+    return tuple(components)
+
+
+def _levels_off(grid: _Grid, mean_score: Floats) -> bool:
+    """Test the most probable rate against no flips, by the likelihood along the mean score.
+
+    With a weight of its own, a voter that only says yes or no could pass any flips off as overlap.
+    """
+    best = max(grid.modes, key=lambda mode: mode.log_evidence)
+    likelihood = replace(grid.likelihood, scores=mean_score[None])
+    start = likelihood.prior()[0]
+    without_flips = likelihood.mode(_LEAST_RATE, start)
+    with_flips = likelihood.mode(best.rate, without_flips.point)
+    return with_flips.log_likelihood - without_flips.log_likelihood > _CLEAR_GAIN
+
+
+def _normalised(counts: Floats) -> Floats:
+    return counts / counts.sum(axis=1, keepdims=True)
