@@ -20,14 +20,20 @@ from scipy.special import betaln
 
 from bayesnoise._base.checks import check_choice, check_count
 from bayesnoise._base.numerics import NEGLIGIBLE, frozen, log_normalise, log_sum
-from bayesnoise._base.types import Floats, Seed, Support, TableLike
+from bayesnoise._base.types import Floats, Ints, Seed, Support, TableLike
 from bayesnoise._core.noise import beta_pair
-from bayesnoise._core.tally import ListedTally, Tally, check_tally, need_list, need_rows
+from bayesnoise._core.tally import Hypothesis, ListedTally, Tally, check_tally, need_rows
 from bayesnoise._inputs.labels import Labels
+from bayesnoise._posterior.solution import check_draws
+from bayesnoise._posterior.summaries import LEADER_PROBABILITY
 from bayesnoise._posterior.voting import Voter, normalised, wrong_and_right
 
 if TYPE_CHECKING:
     import pandas as pd
+
+# Past this sum of shapes, rounding in the Beta functions moves probabilities in their fourth digit.
+_MAX_SHAPES = 1e11
+_MAX_TERMS = 3e8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,9 +95,13 @@ class ClassConditional(Voter):
         import pandas as pd
 
         generator = np.random.default_rng(rng)
-        h = generator.choice(len(self.tally.errors), check_count("n", n), p=self.probabilities)
+        h = self._draw_indices(check_count("n", n), generator)
         eta0, eta1 = beta_pair.draw(self._shapes[:, h], generator, restricted=self._restricted).T
         return pd.DataFrame({"h": h, "eta0": eta0, "eta1": eta1})
+
+    def sample(self, n: int = 1, *, rng: Seed = None) -> list[Hypothesis]:
+        """Draw `n` independent hypotheses from Q. Each is callable, and prints readably."""
+        return self.tally.hypotheses(self._draw_indices(check_count("n", n, 0), rng))
 
     def predict_proba(self, X: TableLike) -> Floats:
         """Return the probabilities of each row's noisy label, with shape (n, 2)."""
@@ -104,6 +114,10 @@ class ClassConditional(Voter):
         """Return, for each training row, the probability that its label was flipped."""
         mass = normalised(self._label_mass(self.tally.rows))
         return wrong_and_right(mass, self.tally.labels.bits)[0]
+
+    def _draw_indices(self, size: int, rng: Seed) -> Ints:
+        generator = np.random.default_rng(rng)
+        return generator.choice(len(self.tally.errors), check_draws(size), p=self.probabilities)
 
     def _label_mass(self, X: TableLike) -> Floats:
         return self.tally.weighted_mass(X, self.probabilities[None])[0]
@@ -120,7 +134,7 @@ class ClassConditional(Voter):
             (f"rate of {first} flipped to {second}", rates[0]),
             (f"rate of {second} flipped to {first}", rates[1]),
             ("leading hypothesis", self.tally.hypothesis(leader)),
-            ("its probability", float(self.probabilities[leader])),
+            (LEADER_PROBABILITY, float(self.probabilities[leader])),
             ("log evidence", self.log_evidence),
         ]
 
@@ -160,10 +174,17 @@ def class_conditional(
     [0.03, 0.3]
     """
     need_rows(check_tally(tally), "class_conditional")
-    listed = need_list(tally, "class_conditional")
+    listed = tally._listed
+    if listed is None:
+        raise ValueError(
+            "class_conditional needs a class that is a list, such as Columns, Predictors or "
+            "Stumps. For any other exact class, give bn.pymc.CleanLabels a rate for each label, "
+            "as the script models/class_rates_trees.py does."
+        )
     restricted = check_choice("support", support, ("half", "full")) == "half"
     prior = _read_shapes(noise)
     shapes = prior + _table(listed)
+    _check_prior(prior, shapes, restricted)
     log_joint = listed.log_prior + _log_integral(shapes, restricted)
     log_q = log_normalise(log_joint)
     bulk = log_q > log_q.max() - NEGLIGIBLE
@@ -192,6 +213,17 @@ def _read_shapes(noise: Any) -> Floats:
             f"scipy.stats.beta(2, 8), or a pair with one for each label; got {noise!r}."
         )
     return np.array(shapes).reshape(4, 1)
+
+
+def _check_prior(prior: Floats, shapes: Floats, restricted: bool) -> None:
+    """Refuse a prior that is too sharp to integrate accurately, or soon."""
+    outweighs_rows = 2 * prior.sum() > shapes[:, 0].sum()
+    slow = restricted and outweighs_rows and beta_pair.series_length(shapes).sum() > _MAX_TERMS
+    if slow or prior.sum() > _MAX_SHAPES:
+        raise ValueError(
+            f"noise has Beta shapes up to {prior.max():.3g}, too sharp to integrate against these "
+            "hypotheses. Use smaller shapes, or give known rates to bn.given as log-likelihoods."
+        )
 
 
 def _table(tally: ListedTally) -> Floats:

@@ -25,7 +25,7 @@ _COLUMNS = {
     "train_error": "error",
     "kl_bits": "KL, bits",
     "effective_hypotheses": "effective size",
-    "probability": "Q(leader)",
+    "probability": "P(true rule)",
     "hypothesis": "leader",
 }
 
@@ -53,7 +53,8 @@ class Comparison(Mapping[str, Posterior]):
         """A row for each rule.
 
         Beside eta, the training error and KL in bits, it holds the leading ``hypothesis`` with its
-        ``probability``, and for a list ``effective_hypotheses``, which is exp(entropy of Q).
+        ``probability`` of being the true rule, and for a list ``effective_hypotheses``, which is
+        exp(entropy of Q).
         """
         import pandas as pd
 
@@ -136,6 +137,6 @@ def compare(
         solution = solve(tally, rule, lam)
         if isinstance(lam, str) and lam == "auto":
             lam = solution.fit.lam
-        warn_about_fit(solution)
         posteriors[name] = Posterior(solution)
+    warn_about_fit(*(post._solution for post in posteriors.values()))
     return Comparison(posteriors)

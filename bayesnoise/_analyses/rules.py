@@ -50,8 +50,8 @@ def full_bayes(
     Warns
     -----
     BayesNoiseWarning
-        If the posterior has collapsed to the prior, a constant hypothesis has won, or an estimated
-        spectrum is unreliable where the posterior lies. All rules check this.
+        If the posterior has collapsed to the prior, a constant hypothesis has won, a leader
+        only looks certain, or an estimated spectrum is unreliable. All rules check this.
 
     Examples
     --------

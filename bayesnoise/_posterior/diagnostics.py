@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import bdtr, bdtrc
 
 from bayesnoise._base.checks import some
 from bayesnoise._base.types import Floats, Ints
@@ -17,25 +18,44 @@ from bayesnoise._rules.fit import Fit
 # Standard errors by which a pattern must exceed chance. Four keeps false alarms below 1 in 10,000.
 _CLEAR = 4.0
 _FEWEST_ROWS = 30
+# A leader with this probability looks certain, and a paired test is judged at the same level.
+_CERTAIN = 0.95
+_MOST_RIVALS = 8
+_REVERSED = (
+    "The predictions look reversed: they give the opposite label more often than not. Check "
+    "whether the two classes are swapped in them or in y."
+)
 _NEIGHBOURS, _MAX_COMPARED_ROWS = 5, 1000
 
 
-def warn_about_fit(solution: Solution) -> None:
+def warn_about_fit(*solutions: Solution) -> None:
     """Run the checks that need no pass over the rows, unless the spectrum gives cause."""
-    tally = solution.tally
-    message = collapsed_to_prior(solution)
-    if message is None and has_rows(tally):
-        rarer = min(tally.labels.bits.mean(), 1 - tally.labels.bits.mean())
-        # A constant errs on just the rarer label's rows.
-        if 0 < rarer <= 0.4 and abs(solution.fit.train_error / rarer - 1) < 0.5:
-            message = constant_winner(solution.training_mass, tally.labels)
-    for text in filter(None, (message, unreliable_estimate(solution))):
+    messages = []
+    for solution in solutions:
+        messages.append(
+            collapsed_to_prior(solution)
+            or _near_constant(solution)
+            or overconfident_leader(solution)
+        )
+        messages.append(unreliable_estimate(solution))
+    for text in dict.fromkeys(filter(None, messages)):
         warn(text)
+
+
+def _near_constant(solution: Solution) -> str | None:
+    if not has_rows(solution.tally):
+        return None
+    labels = solution.tally.labels
+    rarer = min(labels.bits.mean(), 1 - labels.bits.mean())
+    # A constant errs on just the rarer label's rows.
+    if 0 < rarer <= 0.4 and abs(solution.fit.train_error / rarer - 1) < 0.5:
+        return constant_winner(solution.training_mass, labels)
+    return None
 
 
 def warn_about_flips(mass: Floats, labels: Labels, rows: Any = None) -> None:
     """Check whether errors can be read as flips, given each label's mass on the training rows."""
-    if message := constant_winner(mass, labels):
+    if message := reversed_classes(mass, labels) or constant_winner(mass, labels):
         warn(message)
         return
     for text in filter(None, (asymmetric_flips(mass, labels), poor_fit(mass, labels, rows))):
@@ -49,11 +69,62 @@ def collapsed_to_prior(solution: Solution) -> str | None:
     if fit.kl > 0.01 or fit.train_error - best <= 0.05 or solution.is_point_mass:
         return None
     remedy = "Raise beta." if fit.name == "gibbs" else "Lower lam, or pass lam='auto'."
+    if best >= 0.5:
+        remedy = f"No hypothesis beats a coin. {_REVERSED}"
     return (
         f"The {fit.name} posterior has collapsed to the prior: its training error is "
-        f"{fit.train_error:.3g}, where the best hypothesis has {best:.3g}. "
-        + (remedy if best < 0.5 else "No hypothesis beats a coin.")
+        f"{fit.train_error:.3g}, where the best hypothesis has {best:.3g}. {remedy}"
     )
+
+
+def overconfident_leader(solution: Solution) -> str | None:
+    """Notice a model that takes nearly all the mass, though a rival may be as accurate.
+
+    Where the true rule and a rival disagree, the rule is wrong only on flipped rows, so a small
+    lead is strong evidence. Two imperfect models split such rows almost evenly, and the same lead
+    is chance. So this fires if a sign test on those rows cannot tell the two apart, and the leader
+    loses more of them than flips explain.
+    """
+    fit, listed = solution.fit, solution.tally._listed
+    slot = int(np.argmax(fit.q))
+    if listed is None or not has_rows(listed) or fit.spectrum.independence == "fitted":
+        return None
+    if solution.is_point_mass or fit.q[slot] < _CERTAIN:
+        return None
+    errors = int(fit.spectrum.counts[slot])
+    behind = listed.errors - errors
+    # Two models disagree on at most the sum of their errors, so a wider gap is always significant.
+    close = (behind > 0) & (behind < 2 * np.sqrt(listed.errors + errors))
+    rivals = np.flatnonzero(close & (listed.log_prior > -np.inf))
+    if not len(rivals):
+        return None
+    rivals = rivals[np.argsort(behind[rivals], kind="stable")[:_MOST_RIVALS]]
+    leader = listed.best_index(errors)
+    picked = np.append(leader, rivals)[:, None] == np.arange(len(listed.errors))
+    wrong = wrong_and_right(listed.weighted_mass(listed.rows, 1.0 * picked), listed.labels.bits)[0]
+    lost = np.count_nonzero(wrong[0] > wrong[1:], axis=1)
+    disputed = 2 * lost + behind[rivals]
+    inconclusive = 2 * bdtr(lost, disputed, 0.5) > 1 - _CERTAIN
+    imperfect = bdtrc(lost - 1, disputed, errors / fit.spectrum.m) < 1 - _CERTAIN
+    if not (inconclusive & imperfect).any():
+        return None
+    j = int(np.argmax(inconclusive & imperfect))
+    first, second = listed.hypothesis(leader), listed.hypothesis(int(rivals[j]))
+    return (
+        f"{first} leads with near certainty, but its accuracy cannot be told from that of "
+        f"{second}: where they disagree, it wins {disputed[j] - lost[j]:,} rows and loses "
+        f"{lost[j]:,}. The probability is that of being the true rule, given that one is. To pick "
+        "the most accurate model, compare them on more rows. To predict, pass lam='auto'."
+    )
+
+
+def reversed_classes(mass: Floats, labels: Labels) -> str | None:
+    """Notice a vote that is clearly worse than a coin on the rows of both labels."""
+    errors = wrong_and_right(mass, labels.bits)[0]
+    sides = errors[labels.bits], errors[~labels.bits]
+    if errors.mean() < 0.5 + 1 / np.sqrt(len(errors)):
+        return None
+    return _REVERSED if all(side.mean() > 0.5 for side in sides if len(side)) else None
 
 
 def unreliable_estimate(solution: Solution) -> str | None:

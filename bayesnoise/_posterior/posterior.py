@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesnoise._base.checks import check_count
+from bayesnoise._base.checks import check_count, check_number
 from bayesnoise._base.numerics import LN2
 from bayesnoise._base.style import RULE_STYLES
 from bayesnoise._base.types import Floats, Seed, TableLike
@@ -18,6 +18,7 @@ from bayesnoise._posterior.certificate import Certificate
 from bayesnoise._posterior.diagnostics import warn_about_flips
 from bayesnoise._posterior.loo import LeaveOneOut
 from bayesnoise._posterior.solution import Solution
+from bayesnoise._posterior.vote_estimate import VoteEstimate, estimate_vote
 from bayesnoise._posterior.voting import Voter
 from bayesnoise._rules.empirical_bayes import EmpiricalBayes, FixedPoint
 
@@ -72,7 +73,11 @@ class Posterior(Voter):
 
     @property
     def probabilities(self) -> Floats:
-        """Q(h) for each hypothesis in input order, where the class is a list."""
+        """Q(h) for each hypothesis in input order, where the class is a list.
+
+        It is the probability that h is *the true rule*, given that one of the list is. It is not
+        the probability that h is the most accurate: among imperfect models it is far too sure.
+        """
         return np.exp(self.log_probabilities)
 
     @property
@@ -151,17 +156,55 @@ class Posterior(Voter):
     def top(self, n: int = 5) -> pd.DataFrame:
         """Return the `n` most probable hypotheses, with their probabilities and errors.
 
+        The probability is that of being *the true rule*, given that one hypothesis is, and not of
+        being the most accurate.
+
         For a list, the index is the position in it. For any other class, each row is the most
         probable hypothesis of its own error count. Under a continuous prior no hypothesis has mass,
         so the rows are examples from the likeliest counts, with probability NaN.
         """
         return summaries.top(self._solution, check_count("n", n))
 
+    def credible_set(self, prob: float = 0.9) -> pd.DataFrame:
+        """Return the smallest set of hypotheses with a posterior probability of at least `prob`.
+
+        Hypotheses enter in order of Q(h), and those that tie enter together. For a list the table
+        is that of `top`. Any other class is too large to show, so each row stands for all the
+        hypotheses with that many ``errors``, in order of dQ / d prior.
+
+        Examples
+        --------
+        >>> import bayesnoise as bn
+        >>> post = bn.full_bayes(bn.tally_errors([2, 3, 3, 9], m=20))
+        >>> post.credible_set(0.9).index.tolist(), post.credible_set(0.5).index.tolist()
+        ([0, 1, 2], [0])
+        """
+        return summaries.credible_set(self._solution, check_number("prob", prob, 0, 1, strict=True))
+
     def sample(self, n: int = 1, *, rng: Seed = None) -> list[Hypothesis]:
         """Draw `n` independent hypotheses from Q. Each is callable, and prints readably."""
         generator = np.random.default_rng(rng)
         counts = self._solution.draw_counts(check_count("n", n, 0), generator)
         return self._solution.draw_hypotheses(counts, generator) if len(counts) else []
+
+    def vote_estimate(self, X: TableLike, *, draws: int = 200, rng: Seed = None) -> VoteEstimate:
+        """Estimate `vote` from hypotheses drawn from Q, which is much faster for deep trees.
+
+        Returns
+        -------
+        VoteEstimate
+            The share of draws that ``vote`` for the second label, its standard error ``se`` of at
+            most 1 / (2 sqrt(draws)), and the majority's ``labels``. Its ``exact`` is False.
+
+        Examples
+        --------
+        >>> import bayesnoise as bn
+        >>> post = bn.full_bayes(bn.Stumps().tally([[1], [2], [3], [4]], list("aabb")))
+        >>> post.vote_estimate([[0], [9]], rng=0).labels.tolist()
+        ['a', 'b']
+        """
+        generator = np.random.default_rng(rng)
+        return estimate_vote(self._solution, X, check_count("draws", draws), generator)
 
     def predict_proba(self, X: TableLike) -> Floats:
         """Return the probabilities of the two noisy labels, with shape (n, 2).
@@ -277,7 +320,7 @@ class Posterior(Voter):
             ("training error", self.train_error),
             ("KL, bits", self.kl_bits),
             ("leading hypothesis", hypothesis),
-            ("its probability", probability),
+            (summaries.LEADER_PROBABILITY, probability),
         ]
         if self.tally.spectrum.replicates:
             facts += [(f"spread of {name}", value) for name, value in self.spread.items()]

@@ -15,6 +15,8 @@ from bayesnoise._posterior.solution import Solution
 if TYPE_CHECKING:
     import pandas as pd
 
+LEADER_PROBABILITY = "P(it is the true rule, if one is)"
+
 
 def top(solution: Solution, n: int) -> pd.DataFrame:
     """Tabulate the most probable hypotheses."""
@@ -24,6 +26,27 @@ def top(solution: Solution, n: int) -> pd.DataFrame:
     column = np.fromiter(hypotheses, dtype=object, count=len(hypotheses))
     columns = {"hypothesis": column, "probability": probabilities, "errors": errors}
     return pd.DataFrame(columns, index=index)
+
+
+def credible_set(solution: Solution, prob: float) -> pd.DataFrame:
+    """Tabulate the hypotheses, or the error counts, of highest posterior density."""
+    import pandas as pd
+
+    if solution.tally._listed is not None:
+        log_q = solution.log_probabilities
+        return top(solution, len(_densest(log_q, np.exp(log_q), prob)))
+    fit = solution.fit
+    if solution.is_point_mass:
+        return top(solution, 1)
+    slots = _densest(fit.log_density, fit.q, prob)
+    return pd.DataFrame({"probability": fit.q[slots], "errors": fit.spectrum.counts[slots]})
+
+
+def _densest(log_density: Floats, mass: Floats, prob: float) -> Ints:
+    """Return the places of highest density that hold `prob` of the mass, ties included."""
+    order = np.argsort(-log_density, kind="stable")
+    last = np.searchsorted(np.cumsum(mass[order]), prob * mass.sum() * (1 - 1e-12))
+    return order[log_density[order] >= log_density[order[last]] - 1e-9]
 
 
 def leader(solution: Solution) -> tuple[Hypothesis, float]:

@@ -105,3 +105,28 @@ def test_refusals():
     ):
         with pytest.raises(TypeError, match="noise must be a Beta"):
             bn.class_conditional(bn.Stumps().tally(x, y), noise=noise)
+
+
+def test_ties_and_draws_are_those_of_a_posterior():
+    P, y = np.array([[1, 1, 0, 1, 1], [1, 1, 0, 1, 1]]).T, [1, 1, 0, 1, 1]
+    tally = bn.Columns().tally(P, y)
+    post = bn.class_conditional(tally)
+    assert post.predict([[0, 1]]).tolist() == bn.full_bayes(tally).predict([[0, 1]]).tolist() == [1]
+    names = [str(h) for h in post.sample(2000, rng=0)]
+    assert names.count("h[0]") / 2000 == pytest.approx(0.5, abs=0.04)
+    for call in (post.draws, post.sample):
+        with pytest.raises(ValueError, match="past the limit"):
+            call(10**8)
+
+
+def test_a_very_sharp_prior_is_integrated_or_refused():
+    # Both rates are 1/2 - s, with s half-normal, and the labels then say next to nothing.
+    y, noise = np.array([0, 1, 1, 0]), stats.beta(4e8, 4e8)
+    post = bn.class_conditional(bn.Columns().tally(np.c_[y, 1 - y], y), noise=noise)
+    np.testing.assert_allclose(0.5 - post.rates, noise.std() / np.sqrt(np.pi), rtol=0.3)
+    np.testing.assert_allclose(post.probabilities, 0.5, atol=1e-3)
+    X = np.random.default_rng(0).random((1000, 20))
+    with pytest.raises(ValueError, match="too sharp"):
+        bn.class_conditional(bn.Stumps().tally(X, X[:, 0] > 0.5), noise=noise)
+    with pytest.raises(ValueError, match="too sharp"):
+        bn.class_conditional(post.tally, noise=stats.beta(1e14, 9e14))

@@ -15,6 +15,8 @@ from scipy.special import betaln, expit
 
 from bayesnoise._base.types import Floats
 
+_BLOCK_CELLS = 2**15
+
 
 def beta_shapes(noise: Any) -> tuple[float, float] | None:
     """Return (a, b) of SciPy's Beta on [0, 1], (1, 1) for no prior, and None for any other."""
@@ -32,23 +34,38 @@ def log_chance(pairs: Floats) -> Floats:
     """Return log P(U + V <= 1) for each of the pairs, of shape (4, n)."""
     a, b, c, d = pairs
     likely = a * c < b * d
-    log_tail = _log_series(*np.where(likely, [b, a, d, c], pairs))
+    log_tail = _log_series(np.where(likely, [b, a, d, c], pairs))
     log_tail[likely] = np.log1p(-np.exp(log_tail[likely]))
     return log_tail
 
 
-def _log_series(a: Floats, b: Floats, c: Floats, d: Floats) -> Floats:
+def series_length(pairs: Floats) -> Floats:
+    """Return about how many terms `log_chance` sums for each pair."""
+    a, b, c, d = pairs
+    size = a + b + c + d
+    ratio = (a + d) * (b + c) / size**2 * (a + b) * (c + d) / np.maximum(a * c, b * d)
+    return np.minimum(40 / np.maximum(1 - ratio, 1e-300), 3 * np.sqrt(size) + 40)
+
+
+def _log_series(pairs: Floats) -> Floats:
+    a, b, c, d = pairs
     log_first = betaln(a + d, b + c) - betaln(a, b) - betaln(c, d)
-    total, term, unfinished = np.zeros(len(a)), np.ones(len(a)), np.arange(len(a))
+    total, first_term = np.zeros(len(a)), np.ones(len(a))
+    unfinished, start = np.arange(len(a)), 0
     while len(unfinished):
+        # Large shapes need many terms, so the blocks grow as far as the cache allows.
+        length = max(1, min(start + 8, _BLOCK_CELLS // len(unfinished)))
+        steps = np.arange(start, start + length)[:, None]
+        a, b, c, d = pairs[:, unfinished]
+        a, c = a + steps, c + steps
         size = a + b + c + d
-        halfway = term * (a + d) / size * (a + b) / a
-        added = term / a + halfway / c
-        total[unfinished] += added
-        term = halfway * (b + c) / (size + 1) * (c + d) / c
-        going = added > 1e-18 * total[unfinished]
-        unfinished, term = unfinished[going], term[going]
-        a, b, c, d = a[going] + 1, b[going], c[going] + 1, d[going]
+        first_half = (a + d) / size * (a + b) / a
+        ratios = first_half * (b + c) / (size + 1) * (c + d) / c
+        terms = np.cumprod(np.vstack([first_term, ratios]), axis=0)
+        added = terms[:-1] * (1 / a + first_half / c)
+        total[unfinished] += added.sum(axis=0)
+        going = added[-1] > 1e-18 * total[unfinished]
+        unfinished, first_term, start = unfinished[going], terms[-1, going], start + length
     return log_first + np.log(total)
 
 
