@@ -7,7 +7,7 @@ anywhere. So their labels show where a class's flips go, and bound how many ther
 
 import numpy as np
 from scipy.optimize import nnls
-from scipy.special import gammaln
+from scipy.special import betaincinv, gammaln
 
 from bayesnoise._base.types import Floats, Ints
 
@@ -62,3 +62,9 @@ def anchor_disagreement(counts: Floats, label_counts: Floats) -> tuple[float, fl
     shares /= shares.sum()
     rate = shares @ (1 - counts.diagonal()[seen] / sizes)
     return float(rate), float(1 / (shares**2 / sizes).sum())
+
+
+def highest_rate(disagreements: Floats, level: float) -> float:
+    """Return the least of Jeffreys' upper limits, over rows of `anchor_disagreement`."""
+    rates, sizes = disagreements.T
+    return float(betaincinv(rates * sizes + 0.5, (1 - rates) * sizes + 0.5, level).min())

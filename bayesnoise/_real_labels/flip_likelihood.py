@@ -15,6 +15,7 @@ row out moves a score slightly against its label, and a negative weight could re
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.special import expit, logit
@@ -25,6 +26,8 @@ from bayesnoise._base.types import Floats, Ints
 # of each log weight and of each offset.
 TOTAL_WEIGHT, LOG_WEIGHT_SD, OFFSET_SD = 4.0, 1.5, 2.0
 
+# Newton's method is cubic in the parameters, so further classes have b = 0 and the overall rate.
+_MOST_FREE_CLASSES = 100
 _MOST_STEPS = 40
 # Newton's method stops when it expects to gain less than half of this in log density.
 _TOLERANCE = 1e-2
@@ -56,24 +59,37 @@ class FlipLikelihood:
     destinations: Floats
     spread: float
 
+    @cached_property
+    def label_shares(self) -> Floats:
+        """Each given label's share of the rows."""
+        return np.bincount(self.labels, minlength=len(self.destinations)) / len(self.labels)
+
+    @cached_property
+    def free(self) -> Ints:
+        """The classes that have a b and a u of their own: the commonest."""
+        return np.sort(np.argsort(-self.label_shares, kind="stable")[:_MOST_FREE_CLASSES])
+
     def prior(self) -> tuple[Floats, Floats]:
         """Return the prior means and deviations of (log w, b, u)."""
-        voters, classes, _ = self.scores.shape
-        sizes = [voters, classes, classes]
+        voters = len(self.scores)
+        sizes = [voters, len(self.free), len(self.free)]
         means = np.repeat([np.log(TOTAL_WEIGHT / voters), 0.0, 0.0], sizes)
         return means, np.repeat([LOG_WEIGHT_SD, OFFSET_SD, 1.0], sizes)
 
     def split(self, point: Floats) -> tuple[Floats, Floats, Floats]:
-        """Return w, b and u."""
+        """Return w, the b of every class, and the u of the free classes."""
         voters, classes, _ = self.scores.shape
-        log_weights, offsets, effects = np.split(point, [voters, voters + classes])
-        return np.exp(log_weights), offsets, effects
+        offsets = np.zeros(classes)
+        offsets[self.free], effects = np.split(point[voters:], 2)
+        return np.exp(point[:voters]), offsets, effects
 
     def class_rates(self, rate: float | Floats, effects: Floats) -> Floats:
         """Return r for one overall rate and its u, or for a column of rates and a row of u each."""
         odds = np.exp(self.spread * effects)
-        mean_odds = odds @ self._label_shares()
-        return expit(logit(rate) + np.log(odds / mean_odds[..., None]))
+        mean_odds = np.average(odds, axis=-1, weights=self.label_shares[self.free], keepdims=True)
+        log_ratios = np.zeros((*effects.shape[:-1], len(self.destinations)))
+        log_ratios[..., self.free] = np.log(odds / mean_odds)
+        return expit(logit(rate) + log_ratios)
 
     def mode(self, rate: float, start: Floats) -> Mode:
         """Find the mode by Newton's method, and integrate the parameters out around it."""
@@ -103,7 +119,7 @@ class FlipLikelihood:
             point = point + step
             value, log_likelihood, before, after = trial
         log_evidence = value - np.log(curvatures).sum() / 2
-        scatter = np.linalg.qr(root[-len(before) :].T, mode="r").T
+        scatter = np.linalg.qr(root[-len(self.free) :].T, mode="r").T
         return Mode(rate, point, log_likelihood, log_evidence, scatter, after.mean(axis=1))
 
     def evaluate(self, rate: float, point: Floats) -> tuple[float, Floats, Floats]:
@@ -126,31 +142,28 @@ class FlipLikelihood:
         when using the EM algorithm").
         """
         weights, _, effects = self.split(point)
-        voters, classes, _ = self.scores.shape
-        rates = self.class_rates(rate, effects)
-        rate_slopes = (np.arange(classes)[:, None] != self.labels) - rates[:, None]
-        total_before, covariance_before = _moments(self.scores, before)
-        gradient, covariance_after = _moments(self.scores, after, rate_slopes)
+        voters, free = len(self.scores), self.free
+        rates = self.class_rates(rate, effects)[free]
+        rate_slopes = (free[:, None] != self.labels) - rates[:, None]
+        total_before, covariance_before = _moments(self.scores, before, free)
+        gradient, covariance_after = _moments(self.scores, after, free, rate_slopes)
 
-        last = voters + classes
+        last = voters + len(free)
         gradient[:last] -= total_before
         information = -covariance_after
         information[:last, :last] += covariance_before
-        information[last:, last:] += np.diag(after.sum(axis=1) * rates * (1 - rates))
+        information[last:, last:] += np.diag(after.sum(axis=1)[free] * rates * (1 - rates))
 
-        odds = self._label_shares() * np.exp(self.spread * effects)
+        odds = self.label_shares[free] * np.exp(self.spread * effects)
         odds /= odds.sum()
-        jacobian = np.diag(np.append(weights, np.ones(2 * classes)))
-        jacobian[last:, last:] = self.spread * (np.eye(classes) - odds)
+        jacobian = np.diag(np.append(weights, np.ones(2 * len(free))))
+        jacobian[last:, last:] = self.spread * (np.eye(len(free)) - odds)
         information = jacobian.T @ information @ jacobian
         # The change of variables is curved, which adds the gradient times its second derivatives.
         information[:voters, :voters] -= np.diag(gradient[:voters] * weights)
         curvature = self.spread**2 * (np.diag(odds) - np.outer(odds, odds))
         information[last:, last:] += gradient[last:].sum() * curvature
         return gradient @ jacobian, information
-
-    def _label_shares(self) -> Floats:
-        return np.bincount(self.labels, minlength=len(self.destinations)) / len(self.labels)
 
 
 def softmax_of_scores(scores: Floats, weights: Floats, offsets: Floats) -> Floats:
@@ -171,30 +184,29 @@ def confusion_matrix(rates: Floats, destinations: Floats) -> Floats:
 
 
 def _moments(
-    scores: Floats, probabilities: Floats, rate_slopes: Floats | None = None
+    scores: Floats, probabilities: Floats, free: Ints, rate_slopes: Floats | None = None
 ) -> tuple[Floats, Floats]:
     """Return the mean and covariance of a vector f over each row's clean label, summed over rows.
 
-    For the clean label k, f holds the scores of class k, the indicator of k and, if `rate_slopes`
-    are given, that indicator times the slope of class k.
+    For the clean label k, f holds the scores of class k, an indicator for each `free` class and,
+    if `rate_slopes` are given, those indicators times their classes' slopes.
     """
-    voters, classes, _ = scores.shape
-    by_class = [probabilities]
+    voters, by_class = len(scores), [probabilities[free]]
     if rate_slopes is not None:
-        by_class.append(probabilities * rate_slopes)
+        by_class.append(by_class[0] * rate_slopes)
     weighted = scores * probabilities
     means = np.concatenate([weighted.sum(axis=1), *by_class])
     totals = means.sum(axis=1)
 
     # The upper triangle of the sum of E[f f']. Indicators of different classes multiply to 0.
     products = np.zeros((len(means), len(means)))
-    offsets = voters + np.arange(classes)
+    offsets = voters + np.arange(len(free))
     products[:voters, :voters] = weighted.reshape(voters, -1) @ scores.reshape(voters, -1).T
-    products[:voters, offsets] = weighted.sum(axis=2)
+    products[:voters, offsets] = weighted.sum(axis=2)[:, free]
     products[offsets, offsets] = totals[offsets]
     if rate_slopes is not None:
-        rates = offsets + classes
-        products[:voters, rates] = np.einsum("vkn,kn->vk", weighted, rate_slopes)
+        rates = offsets + len(free)
+        products[:voters, rates] = np.einsum("vkn,kn->vk", weighted[:, free], rate_slopes)
         products[offsets, rates] = totals[rates]
         products[rates, rates] = np.einsum("kn,kn->k", by_class[1], rate_slopes)
     return totals, np.triu(products) + np.triu(products, 1).T - means @ means.T

@@ -14,10 +14,9 @@ share it or spread around it, and the evidence weighs the two cases. At each rat
 Laplace's method integrates out the other parameters (`flip_likelihood`). Where the flips of a class
 go is read from its anchors (`anchors`).
 
-Only the shape of the softmax separates flips from overlap. If the scores never show the
-disagreement levelling off, as when they take two values, overlap alone fits as well as flips do.
-The posterior then reflects its prior, so the interval is widened to all that the data allow: from 0
-to the disagreement among the anchors.
+Only the shape of the softmax separates flips from overlap, so the interval does not rest on it
+alone. It reaches up to the disagreement among the anchors, all of which could be flips. It reaches
+down to 0 unless the disagreement is seen to level off while the scores keep growing.
 """
 
 from __future__ import annotations
@@ -26,11 +25,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.interpolate import PchipInterpolator
-from scipy.special import betaincinv, softmax
+from scipy.special import softmax
 
 from bayesnoise._base.numerics import NEGLIGIBLE
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._real_labels.anchors import anchor_counts, anchor_disagreement, destination_counts
+from bayesnoise._real_labels.anchors import (
+    anchor_counts,
+    anchor_disagreement,
+    destination_counts,
+    highest_rate,
+)
 from bayesnoise._real_labels.flip_likelihood import (
     FlipLikelihood,
     Mode,
@@ -41,13 +45,15 @@ from bayesnoise._real_labels.flip_likelihood import (
 # The prior probability of each deviation of the classes' log odds of a flip.
 SPREADS = {0.0: 0.8, 1.5: 0.2}
 
-# The parameters are fitted to a sample of about this many rows times classes.
-_FITTED_CELLS, _FITTED_ROWS_PER_CLASS = 150_000, 50
+# The parameters are fitted to a sample of rows: this many for each class, as far as the number of
+# rows times classes stays between these limits.
+_ROWS_PER_CLASS, _FEWEST_CELLS, _MOST_CELLS = 50, 120_000, 2_000_000
 _BLOCK_CELLS = 2**16
 _DRAWS, _MOST_COMPONENTS = 4_000, 24
 
 # Log probabilities are divided by this, to span about as much as probabilities do.
 _LOG_SPAN = 4.0
+_LEAST_PROBABILITY = 1e-6
 
 _LEAST_RATE = 1e-6
 # The grid starts with this many cells, and ends with as many across the rates whose log density is
@@ -55,17 +61,21 @@ _LEAST_RATE = 1e-6
 _CELLS, _DROP = 7, 7.0
 # The log likelihood by which flips must beat overlap alone: a test at the 5% level.
 _CLEAR_GAIN = 1.92
+# Scores that vary within the predicted classes by less than this share of their variance are too
+# coarse to show a levelling off.
+_LEAST_VARIANCE = 0.01
 
 
 def probability_scores(probabilities: Floats) -> Floats:
     """Turn one model's probabilities, rows by classes, into the scores of two voters.
 
-    The first is the probabilities and the second their logarithm, kept finite at 0. The fit then
-    decides how far to trust the model's smallest probabilities.
+    The first is the probabilities and the second their logarithm, so that the fit decides how far
+    to trust the smallest of them. A 0 is read as the least probability that the model can state.
     """
+    least = max(probabilities.min(where=probabilities > 0, initial=1.0), _LEAST_PROBABILITY)
     scores = np.empty((2, *probabilities.shape))
     scores[0] = probabilities
-    np.add(probabilities, 1e-6, out=scores[1])
+    np.add(probabilities, least, out=scores[1])
     np.log(scores[1], out=scores[1])
     scores[1] /= _LOG_SPAN
     return scores
@@ -101,8 +111,8 @@ class FlipRateModel:
         The modes that the rows' probabilities average over.
     levels_off : bool
         Whether flips fit clearly better than overlap alone.
-    anchors : tuple of (float, float)
-        For each choice of anchors, their disagreement and its effective sample size.
+    anchors : ndarray of shape (3, 2)
+        For three numbers of anchors, their disagreement and its effective sample size.
     """
 
     rate_draws: Floats
@@ -110,28 +120,32 @@ class FlipRateModel:
     destinations: Floats
     components: tuple[Component, ...]
     levels_off: bool
-    anchors: tuple[tuple[float, float], ...]
+    anchors: Floats
 
     @classmethod
     def fit(cls, scores: Floats, labels: Ints, rng: np.random.Generator) -> FlipRateModel:
         """Fit to out-of-sample scores that span about 1, and labels numbered from 0."""
         _, rows, classes = scores.shape
-        most_rows = max(_FITTED_CELLS // classes, _FITTED_ROWS_PER_CLASS * classes)
+        most_rows = (
+            int(np.clip(_ROWS_PER_CLASS * classes**2, _FEWEST_CELLS, _MOST_CELLS)) // classes
+        )
         if rows > most_rows:
             sample = np.sort(rng.choice(rows, most_rows, replace=False))
             scores, labels = scores[:, sample], labels[sample]
         scores = np.ascontiguousarray(scores.transpose(0, 2, 1))
 
-        total_score = scores.sum(axis=0)
-        total_score -= total_score.mean(axis=0)
+        mean_score = scores.mean(axis=0)
+        mean_score -= mean_score.mean(axis=0)
         label_counts = np.bincount(labels, minlength=classes).astype(float)
-        many = anchor_counts(total_score, labels, label_counts / 2)
-        few = anchor_counts(total_score, labels, label_counts ** (2 / 3))
-        anchors = tuple(anchor_disagreement(counts, label_counts) for counts in (many, few))
-        destinations = destination_counts(many)
+        # Fewer anchors have less overlap, and more have less sampling error.
+        sizes = label_counts, label_counts / 2, label_counts ** (2 / 3)
+        counts = [anchor_counts(mean_score, labels, size) for size in sizes]
+        anchors = np.array([anchor_disagreement(count, label_counts) for count in counts])
+        destinations = destination_counts(counts[1])
 
+        ceiling, mean_destinations = highest_rate(anchors, 0.5), _normalised(destinations)
         grids = [
-            _Grid.fit(FlipLikelihood(scores, labels, _normalised(destinations), spread))
+            _Grid.fit(FlipLikelihood(scores, labels, mean_destinations, spread), ceiling)
             for spread in SPREADS
         ]
         log_evidence = [grid.log_evidence for grid in grids]
@@ -143,9 +157,9 @@ class FlipRateModel:
         rate_draws, share_draws = (np.concatenate(part) for part in zip(*draws, strict=True))
 
         # Each component costs a pass over the rows, and with many rows they hardly differ.
-        count = int(np.clip(10 * _FITTED_CELLS // (rows * classes), 1, _MOST_COMPONENTS))
+        count = int(np.clip(_MOST_CELLS // (rows * classes), 1, _MOST_COMPONENTS))
         components = _components(grids, probabilities, count)
-        levels_off = _levels_off(grids[probabilities.argmax()], total_score / len(scores))
+        levels_off = _levels_off(grids[probabilities.argmax()], mean_score)
         return cls(rate_draws, share_draws, destinations, components, levels_off, anchors)
 
     @property
@@ -178,12 +192,8 @@ class FlipRateModel:
     def interval(self, prob: float) -> tuple[float, float]:
         """Return the posterior interval, widened where flips cannot be told from overlap."""
         lower, upper = self.posterior_interval(prob)
-        if self.levels_off:
-            return lower, upper
-        rates, sizes = np.transpose(self.anchors)
-        # Jeffreys' upper limit for a binomial share.
-        limits = betaincinv(rates * sizes + 0.5, (1 - rates) * sizes + 0.5, (1 + prob) / 2)
-        return 0.0, max(upper, min(float(limits.min()), 1 - 1 / len(self.destinations)))
+        highest = min(highest_rate(self.anchors, (1 + prob) / 2), 1 - 1 / len(self.destinations))
+        return lower if self.levels_off else 0.0, max(upper, highest)
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Return joint draws of T and of the clean classes' shares, one to a row."""
@@ -220,14 +230,18 @@ class _Grid:
     modes: list[Mode]
 
     @classmethod
-    def fit(cls, likelihood: FlipLikelihood) -> _Grid:
-        """Start from an even grid, and halve the cells that hold the posterior until it is fine."""
+    def fit(cls, likelihood: FlipLikelihood, ceiling: float) -> _Grid:
+        """Start from an even grid, and halve the cells that hold the posterior until it is fine.
+
+        The evidence can have a second peak at any rate up to `ceiling`.
+        """
         highest = 1 - 1 / len(likelihood.destinations)
         modes, start = [], likelihood.prior()[0]
         for rate in np.linspace(_LEAST_RATE, highest, _CELLS + 1):
             modes.append(likelihood.mode(rate, start))
             start = modes[-1].point
-            if modes[-1].log_evidence < max(mode.log_evidence for mode in modes) - NEGLIGIBLE:
+            peak = max(mode.log_evidence for mode in modes)
+            if rate > ceiling and modes[-1].log_evidence < peak - NEGLIGIBLE:
                 break
         while True:
             rates, log_density = cls(likelihood, modes).nodes()
@@ -270,7 +284,8 @@ class _Grid:
         """Return draws of the classes' flip rates and of their shares."""
         rates, nearest = self.quantiles(size)
         _, classes, rows = self.likelihood.scores.shape
-        effects, shares = rng.normal(size=(size, classes)), np.empty((size, classes))
+        effects = rng.normal(size=(size, len(self.likelihood.free)))
+        shares = np.empty((size, classes))
         for position in np.unique(nearest):
             mode, here = self.modes[position], nearest == position
             centre = self.likelihood.split(mode.point)[2]
@@ -298,12 +313,19 @@ def _levels_off(grid: _Grid, mean_score: Floats) -> bool:
 
     With a weight of its own, a voter that only says yes or no could pass any flips off as overlap.
     """
+    predicted = mean_score.argmax(axis=0)
+    within = sum(
+        mean_score[:, predicted == k].var(axis=1).sum() * np.mean(predicted == k)
+        for k in np.unique(predicted)
+    )
+    if within <= _LEAST_VARIANCE * mean_score.var(axis=1).sum():
+        return False
     best = max(grid.modes, key=lambda mode: mode.log_evidence)
     likelihood = replace(grid.likelihood, scores=mean_score[None])
     start = likelihood.prior()[0]
     without_flips = likelihood.mode(_LEAST_RATE, start)
     with_flips = likelihood.mode(best.rate, without_flips.point)
-    return with_flips.log_likelihood - without_flips.log_likelihood > _CLEAR_GAIN
+    return bool(with_flips.log_likelihood - without_flips.log_likelihood > _CLEAR_GAIN)
 
 
 def _normalised(counts: Floats) -> Floats:
