@@ -18,6 +18,8 @@ from bayesnoise._classes.questions import Question, midpoints
 from bayesnoise._inputs.parsing import MISSING, UNSEEN
 from bayesnoise._inputs.table import Field
 
+Runs = tuple[Ints, Ints, Ints]
+
 _MERGED_ROWS = 10_000
 
 
@@ -48,17 +50,24 @@ class Thresholds:
             value = _thresholds(self.edges[j : j + 2])[0]
         return Question(self.column, self.field, float(value), self.missing, (low, high))
 
-    def yes_counts(self, values: Floats) -> Ints:
-        """Count the rows that answer yes to each question."""
-        below = np.searchsorted(np.sort(values), self.edges[:-1], side="right")
-        return below + self.missing * np.count_nonzero(np.isnan(values))
+    @property
+    def cuts(self) -> Floats:
+        """The numbers that define the questions."""
+        return self.edges
+
+    def runs(self, values: Floats) -> Runs:
+        """Return an order of the rows, and where each question's yeses start and stop in it."""
+        known = self._fill_missing(values)
+        order = known.argsort()
+        stops = known[order].searchsorted(self.edges[:-1], side="right")
+        return order, np.zeros_like(stops), stops
 
     def mass(self, values: Floats, weights: Floats) -> Floats:
         """Return the weight behind each label for each value."""
         before, after = _sums_before_and_from(weights)
         # A row answers no to the questions before its place, and yes from there on.
         table, size = after + before[..., ::-1], len(self.errors)
-        known = np.where(np.isnan(values), -np.inf if self.missing else np.inf, values)
+        known = self._fill_missing(values)
         if not self.continuous:
             place = np.searchsorted(_thresholds(self.edges), known)
             return table[:, np.where(known == np.inf, size, place)]
@@ -66,6 +75,9 @@ class Thresholds:
         cell = np.minimum(np.searchsorted(self.edges, known, side="right") - 1, size - 1)
         part = ((known - self.edges[cell]) / (self.edges[cell + 1] - self.edges[cell]))[:, None]
         return table[:, cell] * (1 - part) + table[:, cell + 1] * part
+
+    def _fill_missing(self, values: Floats) -> Floats:
+        return np.where(np.isnan(values), -np.inf if self.missing else np.inf, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,9 +97,16 @@ class Categories:
         """Return question j."""
         return Question(self.column, self.field, int(self.codes[j]))
 
-    def yes_counts(self, values: Ints) -> Ints:
-        """Count the rows that answer yes to each question."""
-        return _level_counts(values, self.field)[self.codes - UNSEEN]
+    @property
+    def cuts(self) -> Ints:
+        """The numbers that define the questions."""
+        return self.codes
+
+    def runs(self, values: Ints) -> Runs:
+        """Return an order of the rows, and where each question's yeses start and stop in it."""
+        order = values.argsort()
+        ordered = values[order]
+        return order, ordered.searchsorted(self.codes), ordered.searchsorted(self.codes, "right")
 
     def mass(self, values: Ints, weights: Floats) -> Floats:
         """Return the weight behind each label for each code."""

@@ -7,13 +7,16 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import log, log_normalise
 from bayesnoise._base.threads import run_tasks
-from bayesnoise._base.types import Seed
+from bayesnoise._base.types import LabelsLike, Seed, TableLike
 from bayesnoise._classes.stumps.families import Family, category_families, threshold_families
+from bayesnoise._classes.stumps.prepared import PreparedStumps
 from bayesnoise._classes.stumps.tally import BoundedStumpTally, StumpTally
+from bayesnoise._core.conditional import Prepared, prepare_once
 from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.parsing import infer_kind
@@ -62,12 +65,29 @@ class Stumps:
     def __post_init__(self) -> None:
         object.__setattr__(self, "bounds", deepcopy(self.bounds))
 
-    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
+    def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> Tally:
         """Count every stump's errors on the rows `X` with labels `y`. `rng` is unused."""
         labels = Labels.read(y, X)
+        stumps = self._list(read_table(X, self._declared()), labels)
+        return stumps if self.bounds is None else BoundedStumpTally(stumps)
+
+    def prepare(self, X: TableLike, classes: NDArray[Any]) -> Prepared:
+        """Sort the columns of `X`, after which `given` takes O(m) time for each."""
+        rows = read_table(X, self._declared())
+
+        def build() -> Prepared:
+            stumps = self._list(rows, Labels(classes, np.zeros(len(rows), bool)))
+            return PreparedStumps(stumps, continuous=self.bounds is not None)
+
+        return prepare_once(self, rows, classes, build)
+
+    def _declared(self) -> dict[Hashable, Sequence[Any] | None]:
         entries = self.bounds if isinstance(self.bounds, Mapping) else {}
-        declared = {key: _declared_categories(entry) for key, entry in entries.items()}
-        rows = read_table(X, declared)
+        return {key: _declared_categories(entry) for key, entry in entries.items()}
+
+    def _list(self, rows: Table, labels: Labels) -> StumpTally:
+        """Return the tally of the stumps, or under bounds of the cells between training values."""
+        declared = self._declared()
         work = partial(self._families, rows, labels, declared)
         columns = range(len(rows.columns))
         found = run_tasks(work, columns) if len(rows) >= _THREADED_ROWS else map(work, columns)
@@ -83,8 +103,7 @@ class Stumps:
             return StumpTally(rows, labels, families, None, remedy=remedy)
         shares = [family.share() / len(group) for group in by_column for family in group]
         log_prior = log_normalise(log(np.repeat(np.concatenate(shares), 2)))
-        facts = _independence(rows, declared)
-        return BoundedStumpTally(StumpTally(rows, labels, families, log_prior, **facts))
+        return StumpTally(rows, labels, families, log_prior, **_independence(rows, declared))
 
     def _families(
         self, rows: Table, labels: Labels, declared: Mapping[Hashable, Any], column: int

@@ -84,7 +84,8 @@ class StumpTally(ListedTally):
         return mass
 
     def positives(self) -> Ints:
-        yes = np.concatenate([f.yes_counts(self.rows.columns[f.column]) for f in self.families])
+        runs = (family.runs(self.rows.columns[family.column]) for family in self.families)
+        yes = np.concatenate([stops - starts for _, starts, stops in runs])
         return np.column_stack([len(self.rows) - yes, yes]).ravel()
 
     def feature_mass(self, q: Floats) -> dict[Hashable, float]:
