@@ -23,10 +23,10 @@ from bayesnoise._base.numerics import NEGLIGIBLE, frozen, log_normalise, log_sum
 from bayesnoise._base.types import Floats, Ints, Seed, Support, TableLike
 from bayesnoise._core.noise import beta_pair
 from bayesnoise._core.tally import Hypothesis, ListedTally, Tally, check_tally, need_rows
+from bayesnoise._core.voting import Voter, normalised, wrong_and_right
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._posterior.solution import check_draws
 from bayesnoise._posterior.summaries import LEADER_PROBABILITY
-from bayesnoise._posterior.voting import Voter, normalised, wrong_and_right
 
 if TYPE_CHECKING:
     import pandas as pd

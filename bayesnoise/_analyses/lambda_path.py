@@ -17,11 +17,11 @@ from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Lambda, Support
 from bayesnoise._base.warnings import warn
 from bayesnoise._core.tally import Tally
+from bayesnoise._core.voting import batch_size
 from bayesnoise._posterior import certificate
 from bayesnoise._posterior.diagnostics import unreliable_estimate
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._posterior.tuning import default_lambdas, least_loss, solve
-from bayesnoise._posterior.voting import batch_size
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -28,11 +28,11 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesnoise._base.checks import check_count, some
-from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, Floats, Seed, TableLike
 from bayesnoise._core.scores import largest_loglik
 from bayesnoise._core.tally import Hypothesis
+from bayesnoise._core.voting import Voter
 from bayesnoise._inputs.cells import as_array, is_frame, is_missing, pandas_index
 from bayesnoise._inputs.frames import column_names
 from bayesnoise._inputs.labels import Labels, check_same_order
@@ -108,7 +108,7 @@ class Prepared(ABC):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Conditional(Summarised, ABC):
+class Conditional(Voter):
     """The exact posterior over a class, given each row's log-likelihood under each clean label.
 
     `given` returns one. A class of your own returns a subclass, which writes `label_mass` and
@@ -165,20 +165,23 @@ class Conditional(Summarised, ABC):
         n, generator = check_count("n", n, 0), np.random.default_rng(rng)
         return self.draw(n, generator) if n else []
 
-    def vote(self, X: TableLike) -> Floats:
-        """Return the posterior probability that h(x) is the second label, for each row."""
-        return self.label_mass(X)[:, 1]
-
-    def predict(self, X: TableLike) -> NDArray[Any]:
-        """Return the majority vote."""
-        return self.prepared.classes[(self.vote(X) > 0.5).astype(int)]
-
     def given(self, loglik: ArrayLike) -> Conditional:
         """Return the posterior under other log-likelihoods, in place of these, on the same rows.
 
         Nothing that depends only on the rows is computed again. Rows are paired by position.
         """
         return condition(self.prepared, loglik)
+
+    def _label_mass(self, X: TableLike) -> Floats:
+        return self.label_mass(X)
+
+    @property
+    def _labels(self) -> Labels:
+        """The likelier label of each row that has one, which stands for y in breaking ties."""
+        first, second = self.loglik.T
+        informative = first != second
+        bits = (second > first)[informative] if informative.any() else informative
+        return Labels(self.prepared.classes, bits)
 
     def _evidence_terms(self) -> Sequence[float]:
         """Return numbers whose exact sum is the log evidence before rounding."""
@@ -253,7 +256,7 @@ def _read_loglik(loglik: Any, prepared: Prepared) -> Floats:
     except (TypeError, ValueError) as error:
         raise TypeError(f"loglik must hold a number in every cell: {error}.") from error
     if is_frame(loglik):
-        names = [str(name) for name in column_names(loglik) or loglik.columns]
+        names = [str(name) for name in column_names(loglik) or ()]
         if names == [str(label) for label in prepared.classes[::-1]]:
             values = values[:, ::-1]
     largest = largest_loglik(m)

@@ -9,10 +9,10 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._base.warnings import warn
 from bayesnoise._core.tally import Estimate, has_rows
+from bayesnoise._core.voting import wrong_and_right
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
 from bayesnoise._posterior.solution import Solution
-from bayesnoise._posterior.voting import wrong_and_right
 from bayesnoise._rules.fit import Fit
 
 # Standard errors by which a pattern must exceed chance. Four keeps false alarms below 1 in 10,000.

@@ -21,7 +21,7 @@ from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Bools, Floats
 from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._core.tally import Tally
-from bayesnoise._posterior.voting import batch_size, batched_mass, majority, wrong_and_right
+from bayesnoise._core.voting import batch_size, batched_mass, majority, wrong_and_right
 from bayesnoise._rules.fit import Fit
 
 # A tally takes plain numbers, so weights that span more nats than this go in separate bands.

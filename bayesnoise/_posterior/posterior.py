@@ -12,6 +12,7 @@ from bayesnoise._base.numerics import LN2
 from bayesnoise._base.style import RULE_STYLES
 from bayesnoise._base.types import Floats, Seed, TableLike
 from bayesnoise._core.tally import Hypothesis, Tally
+from bayesnoise._core.voting import Voter
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._posterior import summaries
 from bayesnoise._posterior.certificate import Certificate
@@ -19,7 +20,6 @@ from bayesnoise._posterior.diagnostics import warn_about_flips
 from bayesnoise._posterior.loo import LeaveOneOut
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._posterior.vote_estimate import VoteEstimate, estimate_vote
-from bayesnoise._posterior.voting import Voter
 from bayesnoise._rules.empirical_bayes import EmpiricalBayes, FixedPoint
 
 if TYPE_CHECKING:

@@ -12,9 +12,9 @@ import numpy as np
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, Ints, TableLike
 from bayesnoise._core.tally import Hypothesis, Tally, has_rows, need_list, need_rows
+from bayesnoise._core.voting import batched_mass, normalised, wrong_and_right
 from bayesnoise._posterior import loo
 from bayesnoise._posterior.certificate import Certificate, certify, refusal
-from bayesnoise._posterior.voting import batched_mass, normalised, wrong_and_right
 from bayesnoise._rules.fit import Fit
 
 MAX_DRAWS = 10**7

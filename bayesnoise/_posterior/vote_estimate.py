@@ -11,9 +11,9 @@ from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, TableLike
 from bayesnoise._core.tally import need_rows
+from bayesnoise._core.voting import predicted_labels
 from bayesnoise._inputs.table import Table
 from bayesnoise._posterior.solution import Solution
-from bayesnoise._posterior.voting import predicted_labels
 
 
 @dataclass(frozen=True, eq=False, repr=False)

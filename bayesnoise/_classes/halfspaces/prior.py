@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -88,6 +88,14 @@ class HalfSpaces:
         seeds = np.random.default_rng(rng).integers(2**63, size=self.replicates)
         streams = [np.random.default_rng(seed) for seed in seeds]
         return estimate(design, table, labels, self.particles, streams, **facts)
+
+    def prepare(self, X: Any, classes: Any) -> NoReturn:
+        """Refuse to be summed out by `given`."""
+        raise TypeError(
+            "HalfSpaces cannot be summed out exactly: it is a continuum with no finite sum or "
+            "recursion, and even its tally is a Monte Carlo estimate. Use Trees, or list some "
+            "half-spaces in Predictors, or sample their weights in PyMC."
+        )
 
     def _check_size(self, weights: int, rows: int) -> None:
         if weights == 0:

@@ -15,7 +15,7 @@ from scipy.special import log_expit, log_softmax
 
 from bayesnoise._base.types import Floats
 from bayesnoise._core.tally import Tally
-from bayesnoise._posterior.voting import batch_size, batched_mass, wrong_and_right
+from bayesnoise._core.voting import batch_size, batched_mass, wrong_and_right
 
 _TIE_BREAK = 1e-10
 _NEGLIGIBLE, _HUGE = -30.0, 600.0
