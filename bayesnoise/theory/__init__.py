@@ -14,6 +14,7 @@ Examples
 """
 
 from bayesnoise.bounds._tempering import T, T_inverse, U, U_inverse
+from bayesnoise.theory._coverage import coverage, simulate
 from bayesnoise.theory._curves import learning_curve
 from bayesnoise.theory._limits import (
     best_lambda,
@@ -22,13 +23,20 @@ from bayesnoise.theory._limits import (
     regime,
     underfitting_error,
 )
-from bayesnoise.theory._plot_limits import plot_learning_curve, plot_limiting_error, plot_regimes
+from bayesnoise.theory._plot_limits import (
+    plot_coverage,
+    plot_learning_curve,
+    plot_limiting_error,
+    plot_regimes,
+)
 from bayesnoise.theory._plot_rules import (
+    plot_eta,
     plot_joint_posterior,
     plot_marginal_likelihood,
     plot_noise_prior,
     plot_spectrum,
 )
+from bayesnoise.theory._plot_vote import plot_vote
 from bayesnoise.theory._problems import (
     FiniteProblem,
     Problem,
@@ -48,9 +56,12 @@ __all__ = [
     "WellSpecified",
     "WorstCase",
     "best_lambda",
+    "coverage",
     "critical_noise",
     "learning_curve",
     "limiting_error",
+    "plot_coverage",
+    "plot_eta",
     "plot_joint_posterior",
     "plot_learning_curve",
     "plot_limiting_error",
@@ -58,6 +69,8 @@ __all__ = [
     "plot_noise_prior",
     "plot_regimes",
     "plot_spectrum",
+    "plot_vote",
     "regime",
+    "simulate",
     "underfitting_error",
 ]

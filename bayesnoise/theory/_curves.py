@@ -15,12 +15,12 @@ import numpy as np
 
 from bayesnoise._analyses.rules import rules as rules_of
 from bayesnoise._base.checks import check_choice, check_count, check_lambda
-from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Floats, Lambda, Seed, Support
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._posterior.tuning import solve
 from bayesnoise._rules.mdl import CONTINUOUS_PRIOR
 from bayesnoise.theory._problems import Problem
+from bayesnoise.theory._replicates import distinct, listed, mean_and_error, replicate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -91,28 +91,14 @@ def learning_curve(
 
     if not isinstance(problem, Problem) or isinstance(problem, type):
         raise TypeError(f"problem must be an instance such as theory.WorstCase(); got {problem!r}.")
-    ms = _distinct("sizes", [check_count("sizes", m) for m in _listed(sizes)])
-    names = _distinct("rules", [check_choice("rules", rule, RULES) for rule in _listed(rules)])
+    ms = distinct("sizes", [check_count("sizes", m) for m in listed(sizes)])
+    names = distinct("rules", [check_choice("rules", rule, RULES) for rule in listed(rules)])
     schedules, count = _named(lam), check_count("replicates", replicates)
     # Schedules are evaluated here, so that workers receive numbers and not functions.
     values = {m: [check_lambda(each, m) for each in schedules.values()] for m in ms}
-    root = np.random.default_rng(rng).integers(2**63, size=2).tolist()
-    tasks = [
-        (
-            problem,
-            m,
-            np.random.SeedSequence(root, spawn_key=(m, r)),
-            values[m],
-            names,
-            noise,
-            support,
-        )
-        for m, r in product(ms, range(count))
-    ]
-    measured = np.array(_run(tasks, n_jobs, progress))
-    measured = measured.reshape(len(ms), count, len(schedules), len(names), len(_MEASURES))
-    means = measured.mean(axis=1)
-    errors = measured.std(axis=1, ddof=1) / np.sqrt(count) if count > 1 else means * np.nan
+    settings = {m: (problem, values[m], names, noise, support) for m in ms}
+    title = "Learning curve" if progress else None
+    means, errors = mean_and_error(replicate(_one_sample, settings, count, rng, n_jobs, title))
 
     rows = []
     for (s, schedule), (r, rule), (i, m) in product(*map(enumerate, (schedules, names, ms))):
@@ -123,42 +109,22 @@ def learning_curve(
     return pd.DataFrame(rows)
 
 
-def _run(tasks: list[tuple[Any, ...]], n_jobs: int | None, progress: bool) -> list[Floats]:
-    from joblib import Parallel, delayed
-    from joblib.parallel import get_active_backend
-
-    streams = get_active_backend()[0].supports_return_generator
-    parallel = Parallel(n_jobs=n_jobs, return_as="generator" if streams else "list")
-    results = parallel(delayed(_one_sample)(*task) for task in tasks)
-    return list(with_progress(results, len(tasks), "Learning curve" if progress else None))
-
-
 def _one_sample(
-    problem: Problem,
     m: int,
-    seed: np.random.SeedSequence,
+    rng: np.random.Generator,
+    problem: Problem,
     lams: Sequence[float],
     names: Sequence[str],
     noise: Any,
     support: Support,
 ) -> Floats:
-    tally = problem.tally(m, rng=np.random.default_rng(seed))
+    tally = problem.tally(m, rng=rng)
     rules = rules_of(tally, noise, support)
     if "mdl" in names and "mdl" not in rules:
         raise ValueError(CONTINUOUS_PRIOR)
     posteriors = (Posterior(solve(tally, rules[name], lam)) for lam, name in product(lams, names))
-    return np.array([(problem.risk(post), post.train_error, post.kl_bits) for post in posteriors])
-
-
-def _listed(values: Any) -> list[Any]:
-    several = isinstance(values, Iterable) and not isinstance(values, str)
-    return list(values) if several else [values]
-
-
-def _distinct(name: str, values: list[Any]) -> list[Any]:
-    if not values:
-        raise ValueError(f"{name} is empty. Give at least one.")
-    return list(dict.fromkeys(values))
+    measured = [(problem.risk(post), post.train_error, post.kl_bits) for post in posteriors]
+    return np.reshape(measured, (len(lams), len(names), len(_MEASURES)))
 
 
 def _named(lam: Any) -> dict[str, Lambda]:
@@ -166,8 +132,8 @@ def _named(lam: Any) -> dict[str, Lambda]:
     if isinstance(lam, Mapping):
         pairs = [(str(name), each) for name, each in lam.items()]
     else:
-        pairs = [(_name(each), each) for each in _listed(lam)]
-    if len(_distinct("lam", [name for name, _ in pairs])) < len(pairs):
+        pairs = [(_name(each), each) for each in listed(lam)]
+    if len(distinct("lam", [name for name, _ in pairs])) < len(pairs):
         raise ValueError("Two schedules in lam have the same name. Pass a dict that names each.")
     if any(isinstance(each, str) and each == "auto" for _, each in pairs):
         raise ValueError("lam='auto' is no schedule. Give a number, 'sqrt' or a function of m.")

@@ -104,6 +104,38 @@ def _schedule_label(name: str) -> str:
     return r"$\lambda$ = " + (r"$\sqrt{m}$" if name == "sqrt" else literal(name))
 
 
+def plot_coverage(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
+    """Draw each rule's coverage against m, with two standard errors and the level it claims.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The result of `coverage`.
+    ax : Axes, optional
+        Where to draw. It is returned.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> table = bn.theory.coverage(bn.Stumps(bounds=(0, 1)), [5, 20], replicates=10, rng=0)
+    >>> ax = bn.theory.plot_coverage(table)
+    """
+    if not {"rule", "m", "coverage", "coverage_se", "prob"} <= set(getattr(table, "columns", ())):
+        raise TypeError("table must be the result of theory.coverage.")
+    ax, prob, sizes = axes(ax), table["prob"].iloc[0], sorted(set(table["m"]))
+    ax.axhline(prob, color=INK, linewidth=1, label="what the sets claim")
+    for rule, rows in table.sort_values("m", kind="stable").groupby("rule", sort=False):
+        style, margin = RULE_STYLES[rule], 2 * rows["coverage_se"]
+        band = rows["coverage"] - margin, rows["coverage"] + margin
+        ax.fill_between(rows["m"], *band, color=style["color"], alpha=0.1, linewidth=0)
+        ax.plot(rows["m"], rows["coverage"], **style)
+    ax.set(xscale="log", xlabel="rows $m$", ylabel=f"share of {prob:.0%} sets that hold the truth")
+    ax.set_xticks(sizes, [f"{m:,}" for m in sizes])
+    ax.minorticks_off()
+    ax.legend(frameon=False)
+    return ax
+
+
 def plot_regimes(
     sizes: Iterable[int] = (10, 30, 100, 300, 1_000, 3_000, 10_000),
     *,

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 _LN10 = np.log(10)
 _POINTS = 400
 _MAX_COLUMNS = 150
+_ROW_HEIGHT = 0.7
 # Below this lambda, eta is too close to 0 to be drawn on its own scale.
 _LEAST_LAMBDA = 0.05
 
@@ -161,8 +162,7 @@ def plot_marginal_likelihood(
     eta = np.union1d(_grid(low, high), _grid(*_eta_range(full, points)))
 
     def height(at: ArrayLike) -> Floats:
-        thetas = logit(np.clip(at, 1e-300, 1 - 1e-16))
-        values = np.array([log_sum(_log_joint(full, slice(None), t)) for t in thetas])
+        values = log_eta_density(full, at)
         return values / _LN10 if log else np.exp(values)
 
     ax, curve = axes(ax), height(eta)
@@ -177,6 +177,49 @@ def plot_marginal_likelihood(
     ax.set(xlabel=r"noise level $\eta$", title=_lambda_title(fits))
     ax.set(ylabel=r"$\log_{10}$ of the density" if log else "density")
     ax.legend(fontsize="small", edgecolor="white", framealpha=0.9)
+    return ax
+
+
+def plot_eta(
+    tally: Tally, *, lam: Lambda = 1.0, support: Support = "half", ax: Axes | None = None
+) -> Axes:
+    """Draw what each rule believes about eta, one rule a line.
+
+    Full Bayes (equation 15) has a density. Empirical Bayes (3) and MDL (1) put all their mass on
+    one value. The profile (14) has a value for each error count, as tall as that count is probable.
+
+    Parameters
+    ----------
+    tally, lam, support
+        As in `compare`, with lambda of at least 0.05.
+    ax : Axes, optional
+        Where to draw. It is returned.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> ax = bn.theory.plot_eta(bn.tally_errors([1, 2, 2, 3], m=12))
+    """
+    fits = _fits(tally, _drawable(lam, check_tally(tally).spectrum.m), support)
+    full, ax = fits["full_bayes"], axes(ax)
+    eta = _grid(*_eta_range(full, [fit.eta for fit in fits.values()]))
+    for line, (name, fit) in enumerate(reversed(fits.items())):
+        style = RULE_STYLES[name]
+        if fit is full:
+            density = np.exp(log_eta_density(full, eta))
+            curve = line + _ROW_HEIGHT * density / density.max()
+            ax.fill_between(eta, line, curve, color=BLUE, alpha=0.2, linewidth=0)
+            ax.plot(eta, curve, color=BLUE)
+            continue
+        thetas = fit.draw_theta(fit.spectrum.counts, np.random.default_rng(0))
+        values, which = np.unique(expit(thetas), return_inverse=True)
+        mass = np.bincount(which, fit.q)
+        heights = mass / mass.max()
+        values, tops = values[heights > 0.01], line + _ROW_HEIGHT * heights[heights > 0.01]
+        ax.vlines(values, line, tops, color=style["color"], clip_on=False)
+        ax.plot(values, tops, style["marker"], color=style["color"], markersize=5, clip_on=False)
+    ax.set_yticks(range(len(fits)), [RULE_STYLES[name]["label"] for name in reversed(fits)])
+    ax.set(xlabel=r"noise level $\eta$", title=_lambda_title(fits), ylim=(-0.1, len(fits)))
     return ax
 
 
@@ -254,6 +297,12 @@ def _log_joint(full: Any, slots: Any, theta: float) -> Floats:
     likelihood = spectrum.counts[slots] * theta - spectrum.m * softplus(theta)
     prior = spectrum.log_masses[slots] + _log_prior_density(full.prior, np.array([theta]))
     return prior + likelihood - full.log_evidence
+
+
+def log_eta_density(full: Any, eta: ArrayLike) -> Floats:
+    """Return the log posterior density of eta under a full Bayes fit."""
+    thetas = logit(np.clip(eta, 1e-300, 1 - 1e-16))
+    return np.array([log_sum(_log_joint(full, slice(None), theta)) for theta in thetas])
 
 
 def _eta_range(full: Any, marked: list[float]) -> tuple[float, float]:

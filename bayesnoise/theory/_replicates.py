@@ -1,0 +1,54 @@
+"""Repeating a simulation at several sizes, with the same result on any number of workers."""
+
+from collections.abc import Callable, Iterable, Mapping
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from bayesnoise._base.threads import with_progress
+from bayesnoise._base.types import Floats, Seed
+
+
+def replicate(
+    simulation: Callable[..., Floats],
+    settings: Mapping[int, tuple[Any, ...]],
+    count: int,
+    rng: Seed,
+    n_jobs: int | None,
+    title: str | None,
+) -> Floats:
+    """Return ``simulation(m, generator, *settings[m])`` over sizes m, and then over replicates."""
+    from joblib import Parallel, delayed
+    from joblib.parallel import get_active_backend
+
+    root = np.random.default_rng(rng).integers(2**63, size=2).tolist()
+
+    def task(m: int, number: int) -> Any:
+        seed = np.random.SeedSequence(root, spawn_key=(m, number))
+        return delayed(simulation)(m, np.random.default_rng(seed), *settings[m])
+
+    streams = get_active_backend()[0].supports_return_generator
+    parallel = Parallel(n_jobs=n_jobs, return_as="generator" if streams else "list")
+    results = parallel(task(m, number) for m, number in product(settings, range(count)))
+    measured = np.array(list(with_progress(results, len(settings) * count, title)))
+    return measured.reshape(len(settings), count, *measured.shape[1:])
+
+
+def mean_and_error(measured: Floats) -> tuple[Floats, Floats]:
+    """Return the means over replicates, and their standard errors, which need two of them."""
+    count, means = measured.shape[1], measured.mean(axis=1)
+    return means, measured.std(axis=1, ddof=1) / np.sqrt(count) if count > 1 else means * np.nan
+
+
+def listed(values: Any) -> list[Any]:
+    """Return one value or several as a list."""
+    several = isinstance(values, Iterable) and not isinstance(values, str)
+    return list(values) if several else [values]
+
+
+def distinct(name: str, values: list[Any]) -> list[Any]:
+    """Drop repeats from an argument that must not be empty."""
+    if not values:
+        raise ValueError(f"{name} is empty. Give at least one.")
+    return list(dict.fromkeys(values))
