@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from bayesnoise._base.checks import some
 from bayesnoise._base.style import BLUE, INK, ORANGE, RULE_STYLES, SKY, VERMILION, literal
 from bayesnoise._base.types import Bools, Floats, LabelsLike, TableLike
+from bayesnoise._core.voting import Voter
 from bayesnoise._inputs.cells import factorise
 from bayesnoise._inputs.frames import split_columns
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.parsing import infer_kind, to_numbers
-from bayesnoise._posterior.voting import Voter
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
