@@ -112,6 +112,10 @@ class Checks:
         mask[self.rows] = False
         return mask
 
+    def wrong(self, labels: Ints) -> Bools:
+        """Return whether each check found its row's given label wrong."""
+        return labels[self.rows] != self.truth
+
     def add(self, verified: Verified | None, index: pd.Index, classes: NDArray[Any]) -> Checks:
         """Return these checks followed by the user's. A repeated check counts once.
 

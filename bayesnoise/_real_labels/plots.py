@@ -1,0 +1,78 @@
+"""Plots of label noise: a confusion matrix, and the rate as checks accumulate."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from bayesnoise._analyses.noise_rate import NoiseRate
+from bayesnoise._base.style import BLUE, INK, VERMILION, axes, literal
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+# With more classes than these, a cell has no room for its interval, for its value, or for a name.
+_MOST_INTERVALS, _MOST_VALUES, _MOST_NAMES = 10, 20, 40
+
+
+def plot_confusion(
+    confusion: pd.DataFrame, lower: pd.DataFrame, upper: pd.DataFrame, title: str, ax: Axes | None
+) -> Axes:
+    """Draw shares, true by given label, as shaded cells that state their value and interval."""
+    from matplotlib.colors import PowerNorm
+
+    classes, shares = len(confusion), confusion.to_numpy()
+    side = float(np.clip(2.6 + 0.55 * classes, 4.6, 9))
+    ax = axes(ax, (side + 0.6, side))
+    ax.grid(visible=False)
+    ax.spines[:].set_visible(False)
+    # On a linear scale, the errors would all look white beside the diagonal.
+    ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), aspect="auto")
+
+    size = 11 if classes <= 5 else 8
+    for true, given in np.ndindex(shares.shape if classes <= _MOST_VALUES else (0, 0)):
+        text = f"{shares[true, given]:.0%}"
+        style = {"ha": "center", "color": "white" if shares[true, given] > 0.35 else INK}
+        if classes > _MOST_INTERVALS:
+            ax.text(given, true, text, va="center", size=size - 1, **style)
+            continue
+        ends = f"{100 * lower.iat[true, given]:.0f} to {100 * upper.iat[true, given]:.0f}"
+        ax.text(given, true, text, va="bottom", size=size + 1, **style)
+        ax.text(given, true + 0.04, ends, va="top", size=size - 2, **style)
+
+    ticks = np.arange(0, classes, -(-classes // _MOST_NAMES))
+    names = [literal(name) for name in confusion.index[ticks]]
+    is_crowded = len(names) * max(map(len, names)) > 45
+    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+    ax.set_xticks(ticks, names, **slant)
+    ax.set_yticks(ticks, names)
+    ax.tick_params(length=0)
+    detail = ", with 95% intervals" if classes <= _MOST_INTERVALS else ""
+    ax.set(xlabel="given label", ylabel="true label")
+    ax.set_title(f"{literal(title)}\nshares of each true class{detail}", size="medium")
+    return ax
+
+
+def plot_rate(history: Mapping[int, NoiseRate], random_rate: NoiseRate, ax: Axes | None) -> Axes:
+    """Draw the share of wrong labels against the number of checks, above the random flips."""
+    from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+    ax, counts = axes(ax), list(history)
+    mean, lower, upper = np.transpose([(r.mean, r.lower, r.upper) for r in history.values()])
+    ax.fill_between(counts, lower, upper, color=BLUE, alpha=0.18, linewidth=0)
+    ax.plot(counts, mean, color=BLUE, label="all wrong labels")
+    ax.vlines(counts[-1], lower[-1], upper[-1], color=BLUE)
+    ax.plot(counts[-1], mean[-1], "o", color=BLUE)
+    ax.axhspan(random_rate.lower, random_rate.upper, color=VERMILION, alpha=0.15, linewidth=0)
+    ax.axhline(random_rate.mean, color=VERMILION, linestyle="--", label="random flips alone")
+
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(xlabel="rows checked", ylabel="share of the labels, with 95% interval")
+    ax.set(xlim=(0, 1.03 * counts[-1]), ylim=(0, None))
+    ax.set_title(f"{mean[-1]:.1%} of the labels are wrong ({lower[-1]:.1%} to {upper[-1]:.1%})")
+    ax.legend(frameon=False)
+    return ax
