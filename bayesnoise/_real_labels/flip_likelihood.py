@@ -30,7 +30,7 @@ TOTAL_WEIGHT, LOG_WEIGHT_SD, OFFSET_SD = 4.0, 1.5, 2.0
 _MOST_FREE_CLASSES = 100
 _MOST_STEPS = 40
 # Newton's method stops when it expects to gain less than half of this in log density.
-_TOLERANCE = 1e-2
+_TOLERANCE = 0.03
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,8 +91,11 @@ class FlipLikelihood:
         log_ratios[..., self.free] = np.log(odds / mean_odds)
         return expit(logit(rate) + log_ratios)
 
-    def mode(self, rate: float, start: Floats) -> Mode:
-        """Find the mode by Newton's method, and integrate the parameters out around it."""
+    def mode(self, rate: float, start: Floats, peak: float = -np.inf) -> Mode:
+        """Find the mode by Newton's method, and integrate the parameters out around it.
+
+        A mode whose evidence is far below `peak` hardly counts, and is found less precisely.
+        """
         means, deviations = self.prior()
 
         def evaluate(point: Floats) -> tuple[float, float, Floats, Floats]:
@@ -110,15 +113,15 @@ class FlipLikelihood:
             curvatures = 1 + np.maximum(curvatures, 0)
             root = deviations[:, None] * axes / np.sqrt(curvatures)
             slope = (gradient - (point - means) / deviations**2) @ root
-            if slope @ slope < _TOLERANCE:
+            log_evidence = value - np.log(curvatures).sum() / 2
+            if slope @ slope < _TOLERANCE * max(1.0, peak - log_evidence):
                 break
             step = root @ slope
-            step /= max(1.0, np.abs(step).max())
+            step /= max(1.0, np.abs(step / deviations).max())
             while (trial := evaluate(point + step))[0] < value and np.abs(step).max() > 1e-6:
                 step /= 2
             point = point + step
             value, log_likelihood, before, after = trial
-        log_evidence = value - np.log(curvatures).sum() / 2
         scatter = np.linalg.qr(root[-len(self.free) :].T, mode="r").T
         return Mode(rate, point, log_likelihood, log_evidence, scatter, after.mean(axis=1))
 

@@ -43,7 +43,7 @@ from bayesnoise._real_labels.flip_likelihood import (
 )
 
 # The prior probability of each deviation of the classes' log odds of a flip.
-SPREADS = {0.0: 0.8, 1.5: 0.2}
+SPREADS = {0.0: 0.95, 1.5: 0.05}
 
 # The parameters are fitted to a sample of rows: this many for each class, as far as the number of
 # rows times classes stays between these limits.
@@ -126,9 +126,8 @@ class FlipRateModel:
     def fit(cls, scores: Floats, labels: Ints, rng: np.random.Generator) -> FlipRateModel:
         """Fit to out-of-sample scores that span about 1, and labels numbered from 0."""
         _, rows, classes = scores.shape
-        most_rows = (
-            int(np.clip(_ROWS_PER_CLASS * classes**2, _FEWEST_CELLS, _MOST_CELLS)) // classes
-        )
+        cells = int(np.clip(_ROWS_PER_CLASS * classes**2, _FEWEST_CELLS, _MOST_CELLS))
+        most_rows = cells // classes
         if rows > most_rows:
             sample = np.sort(rng.choice(rows, most_rows, replace=False))
             scores, labels = scores[:, sample], labels[sample]
@@ -236,24 +235,26 @@ class _Grid:
         The evidence can have a second peak at any rate up to `ceiling`.
         """
         highest = 1 - 1 / len(likelihood.destinations)
-        modes, start = [], likelihood.prior()[0]
-        for rate in np.linspace(_LEAST_RATE, highest, _CELLS + 1):
-            modes.append(likelihood.mode(rate, start))
-            start = modes[-1].point
+        modes = [likelihood.mode(_LEAST_RATE, likelihood.prior()[0])]
+        for rate in np.linspace(0, highest, _CELLS + 1)[1:]:
             peak = max(mode.log_evidence for mode in modes)
+            modes.append(likelihood.mode(rate, modes[-1].point, peak))
             if rate > ceiling and modes[-1].log_evidence < peak - NEGLIGIBLE:
                 break
         while True:
             rates, log_density = cls(likelihood, modes).nodes()
-            probable = log_density > log_density.max() - _DROP
+            peak = log_density.max()
+            probable = log_density > peak - _DROP
             widths = np.diff(rates) * (probable[:-1] | probable[1:])
-            coarse = np.flatnonzero(widths > max(widths.sum() / _CELLS * 1.01, _LEAST_RATE))
+            coarse = np.flatnonzero(widths > max(1.01 * widths.sum() / _CELLS, _LEAST_RATE))
             if not len(coarse):
                 return cls(likelihood, modes)
             for cell in coarse[::-1]:
                 left, right = modes[cell : cell + 2]
-                start = max(left, right, key=lambda mode: mode.log_evidence).point
-                modes.insert(cell + 1, likelihood.mode((left.rate + right.rate) / 2, start))
+                middle = likelihood.mode(
+                    (left.rate + right.rate) / 2, (left.point + right.point) / 2, peak
+                )
+                modes.insert(cell + 1, middle)
 
     def nodes(self) -> tuple[Floats, Floats]:
         """Return the rates and their log evidence."""
