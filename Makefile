@@ -4,7 +4,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 4 --dist loadfile
 
-.PHONY: demo test manual lint benchmarks
+.PHONY: demo test manual docs lint benchmarks
 
 demo: $(VENV)/.with-notebooks
 	$(BIN)/python examples/compare_posteriors.py
@@ -12,8 +12,12 @@ demo: $(VENV)/.with-notebooks
 test: $(VENV)/.with-test
 	$(PYTEST) -m "not manual"
 
-# Runs every notebook, example and code block of the docs.
-manual: $(VENV)/.with-test
+# Builds the site into docs/_build/html, running the code of every page.
+docs: $(VENV)/.with-docs
+	$(BIN)/python docs/site/build.py
+
+# Runs every notebook and example, and drives the explorer in Chromium.
+manual: $(VENV)/.with-dev
 	$(PYTEST) -m manual --dist load
 
 lint: $(VENV)/.with-dev

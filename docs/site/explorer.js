@@ -1,0 +1,93 @@
+// Shows the numbers that explorer.py computed for the present position of the controls.
+"use strict";
+
+const element = (id) => document.getElementById(id);
+const numbers = JSON.parse(element("numbers").textContent);
+const SLIDERS = ["m", "lam", "noise"];
+const NAMES = { full_bayes: "full Bayes", empirical_bayes: "empirical Bayes", profile: "profile" };
+const documents = {};
+let sampleNumber = 0;
+
+function fill(plot, name, data) {
+  documents[plot].get_model_by_name(name).data = data;
+}
+
+function percent(share) {
+  return `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`;
+}
+
+function byRule(value) {
+  const parts = Object.entries(NAMES).map(([rule, name]) => `${name} ${percent(value(rule))}`);
+  return parts.join(", ");
+}
+
+function showRows(sample, m, noise) {
+  const threshold = numbers.thresholds[sample.truth];
+  const x = sample.x.slice(0, m);
+  const flipped = x.map((_, row) => sample.luck[row] < noise);
+  fill("rows", "points", {
+    x,
+    y: x.map((value, row) => Number(value > threshold !== flipped[row])),
+    marker: flipped.map((isFlipped) => (isFlipped ? "x" : "circle")),
+    size: flipped.map((isFlipped) => (isFlipped ? 12 : 6)),
+  });
+  fill("rows", "truth", { x: [threshold] });
+}
+
+function showPosteriors(sample, fit) {
+  const { full_bayes, empirical_bayes, profile } = fit;
+  fill("posterior", "curves", { x: numbers.thresholds, full_bayes, empirical_bayes, profile });
+  fill("posterior", "truth", { x: [numbers.thresholds[sample.truth]] });
+  element("posterior-note").textContent =
+    `Probability given to the true threshold: ${byRule((rule) => fit[rule][sample.truth])}.`;
+}
+
+function showEta(fit, lam, noise) {
+  fill("eta", "density", { x: numbers.etas, y: fit.density });
+  fill("eta", "estimate", { x: [fit.estimate], y: [Math.max(...fit.density)] });
+  fill("eta", "truth", { x: [noise] });
+  let note = `Empirical Bayes keeps only the peak, η = ${fit.estimate.toFixed(2)}.`;
+  if (lam !== 1) note += " Away from λ = 1, η is a temperature and need not match the truth.";
+  element("eta-note").textContent = note;
+}
+
+function showCoverage(coverage, place) {
+  fill("coverage", "curves", { x: numbers.m, ...coverage });
+  fill("coverage", "size", { x: [numbers.m[place]] });
+  element("coverage-note").textContent =
+    `On ${numbers.m[place]} rows: ${byRule((rule) => coverage[rule][place])}. The black line is the 90% claimed.`;
+}
+
+function update() {
+  const places = SLIDERS.map((id) => element(id).valueAsNumber);
+  const values = SLIDERS.map((id, i) => numbers[id][places[i]]);
+  SLIDERS.forEach((id, i) => {
+    document.querySelector(`output[for="${id}"]`).textContent = values[i];
+    element(id).setAttribute("aria-valuetext", values[i]);
+  });
+  const [m, lam, noise] = values;
+  const sample = numbers.samples[sampleNumber];
+  const fit = numbers.fits[[sampleNumber, ...places].join("-")];
+  showRows(sample, m, noise);
+  showPosteriors(sample, fit);
+  showEta(fit, lam, noise);
+  showCoverage(numbers.coverage[places[1]], places[0]);
+}
+
+async function start() {
+  for (const item of JSON.parse(element("plots").textContent)) {
+    const views = await Bokeh.embed.embed_item(item);
+    documents[item.target_id] = views.roots[0].model.document;
+  }
+  for (const id of SLIDERS) {
+    element(id).max = numbers[id].length - 1;
+    element(id).addEventListener("input", update);
+  }
+  element("another").addEventListener("click", () => {
+    sampleNumber = (sampleNumber + 1) % numbers.samples.length;
+    update();
+  });
+  update();
+}
+
+start();
