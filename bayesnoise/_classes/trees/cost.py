@@ -1,10 +1,13 @@
-"""What the recursion will cost, in multiply-adds or their equivalent in time."""
+"""What the recursions will cost, in multiply-adds or their equivalent in time."""
 
 import math
 from bisect import bisect_right
+from collections.abc import Callable
 
 # In multiply-adds: the scalar work on one stump and on one square, and Python's on one node.
 _PER_STUMP, _PER_SQUARE, _PER_NODE = 25, 1e4, 2e6
+# On single numbers: one option of a last node and of an upper node, and one row's visit.
+_PER_LAST_OPTION, _PER_UPPER_OPTION, _PER_VISIT = 10, 150, 20
 _PER_SECOND = 1e10
 # One limit covers time and memory: the default allows about seven minutes or 4 GB.
 _PER_BYTE = 1000
@@ -38,7 +41,50 @@ def estimate(depth: int, questions: int, rows: int) -> tuple[float, float]:
     return operations + nodes * squares_cost(questions, rows / 2 ** (depth - 3)), 12 * stored
 
 
-def check_cost(depth: int, questions: int, rows: int, limit: float) -> None:
+def padded(questions: int) -> int:
+    """Round the length of an array over questions up to whole vector registers."""
+    return -(-questions // 8) * 8
+
+
+def path_cost(length: int, questions: int, rows: int) -> float:
+    """Return the cost of summing over the rows that answer yes to a whole path."""
+    return rows * (length / 16 + (_PER_VISIT + padded(questions)) / 2**length)
+
+
+def stumps_cost(length: int, questions: int, rows: int) -> float:
+    """Return the cost of the evidence at all the corners of one path of the last level."""
+    options = 2 * padded(questions) + 40
+    return path_cost(length, questions, rows) + 2**length * options * _PER_LAST_OPTION
+
+
+def split_options_cost(questions: int) -> float:
+    """Return the cost of the evidence of one node above the last level."""
+    return (questions + 4) * _PER_UPPER_OPTION
+
+
+def estimate_given(depth: int, questions: int, rows: int) -> tuple[float, float]:
+    """Return the operations and the bytes that the evidence and one vote need in `given`."""
+    operations, memory = 0.0, 3.0 * questions * rows
+    for length in range(depth):
+        paths = math.comb(max(questions, 1) + length - 1, length)
+        nodes = paths * 2**length
+        memory += 64 * nodes
+        if length == depth - 1:
+            operations += paths * stumps_cost(length, questions, rows)
+        else:
+            operations += paths * path_cost(length, questions, rows)
+            operations += nodes * split_options_cost(questions)
+            memory += 100 * paths * padded(questions)
+    return 3 * operations, memory
+
+
+def check_cost(
+    depth: int,
+    questions: int,
+    rows: int,
+    limit: float,
+    estimate: Callable[[int, int, int], tuple[float, float]] = estimate,
+) -> None:
     """Refuse work past the limit, and say what would fit."""
 
     def cost(depth: int, questions: int) -> float:

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesnoise._base.checks import check_count, check_number, some
-from bayesnoise._base.types import Seed
-from bayesnoise._classes.trees.cost import check_cost, check_range
+from bayesnoise._base.types import LabelsLike, Seed, TableLike
+from bayesnoise._classes.questions import Question
+from bayesnoise._classes.trees.cost import check_cost, check_range, estimate_given
 from bayesnoise._classes.trees.cuts import Categories, Cuts, choose_questions
 from bayesnoise._classes.trees.weights import Weights
+from bayesnoise._core.conditional import Prepared, prepare_once
 from bayesnoise._inputs.cells import is_missing
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table, read_table, row_kinds
@@ -103,16 +106,14 @@ class Trees:
         if self.reference is not None:
             clean["reference"] = self._read(self.reference)
 
-    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> TreeTally:
+    def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> TreeTally:
         """Group all the trees by their errors on these rows. `rng` is not used."""
         labels = Labels.read(y, X)
-        rows = self._read(X) if self.reference is None else self.reference.schema.read(X)
+        rows = self._rows(X)
         source = rows if self.reference is None else self.reference
         questions, consulted = choose_questions(source, self.cuts, self.categories or {})
         check_cost(self.depth, len(questions), len(rows), self.max_cost)
-        weights = Weights.of(np.array([q.column for q in questions], int), self.depth, self.split)
-        if questions:
-            check_range(self.depth, weights.ask[1:].min(), weights.leaves[1])
+        weights = self._weights(questions, self.depth)
         facts = {"independence": "promised" if consulted else "fixed"}
         if consulted and _share_rows(source, rows):
             facts = {
@@ -125,7 +126,32 @@ class Trees:
 
         return TreeTally(rows, labels, questions, weights, **facts)
 
-    def _read(self, X: Any) -> Table:
+    def prepare(self, X: TableLike, classes: NDArray[Any]) -> Prepared:
+        """Choose the questions and answer them on the rows `X`, ready for `given`."""
+        rows = self._rows(X)
+
+        def build() -> Prepared:
+            source = rows if self.reference is None else self.reference
+            questions, _ = choose_questions(source, self.cuts, self.categories or {})
+            depth = self.depth if questions else 1
+            check_cost(depth, len(questions), len(rows), self.max_cost, estimate_given)
+            weights = self._weights(questions, depth)
+            from bayesnoise._classes.trees.summed.prepared import PreparedTrees
+
+            return PreparedTrees(rows, classes, questions, weights)
+
+        return prepare_once(self, rows, classes, build)
+
+    def _weights(self, questions: Sequence[Question], depth: int) -> Weights:
+        weights = Weights.of(np.array([q.column for q in questions], int), depth, self.split)
+        if questions:
+            check_range(depth, weights.ask[1:].min(), weights.leaves[1])
+        return weights
+
+    def _rows(self, X: TableLike) -> Table:
+        return self._read(X) if self.reference is None else self.reference.schema.read(X)
+
+    def _read(self, X: TableLike) -> Table:
         by_column = self.cuts if isinstance(self.cuts, Mapping) else {}
         ordered = {key: None for key, cuts in by_column.items() if not isinstance(cuts, int)}
         named = {

@@ -1,0 +1,286 @@
+"""The compiled loops: sums over a node's rows, and the weights of its options.
+
+An *option* is what a node does next. It has a score, in the parts of `RowScores`, and a factor, and
+its weight is ``factor * exp(score - best)`` for the node's best score. The options of a node with
+one level below it are the stumps: first those that give the second label for yes, then for no.
+
+Arrays over questions are padded with zeros to a whole number of vector registers.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnoise._base.jit import kernel
+from bayesnoise._base.types import Floats, Ints
+from bayesnoise._classes.trees.kernels.lanes import popcount
+
+# Scores must be subtracted in the order written. Other sums may be taken in any order.
+_IN_ORDER = {"nnan", "ninf", "nsz", "contract"}
+_ANY_ORDER = _IN_ORDER | {"reassoc"}
+# Below this exponent, an option is negligible even beside the lightest tree.
+_LOWEST_EXPONENT = -650.0
+_LN2 = math.log(2)
+_TAYLOR = tuple(_LN2**k / math.factorial(k) for k in range(11, -1, -1))
+
+
+class Answers(NamedTuple):
+    """Who answers yes: as a bit set for each question, and as a line of bytes for each row."""
+
+    words: NDArray[np.uint64]
+    cells: NDArray[np.uint8]
+
+
+class Nodes(NamedTuple):
+    """The evidence of each node is ``mass * exp(best)``, and `total` is its rows' sum of u."""
+
+    mass: Floats
+    best: Floats
+    total: Floats
+
+
+class Bottom(NamedTuple):
+    """What the nodes of the last level are computed from.
+
+    `shorter` holds the `yes_sums` of all the shorter paths, which `terms` and `offsets` locate.
+    """
+
+    paths: Ints
+    terms: Ints
+    offsets: Ints
+    answers: Answers
+    u: Floats
+    shorter: Floats
+    factors: Floats
+
+
+@kernel(fastmath=_IN_ORDER)
+def _exp(x: float) -> float:
+    """Return exp(x) for x below 1, in operations that the compiler can vectorise."""
+    exponent = max(x, _LOWEST_EXPONENT) * (1 / _LN2)
+    whole = np.floor(exponent + 0.5)
+    fraction, series = exponent - whole, 0.0
+    for coefficient in _TAYLOR:
+        series = series * fraction + coefficient
+    # Adding 2^52 leaves a whole number in a float's low bits, which then become an exponent.
+    power = np.int64(np.float64(whole + (2.0**52 + 1023)).view(np.int64) << 52).view(np.float64)
+    return series * power if x > _LOWEST_EXPONENT else 0.0
+
+
+@kernel(fastmath=_ANY_ORDER)
+def _sum(values: Floats) -> float:
+    total = 0.0
+    for j in range(len(values)):
+        total += values[j]
+    return total
+
+
+@kernel(fastmath=_ANY_ORDER)
+def _largest(values: Floats) -> float:
+    top = values[0]
+    for j in range(len(values)):
+        top = values[j] if values[j] > top else top
+    return top
+
+
+@kernel(fastmath=_IN_ORDER)
+def _weigh(scores: Floats, factors: Floats, best: Floats, weights: Floats) -> float:
+    """Find the best of the scores (parts by options), write the weights, and return their sum."""
+    parts, options = scores.shape
+    if parts == 1:
+        top = best[0] = _largest(scores[0])
+        for j in range(options):
+            weights[j] = factors[j] * _exp(scores[0, j] - top)
+        return _sum(weights)
+    for k in range(parts):
+        best[k] = scores[k, 0]
+    # Rounding can hide the best option. Each pass settles one more part of its score.
+    while True:
+        for j in range(options):
+            weights[j] = 0.0
+        for k in range(parts):
+            reference = best[k]
+            for j in range(options):
+                weights[j] += scores[k, j] - reference
+        top = _largest(weights)
+        if top < 1e-3:
+            break
+        better = 0
+        for j in range(options):
+            better = max(better, j if weights[j] == top else 0)
+        for k in range(parts):
+            best[k] = scores[k, better]
+    for j in range(options):
+        weights[j] = factors[j] * _exp(weights[j])
+    return _sum(weights)
+
+
+@kernel()
+def weigh_splits(
+    yes: Ints, no: Ints, below: Nodes, ask: Floats, leaf: float, out: Nodes, weights: Floats
+) -> None:
+    """Weigh the options of nodes with these children: the two leaves, then each question."""
+    parts, options = below.best.shape[1], weights.shape[1]
+    scores, factors = np.zeros((parts, options)), np.full(options, leaf)
+    for i in range(len(yes)):
+        for c in range(options - 2):
+            factors[c + 2] = ask[c + 1] * below.mass[yes[i, c]] * below.mass[no[i, c]]
+        for k in range(parts):
+            scores[k, 1] = out.total[i, k] = below.total[yes[i, 0], k] + below.total[no[i, 0], k]
+            for c in range(options - 2):
+                scores[k, c + 2] = below.best[yes[i, c], k] + below.best[no[i, c], k]
+        out.mass[i] = _weigh(scores, factors, out.best[i], weights[i])
+
+
+@kernel()
+def _list_rows(path: Ints, answers: Answers, rows: Ints) -> int:
+    """Write the rows that answer yes to all of a path's questions, and return their number."""
+    count = 0
+    for w in range(answers.words.shape[1]):
+        word = answers.words[0, w]
+        for i in range(len(path)):
+            word &= answers.words[path[i], w]
+        while word:
+            rest = word & (word - np.uint64(1))
+            rows[count] = 64 * w + popcount((word ^ rest) - np.uint64(1))
+            count, word = count + 1, rest
+    return count
+
+
+@kernel(fastmath=_IN_ORDER)
+def _sum_rows(path: Ints, answers: Answers, u: Floats, rows: Ints, sums: Floats) -> None:
+    count, cells = _list_rows(path, answers, rows), answers.cells
+    for k in range(len(u)):
+        for c in range(sums.shape[1]):
+            sums[k, c] = 0.0
+        # Four rows at a time, to read and write the sums less often.
+        for j in range(0, count - 3, 4):
+            p, q, r, s = rows[j], rows[j + 1], rows[j + 2], rows[j + 3]
+            up, uq, ur, us = u[k, p], u[k, q], u[k, r], u[k, s]
+            for c in range(sums.shape[1]):
+                sums[k, c] += (
+                    up * cells[p, c] + uq * cells[q, c] + ur * cells[r, c] + us * cells[s, c]
+                )
+        for j in range(count - count % 4, count):
+            p = rows[j]
+            up = u[k, p]
+            for c in range(sums.shape[1]):
+                sums[k, c] += up * cells[p, c]
+
+
+@kernel()
+def yes_sums(paths: Ints, answers: Answers, u: Floats, sums: Floats) -> None:
+    """For each path and question, sum u over the rows that answer yes to it and to the path."""
+    rows = np.empty(len(answers.cells), np.uint32)
+    for i in range(len(paths)):
+        _sum_rows(paths[i], answers, u, rows, sums[i])
+
+
+@kernel(fastmath=_ANY_ORDER)
+def add_votes(paths: Ints, answers: Answers, gains: Floats, votes: Floats) -> None:
+    """Give each path's gain for each question to the rows that answer yes to both.
+
+    This is the transpose of `yes_sums`.
+    """
+    rows, cells = np.empty(len(votes), np.uint32), answers.cells
+    for i in range(len(paths)):
+        for j in range(_list_rows(paths[i], answers, rows)):
+            row, total = rows[j], 0.0
+            for c in range(gains.shape[1]):
+                total += gains[i, c] * cells[row, c]
+            votes[row] += total
+
+
+@kernel()
+def _subpath(path: Ints, kept: int, terms: Ints, offsets: Ints) -> int:
+    """Return the place among all paths of the one with just the questions at the bits `kept`."""
+    number = length = 0
+    for i in range(len(path)):
+        if kept >> i & 1:
+            number += terms[length, path[i]]
+            length += 1
+    return offsets[length] + number
+
+
+@kernel(fastmath=_IN_ORDER)
+def _corner_sums(path: Ints, bottom: Bottom, rows: Ints, sums: Floats) -> None:
+    """Sum u over each corner's rows that answer yes to each question.
+
+    Only the corner of all yeses is read from the rows. The others follow from shorter paths by
+    inclusion and exclusion: no to a question is either answer, less yes.
+    """
+    corners, parts, width = sums.shape
+    _sum_rows(path, bottom.answers, bottom.u, rows, sums[corners - 1])
+    for corner in range(corners - 1):
+        shorter = _subpath(path, corner, bottom.terms, bottom.offsets)
+        for k in range(parts):
+            for c in range(width):
+                sums[corner, k, c] = bottom.shorter[shorter, k, c]
+    for i in range(len(path)):
+        for corner in range(corners):
+            if not corner >> i & 1:
+                for k in range(parts):
+                    no, yes = sums[corner, k], sums[corner | 1 << i, k]
+                    for c in range(width):
+                        no[c] -= yes[c]
+
+
+@kernel(fastmath=_IN_ORDER)
+def weigh_stumps(numbers: Ints, bottom: Bottom, out: Nodes, weights: Floats) -> None:
+    """Weigh the stumps at every corner of these paths. `weights` may have one line for all."""
+    corners, parts, width = 1 << bottom.paths.shape[1], len(bottom.u), len(bottom.factors) // 2
+    rows = np.empty(len(bottom.answers.cells), np.uint32)
+    sums, scores = np.empty((corners, parts, width)), np.empty((parts, 2 * width))
+    for i in range(len(numbers)):
+        _corner_sums(bottom.paths[numbers[i]], bottom, rows, sums)
+        for corner in range(corners):
+            node = i * corners + corner
+            for k in range(parts):
+                total = out.total[node, k] = sums[corner, k, 0]
+                for_yes, for_no = scores[k, :width], scores[k, width:]
+                for c in range(width):
+                    for_yes[c] = sums[corner, k, c]
+                    for_no[c] = total - sums[corner, k, c]
+            line = weights[min(node, len(weights) - 1)]
+            out.mass[node] = _weigh(scores, bottom.factors, out.best[node], line)
+
+
+@kernel(fastmath=_IN_ORDER)
+def stump_gains(
+    numbers: Ints,
+    bottom: Bottom,
+    weights: Floats,
+    scale: Floats,
+    settled: Floats,
+    own: Floats,
+    shorter: Floats,
+) -> None:
+    """Turn the stumps' weights, times each node's `scale`, into the gains of `add_votes`.
+
+    `settled` is each node's vote from leaves above it. The gains of each path go to `own`, and
+    those of its subpaths are added to `shorter`. This is the transpose of `_corner_sums`.
+    """
+    corners, width = 1 << bottom.paths.shape[1], own.shape[1]
+    gains = np.empty((corners, width))
+    for i in range(len(numbers)):
+        path = bottom.paths[numbers[i]]
+        for corner in range(corners):
+            node = i * corners + corner
+            for_yes, for_no, factor = weights[node, :width], weights[node, width:], scale[node]
+            for c in range(width):
+                gains[corner, c] = factor * (for_yes[c] - for_no[c])
+            gains[corner, 0] += factor * _sum(for_no) + settled[node]
+        for j in range(len(path)):
+            for corner in range(corners):
+                if not corner >> j & 1:
+                    no, yes = gains[corner], gains[corner | 1 << j]
+                    for c in range(width):
+                        yes[c] -= no[c]
+        for c in range(width):
+            own[i, c] = gains[corners - 1, c]
+        for corner in range(corners - 1):
+            place = _subpath(path, corner, bottom.terms, bottom.offsets)
+            for c in range(width):
+                shorter[place, c] += gains[corner, c]

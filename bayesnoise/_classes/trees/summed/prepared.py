@@ -1,0 +1,152 @@
+"""The second protocol for trees."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bayesnoise._base.types import Bools, Floats, Ints, TableLike
+from bayesnoise._classes.questions import Question
+from bayesnoise._classes.trees.summed import outside
+from bayesnoise._classes.trees.summed.inside import Inside, pack
+from bayesnoise._classes.trees.summed.kernels import Answers
+from bayesnoise._classes.trees.summed.paths import Paths
+from bayesnoise._classes.trees.tree import Node, Split, Tree
+from bayesnoise._classes.trees.weights import Weights
+from bayesnoise._core.conditional import Conditional, Prepared
+from bayesnoise._core.scores import RowScores
+from bayesnoise._core.tally import Hypothesis
+from bayesnoise._inputs.table import Schema, Table
+
+
+class PreparedTrees(Prepared):
+    """All trees on some rows.
+
+    The kernels visit only rows that answer yes. So they see a question *reversed* if most of the
+    training rows answer yes to it, which the prior allows since it treats both sides alike.
+    """
+
+    rows: Table
+
+    def __init__(
+        self, rows: Table, classes: NDArray[Any], questions: Sequence[Question], weights: Weights
+    ) -> None:
+        self.rows, self.classes = rows, classes
+        self.questions, self.weights = tuple(questions), weights
+        answers = answer_all(questions, rows)
+        self.reversed = 2 * np.count_nonzero(answers, axis=1) > len(rows)
+        self.reversed[0] = False
+        self._answers = pack(answers ^ self.reversed[:, None])
+        self._paths = Paths(len(questions), weights.depth)
+
+    def read(self, X: TableLike) -> Table:
+        """Read new rows as the training rows were read."""
+        return self.rows.schema.read(X)
+
+    def answers(self, X: TableLike) -> Answers:
+        """Return the answers of some rows, as the kernels see them."""
+        if X is self.rows:
+            return self._answers
+        return pack(answer_all(self.questions, self.read(X)) ^ self.reversed[:, None])
+
+    def condition(self, loglik: Floats) -> TreeConditional:
+        """Run the inside pass."""
+        scores = RowScores.split(loglik)
+        inside = Inside(self._paths, self._answers, self.weights, scores.u)
+        root = inside.levels[0]
+        terms = (*scores.log_likelihood(root.best[0]), math.log(root.mass[0]))
+        return TreeConditional(self, loglik, math.fsum(terms), terms, inside)
+
+    def _identity(self) -> Iterator[Any]:
+        yield from ("trees", self.weights.depth, self.weights.ask)
+        for question in self.questions:
+            yield from (question.field.key, question.field.categories)
+            yield np.array([question.value, question.missing])
+        for column in sorted({question.column for question in self.questions}):
+            yield self.rows.columns[column]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TreeConditional(Conditional):
+    """The posterior over all trees."""
+
+    prepared: PreparedTrees
+    _terms: tuple[float, ...]
+    _inside: Inside
+
+    def label_mass(self, X: TableLike) -> Floats:
+        """Add up the probability of the leaves that each row reaches."""
+        second = outside.vote(self._inside, self.prepared.answers(X))
+        return np.column_stack([1 - second, second])
+
+    def draw(self, n: int, rng: np.random.Generator) -> list[Hypothesis]:
+        """Draw trees."""
+        prepared = self.prepared
+        choices = _unreversed(outside.draw(self._inside, n, rng), prepared.reversed)
+        return build_trees(
+            choices, prepared.questions, prepared.weights, prepared.rows.schema, prepared.classes
+        )
+
+    def draw_labels(self, n: int, rng: np.random.Generator) -> Bools:
+        """Draw h(X), by sending every row down each drawn tree."""
+        cells, rows = self._inside.bottom.answers.cells, np.arange(self.prepared.m)
+        labels = np.empty((n, len(rows)), bool)
+        for tree, out in zip(outside.draw(self._inside, n, rng), labels, strict=True):
+            positions = np.zeros_like(rows)
+            for _ in range(self.prepared.weights.depth):
+                choices = tree[positions]
+                yes = cells[rows, choices - 1]
+                positions = np.where(choices < 2, positions, 2 * positions + 2 - yes)
+            out[:] = tree[positions]
+        return labels
+
+    def _evidence_terms(self) -> tuple[float, ...]:
+        return self._terms
+
+    def _facts(self) -> list[tuple[str, Any]]:
+        return [("depth", self.prepared.weights.depth), ("cuts", len(self.prepared.questions))]
+
+
+def _unreversed(choices: Ints, is_reversed: Bools) -> Ints:
+    """Swap the two subtrees below each split on a reversed question."""
+    positions = np.zeros((len(choices), 1), np.int64)
+    levels = [choices[:, :1]]
+    while 2 * positions.shape[1] < choices.shape[1]:
+        swapped = is_reversed[np.maximum(levels[-1] - 1, 0)]
+        children = 2 * positions + 1 + swapped, 2 * positions + 2 - swapped
+        positions = np.stack(children, axis=2).reshape(len(choices), -1)
+        levels.append(np.take_along_axis(choices, positions, axis=1))
+    return np.hstack(levels)
+
+
+def answer_all(questions: Sequence[Question], table: Table) -> Bools:
+    """Answer question 0, which is always yes, and then the others."""
+    answers = np.ones((len(questions) + 1, len(table)), bool)
+    for line, question in zip(answers[1:], questions, strict=True):
+        line[:] = question.ask(table.columns[question.column])
+    return answers
+
+
+def build_trees(
+    choices: Ints,
+    questions: Sequence[Question],
+    weights: Weights,
+    schema: Schema,
+    classes: NDArray[Any],
+) -> list[Hypothesis]:
+    """Turn heaps of choices into trees."""
+
+    def build(tree: list[int], position: int, height: int) -> tuple[Node, float]:
+        if (choice := tree[position]) < 2:
+            return bool(choice), math.log(weights.leaves[height])
+        yes, log_yes = build(tree, 2 * position + 1, height - 1)
+        no, log_no = build(tree, 2 * position + 2, height - 1)
+        log_prior = math.log(weights.ask[choice - 1]) + log_yes + log_no
+        return Split(questions[choice - 2], yes, no), log_prior
+
+    return [Tree(*build(tree, 0, weights.depth), schema, classes) for tree in choices.tolist()]
