@@ -15,9 +15,16 @@ def is_missing(value: Any) -> bool:
         return True
 
 
+def is_blank(value: Any) -> bool:
+    """Return whether a cell from `factorise` is no label: missing, empty, or NaN turned to text."""
+    return value is None or (isinstance(value, str) and value.strip() in ("", "nan"))
+
+
 def is_frame(X: Any) -> bool:
     """Return whether `X` has named columns."""
-    return not isinstance(X, np.ndarray) and (hasattr(type(X), "columns"))
+    return (
+        not isinstance(X, np.ndarray) and hasattr(type(X), "columns") and getattr(X, "ndim", 2) == 2
+    )
 
 
 def is_dask(X: Any) -> bool:
@@ -38,7 +45,7 @@ def pandas_index(X: Any) -> Any:
 
 def as_array(name: str, values: Any) -> NDArray[Any]:
     """Convert to an array without turning masked cells into data, or a list's NaN into text."""
-    if isinstance(values, np.ma.MaskedArray):
+    if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
         return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
     try:
         array = np.asarray(values)

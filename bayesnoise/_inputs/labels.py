@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
-from bayesnoise._base.types import Bools
-from bayesnoise._inputs.cells import as_array, factorise, is_dask, pandas_index
+from bayesnoise._base.types import Bools, LabelsLike, TableLike
+from bayesnoise._inputs.cells import as_array, factorise, is_blank, is_dask, pandas_index
+from bayesnoise._inputs.dask import RowOrder, check_ordered, is_dask_frame, read_together
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,21 +36,25 @@ class Labels:
 
     classes: NDArray[Any]
     bits: Bools
+    # If X and y were Dask frames: the order in which X's rows came along with these labels.
+    row_order: RowOrder | None = field(default=None, repr=False)
 
     @classmethod
-    def read(cls, y: Any, X: Any = None) -> Labels:
+    def read(cls, y: LabelsLike, X: TableLike = None) -> Labels:
         """Check and copy the labels `y`. If `X` is given, check that they pair with its rows."""
-        values = as_array("y", y.compute() if is_dask(y) else y)
-        if values.ndim == 2 and values.shape[1] == 1:
-            values = values[:, 0]
-        if values.ndim != 1:
-            raise ValueError(f"y must hold one label a row, but has shape {values.shape}.")
-        if len(values) == 0:
-            raise ValueError("y is empty: there are no rows to learn from.")
+        if isinstance(y, Labels):
+            return y
+        row_order = None
+        if is_dask_frame(X) and is_dask_frame(y):
+            row_order, y = read_together(X, y)
+        elif X is not None:
+            check_ordered(X, y)
+        y = y.compute() if is_dask(y) else y
+        values = label_vector(y)
         if X is not None:
-            _check_pairing(X, y, len(values))
+            _check_pairing(X, y, len(values), row_order)
         classes = _two_classes(values, y)
-        return cls(frozen(classes), frozen(np.asarray(values == classes[1], dtype=bool)))
+        return cls(frozen(classes), frozen(np.asarray(values == classes[1], dtype=bool)), row_order)
 
     def decode(self, bits: Any) -> NDArray[Any]:
         """Turn bits into the user's labels."""
@@ -58,6 +63,18 @@ class Labels:
     def encode(self, values: Any, name: str = "The predictions") -> Bools:
         """Turn predicted labels into bits. Booleans pass: True stands for the second label."""
         return encode(self.classes, values, name)
+
+
+def label_vector(y: LabelsLike) -> NDArray[Any]:
+    """Return `y` as a vector with at least one label."""
+    values = as_array("y", y.compute() if is_dask(y) else y)
+    if values.ndim == 2 and values.shape[1] == 1:
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(f"y must hold one label a row, but has shape {values.shape}.")
+    if len(values) == 0:
+        raise ValueError("y is empty: there are no rows to learn from.")
+    return values
 
 
 def encode(classes: NDArray[Any], values: Any, name: str) -> Bools:
@@ -93,9 +110,9 @@ def _miscoded(classes: NDArray[Any], found: list[Any], name: str) -> ValueError:
     )
 
 
-def _two_classes(values: NDArray[Any], y: Any) -> NDArray[Any]:
+def _two_classes(values: NDArray[Any], y: LabelsLike) -> NDArray[Any]:
     found, _ = factorise("y", values)
-    present = [value for value in found if not _is_blank(value)]
+    present = [value for value in found if not is_blank(value)]
     if len(present) < len(found):
         raise ValueError(
             f"y has a missing label (NaN, None or blank) beside the values {some(present)}. "
@@ -119,12 +136,11 @@ def _two_classes(values: NDArray[Any], y: Any) -> NDArray[Any]:
         ) from error
 
 
-def _is_blank(value: Any) -> bool:
-    return value is None or (isinstance(value, str) and value.strip() in ("", "nan"))
-
-
-def _complete_pair(only: Any, y: Any) -> list[Any]:
-    declared = list(getattr(getattr(y, "dtype", None), "categories", ()))
+def _complete_pair(only: LabelsLike, y: LabelsLike) -> list[Any]:
+    # An Enum of polars lists its categories too, but its Categorical shares them between series.
+    categories = getattr(getattr(y, "dtype", None), "categories", ())
+    own = hasattr(categories, "to_list")
+    declared = list(categories) if own else []
     if len(declared) == 2:
         return declared
     if only in (0, 1):
@@ -135,20 +151,17 @@ def _complete_pair(only: Any, y: Any) -> list[Any]:
     )
 
 
-def _check_pairing(X: Any, y: Any, m: int) -> None:
+def _check_pairing(X: TableLike, y: LabelsLike, m: int, row_order: RowOrder | None) -> None:
     shape = getattr(X, "shape", None)
     if shape is None and hasattr(X, "__len__") and not isinstance(X, dict):
         shape = (len(X),)
     if shape and isinstance(shape[0], int) and shape[0] != m:
         hint = " It looks transposed: rows must be examples." if shape[1:] == (m,) else ""
         raise ValueError(f"The lengths differ: X has {shape[0]} rows and y has {m} labels.{hint}")
-    if all(pandas_index(each) is not None or _is_dask_frame(each) for each in (X, y)):
-        index, rows = (v.index.compute() if _is_dask_frame(v) else v.index for v in (y, X))
-        check_same_order("y", index, rows)
-
-
-def _is_dask_frame(values: Any) -> bool:
-    return is_dask(values) and hasattr(values, "index")
+    if row_order is not None:
+        check_same_order("y", y.index, row_order.index)
+    elif pandas_index(y) is not None:
+        check_same_order("y", y.index, X.index.compute() if is_dask_frame(X) else pandas_index(X))
 
 
 def check_same_order(name: str, index: Any, rows: Any) -> None:

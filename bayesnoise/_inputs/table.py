@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
+from bayesnoise._base.types import TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.cells import factorise
 from bayesnoise._inputs.frames import RawColumn, locate, split_columns
@@ -60,7 +61,7 @@ class Schema:
     names: tuple[Hashable, ...] | None
     width: int
 
-    def read(self, X: Any) -> Table:
+    def read(self, X: TableLike) -> Table:
         """Read new rows. A table of this schema passes through."""
         if isinstance(X, Table) and X.schema == self:
             return X
@@ -98,11 +99,17 @@ def row_kinds(*tables: Table) -> NDArray[np.intp]:
     return np.unique(cells.view(f"V{4 * cells.shape[1]}").ravel(), return_inverse=True)[1]
 
 
-def read_table(X: Any, declared: Mapping[Hashable, Sequence[Any] | None] | None = None) -> Table:
+def read_table(
+    X: TableLike,
+    declared: Mapping[Hashable, Sequence[Any] | None] | None = None,
+    *,
+    text_is_used: bool = False,
+) -> Table:
     """Read training rows, leaving out IDs and free text with a warning. A table passes through.
 
     `declared` fixes how some columns are read, whatever they hold: a key maps to the column's
-    categories, or to None for an ordered column.
+    categories, or to None for an ordered column. With `text_is_used`, something else reads the
+    columns that are left out, so there is no warning, and the table may have no fields.
     """
     if isinstance(X, Table):
         return X
@@ -123,9 +130,9 @@ def read_table(X: Any, declared: Mapping[Hashable, Sequence[Any] | None] | None 
             fields.append(Field(key, label, position, kind, categories))
             if not column.categorical and (pair := near_duplicates(categories)):
                 warn(f"{_mention(key)} has {pair[0]!r} and {pair[1]!r} as different categories.")
-    if not fields:
+    if not fields and not text_is_used:
         raise ValueError(f"X has only IDs or free text, in the columns {some(ignored)}.")
-    if ignored:
+    if ignored and not text_is_used:
         warn(
             f"Ignoring the columns {some(ignored)}: most rows have a value of their own, as with "
             "IDs or free text. Drop them to silence this, or give one a categorical type to use it."

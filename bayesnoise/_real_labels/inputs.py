@@ -19,8 +19,8 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, Ints, LabelsLike
 from bayesnoise._base.warnings import warn
-from bayesnoise._inputs.cells import as_array, factorise, is_dask
-from bayesnoise._inputs.labels import _is_blank
+from bayesnoise._inputs.cells import as_array, factorise, is_blank
+from bayesnoise._inputs.labels import label_vector
 
 Verified: TypeAlias = "Mapping[Hashable, Any] | pd.Series"
 
@@ -35,7 +35,7 @@ def read_classes(
     The classes are the distinct labels in sorted order, unless the user has listed them.
     """
     found, positions = factorise(name, values)
-    present = [label for label in found if not _is_blank(label)]
+    present = [label for label in found if not is_blank(label)]
     if classes is None:
         known = _sorted_classes(name, present, values.dtype)
     else:
@@ -52,14 +52,7 @@ def read_classes(
 
 def read_labels(y: LabelsLike, classes: ArrayLike | None = None) -> tuple[NDArray[Any], Ints]:
     """Return the classes and the codes of `y`, which must have one label in every row."""
-    values = as_array("y", y.compute() if is_dask(y) else y)
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.ndim != 1:
-        raise ValueError(f"y must hold one label a row, but has shape {values.shape}.")
-    if len(values) == 0:
-        raise ValueError("y is empty: there are no rows to learn from.")
-    known, codes = read_classes("y", values, classes)
+    known, codes = read_classes("y", label_vector(y), classes)
     if (gaps := np.flatnonzero(codes == MISSING)).size:
         raise ValueError(
             f"y has a missing label (NaN, None or blank) at the positions {some(gaps)}. "

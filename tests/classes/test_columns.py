@@ -238,6 +238,37 @@ def test_a_prior_is_matched_to_integer_names():
         bn.tally_errors([10, 20, 30], 100, prior=prior)
 
 
+@pytest.mark.parametrize(
+    ("container", "place"),
+    [
+        (pd.DataFrame, lambda X: X.iloc),
+        (pl.DataFrame, lambda X: X),
+        (sparse.csr_array, lambda X: X),
+        (np.ma.masked_array, lambda X: X),
+    ],
+)
+def test_a_predictor_changes_only_its_own_copy_of_a_table(container, place):
+    def overwrite(X):
+        place(X)[0, 0] = 9.0
+        return Y
+
+    rows = container(np.ones((8, 2)))
+    after = bn.Predictors([overwrite, lambda X: Y ^ (place(X)[0, 0] != 1)]).tally(rows, Y)
+    assert place(rows)[0, 0] == 1
+    assert after.errors.tolist() == [0, 0]
+
+
+def test_only_its_own_categories_complete_a_single_label():
+    both = pl.Series(["no", "yes"], dtype=pl.Categorical)
+    with pytest.raises(ValueError, match="only one class"):
+        bn.Labels.read(both[1:])
+    for y in (
+        pd.Categorical(["yes"], ["no", "yes"]),
+        pl.Series(["yes"], dtype=pl.Enum(["no", "yes"])),
+    ):
+        assert bn.Labels.read(y).classes.tolist() == ["no", "yes"]
+
+
 def test_a_predictor_cannot_change_the_rows():
     rows = np.arange(8.0)
     with pytest.raises(ValueError, match="read-only"):

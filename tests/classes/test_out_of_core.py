@@ -3,12 +3,15 @@
 import os
 import sys
 
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 from distributed import Client, LocalCluster
+from scipy import sparse
 
 import bayesnoise as bn
 from bayesnoise._classes.matrix import columns, predictors
@@ -21,9 +24,15 @@ PREDICTORS = bn.Predictors([lambda X, j=j: np.asarray(X)[:, j] for j in range(20
 
 
 @pytest.fixture(scope="module")
-def client():
+def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    with LocalCluster(n_workers=2, **options) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def client(cluster):
+    with Client(cluster) as client:
         yield client
 
 
@@ -82,6 +91,102 @@ def test_a_changed_source_is_noticed(client, tmp_path):
     FRAME[::-1].to_csv(path, index=False)
     with pytest.raises(ValueError, match="changed since"):
         post.flip_probability()
+
+
+def shuffled():
+    """Two models' predictions and the labels, which a merge brings together."""
+    left = FRAME.iloc[:, :2].assign(key=range(300))
+    right = pd.DataFrame({"key": range(300), "label": Y}).sample(frac=1, random_state=1)
+    right = dd.from_pandas(right.reset_index(drop=True), npartitions=3)
+    return dd.from_pandas(left, npartitions=3).merge(right, on="key")
+
+
+def assert_one_row_order(hypotheses, X, y):
+    post, in_memory = (
+        bn.full_bayes(hypotheses.tally(*data), lam=50) for data in ((X, y), (P[:, :2], Y))
+    )
+    np.testing.assert_array_equal(post.tally.errors, in_memory.tally.errors)
+    flips = post.flip_probability()
+    np.testing.assert_allclose(np.sort(flips), np.sort(in_memory.flip_probability()))
+    np.testing.assert_allclose(np.abs(post.vote(X) - post.tally.labels.bits), flips)
+
+
+PAIR = bn.Predictors(PREDICTORS.predictors[:2])
+
+
+def test_a_merged_frame_keeps_one_row_order(client):
+    merged = shuffled()
+    assert_one_row_order(bn.Columns(), merged[["model 0", "model 1"]], merged["label"])
+
+
+@pytest.fixture
+def in_process():
+    with dask.config.set({"scheduler": "synchronous", "dataframe.shuffle.method": "disk"}):
+        yield
+
+
+def barrier(partition):
+    """Stand for a shuffle that never gives the same order twice."""
+    return partition.sample(frac=1, random_state=rng).reset_index(drop=True)
+
+
+def restless():
+    frame = dd.from_pandas(FRAME.iloc[:, :2].assign(label=Y), npartitions=3)
+    return frame.map_partitions(barrier, meta=frame.dtypes.to_dict(), clear_divisions=True)
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("hypotheses", [bn.Columns(), PAIR], ids=["columns", "predictors"])
+def test_rows_that_never_come_in_the_same_order(hypotheses):
+    frame = restless()
+    X = frame[["model 0", "model 1"]]
+    assert_one_row_order(hypotheses, X, frame["label"])
+    for rows, labels in ((X, Y), (X.values, frame["label"].values), (P[:, :2], frame["label"])):
+        with pytest.raises(ValueError, match="cannot be paired.*persist"):
+            hypotheses.tally(rows, labels)
+    post = bn.full_bayes(hypotheses.tally(P[:, :2], Y), lam=50)
+    with pytest.warns(bn.BayesNoiseWarning, match="cannot be matched to rows"):
+        post.vote(X)
+    kept = X.persist()
+    np.testing.assert_allclose(post.vote(kept), post.vote(kept.compute()))
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_sorted_frame_pairs_by_position():
+    frame = dd.from_pandas(FRAME.assign(key=range(300, 0, -1)), npartitions=3).set_index("key")
+    assert bn.Columns().tally(frame, Y[::-1]).errors.tolist() == (Y[:, None] != P).sum(0).tolist()
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("hypotheses", [bn.Columns(), PREDICTORS], ids=["columns", "predictors"])
+def test_some_columns_of_parquet_files(hypotheses, tmp_path):
+    wide = pd.concat([FRAME, FRAME.add_prefix("old "), FRAME.add_prefix("older ")], axis=1)
+    dd.from_pandas(wide.assign(label=Y), npartitions=4).to_parquet(tmp_path)
+    frame = dd.read_parquet(tmp_path)
+    for y in (frame["label"], Y):
+        tally = hypotheses.tally(frame[list(FRAME)], y)
+        np.testing.assert_array_equal(tally.errors, (Y[:, None] != P).sum(0))
+
+
+@pytest.mark.usefixtures("in_process")
+def test_chunks_pass_the_checks_of_data_in_memory():
+    def errors(X, y=Y, hypotheses=bn.Columns()):  # noqa: B008
+        return hypotheses.tally(X, y).errors.tolist()
+
+    mixed = pd.DataFrame({"coded": P[:, 0] + 1, "flag": P[:, 1], "key": range(300)})
+    with_gap = dd.from_pandas(mixed, npartitions=3).query("key < 100 or key >= 200")
+    kept = np.r_[:100, 200:300]
+    assert errors(with_gap[["coded", "flag"]], Y[kept] + 1) == errors(P[kept, :2], Y[kept])
+    assert errors(dd.from_pandas(FRAME, npartitions=2)["model 3"]) == errors(P[:, 3])
+    chunked = da.from_array(P, chunks=(200, 15))
+    assert errors(chunked.map_blocks(sparse.csr_matrix)) == errors(P)
+    assert errors(da.ma.masked_array(chunked)) == errors(P)
+    with pytest.raises(ValueError, match="missing"):
+        errors(da.ma.masked_equal(chunked * 1, 0))
+    labelled = xr.DataArray(chunked, dims=("row", "model"), coords={"model": list(FRAME)})
+    assert errors(labelled, xr.DataArray(Y).chunk(70)) == errors(P)
+    by_name = bn.Predictors([lambda X: X.sel(model="model 17")])
+    assert errors(labelled, hypotheses=by_name) == errors(P[:, 17])
 
 
 def test_missing_dask_gets_the_install_command(monkeypatch):

@@ -2,57 +2,41 @@
 
 import zlib
 from collections.abc import Callable
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnoise._base.types import Bools, Floats, Ints
-from bayesnoise._classes.matrix.storage import Predictions, Tile, View, changed_error
-from bayesnoise._inputs.cells import is_frame
-
-
-def import_dask() -> Any:
-    """Import Dask with its arrays, or say how to install them."""
-    try:
-        import dask
-        import dask.array
-    except ImportError as error:
-        raise ImportError(
-            'Dask input needs the dask extra. In a clone of bayesnoise, run: pip install ".[dask]"'
-        ) from error
-    return dask
-
-
-def row_chunks(X: Any) -> list[Any]:
-    """Return delayed pieces of `X`, each with whole rows."""
-    import_dask()
-    if is_frame(X) or not hasattr(X, "chunks"):
-        return list(X.to_delayed())
-    if X.ndim > 1 and X.numblocks[1:] != (1,) * (X.ndim - 1):
-        # Whole rows, in pieces no larger than the caller's own chunks.
-        X = _with_known_chunks(X)
-        height = max(1, int(np.prod(X.chunksize)) // int(np.prod(X.shape[1:])))
-        X = X.rechunk((height, *X.shape[1:]))
-    return list(X.to_delayed().ravel())
+from bayesnoise._base.types import Bools, Floats, Ints, TableLike
+from bayesnoise._classes.matrix.storage import Predictions, Tile, View, changed_error, read_matrix
+from bayesnoise._inputs.dask import (
+    RowOrder,
+    dask_array,
+    import_dask,
+    is_dask_frame,
+    row_pieces,
+    spans,
+)
 
 
 class Chunked(Predictions):
     """A Dask matrix. Once its errors are counted, later passes check that it is unchanged."""
 
-    def __init__(self, X: Any, classes: NDArray[Any]) -> None:
-        import_dask()
-        array = _with_known_chunks(X if hasattr(X, "chunks") else X.to_dask_array(lengths=True))
-        if array.ndim > 2:
-            raise ValueError(f"X must have rows and columns, but has shape {array.shape}.")
-        self._array = array[:, None] if array.ndim == 1 else array
-        self._classes, self.shape = classes, self._array.shape
-        self._checksums: dict[tuple[int, int], int] = {}
-
-    def block(self, rows: slice, columns: slice) -> Bools:
-        """Gather some predictions."""
-        return View(self._array[rows, columns].compute(), self._classes).block(_ALL, _ALL)
+    def __init__(self, X: TableLike, classes: NDArray[Any], order: RowOrder | None) -> None:
+        dask = import_dask()
+        if X.ndim > 2:
+            raise ValueError(f"X must have rows and columns, but has shape {X.shape}.")
+        if is_dask_frame(X):
+            self._chunks = row_pieces(X, order)
+            heights = dask.compute(*map(dask.delayed(len), self._chunks))
+            widths = (len(X.columns) if X.ndim == 2 else 1,)
+        else:
+            array = dask_array(X)
+            self._chunks = list(array.to_delayed().flat)
+            heights, widths = array.chunks if X.ndim == 2 else (array.chunks[0], (1,))
+        self._classes, self.shape = classes, (sum(heights), sum(widths))
+        self._spans = spans(heights), spans(widths)
+        self._checksums: list[int] | None = None
 
     def errors(self, bits: Bools) -> Ints:
         """Count each hypothesis's disagreements with `bits`. The first count fixes checksums."""
@@ -62,13 +46,11 @@ class Chunked(Predictions):
         return counts
 
     def column(self, index: int) -> Bools:
-        """Return one hypothesis's predictions."""
         weights = np.zeros((1, self.shape[1]))
         weights[0, index] = 1
         return self.mass(weights)[0, :, 1] > 0
 
     def mass(self, weights: Floats) -> Floats:
-        """Add up the weight behind each label on each row."""
         mass = np.zeros((len(weights), len(self), 2))
         for (rows, _), part in self._map(View.mass, weights, axis=1):
             mass[:, rows] += part
@@ -84,38 +66,29 @@ class Chunked(Predictions):
     ) -> list[tuple[Tile, Any]]:
         """Call `method` on each chunk, with the part of `argument` that lies along its `axis`."""
         dask = import_dask()
-        spans = [
-            [slice(*span) for span in pairwise(np.cumsum([0, *sizes]).tolist())]
-            for sizes in self._array.chunks
-        ]
+        rows, columns = self._spans
         # Each part enters the graph once, however many chunks share it.
-        parts = [dask.delayed(argument[..., span], pure=False) for span in spans[axis]]
-        checked, tasks, places = record or bool(self._checksums), [], []
-        for (i, j), chunk in np.ndenumerate(self._array.to_delayed()):
-            tile, part = (spans[0][i], spans[1][j]), parts[(i, j)[axis]]
-            tasks.append(dask.delayed(_visit)(method, chunk, self._classes, part, checked))
-            places.append(((i, j), tile))
-        results = []
-        for (place, tile), (part, checksum) in zip(places, dask.compute(*tasks), strict=True):
-            if checked and self._checksums.setdefault(place, checksum) != checksum:
+        parts = [dask.delayed(argument[..., span], pure=False) for span in self._spans[axis]]
+        checked = record or self._checksums is not None
+        places = list(np.ndindex(len(rows), len(columns)))
+        tasks = [
+            dask.delayed(_visit)(method, chunk, self._classes, parts[place[axis]], checked)
+            for place, chunk in zip(places, self._chunks, strict=True)
+        ]
+        results, checksums = zip(*dask.compute(*tasks), strict=True)
+        if checked:
+            if self._checksums not in (None, list(checksums)):
                 raise changed_error()
-            results.append((tile, part))
-        return results
-
-
-_ALL = slice(None)
+            self._checksums = list(checksums)
+        return [((rows[i], columns[j]), part) for (i, j), part in zip(places, results, strict=True)]
 
 
 def _visit(
     method: Callable[[View, Any], Any],
-    chunk: Any,
+    chunk: TableLike,
     classes: NDArray[Any],
     argument: Any,
     checked: bool,
 ) -> tuple[Any, int]:
-    bits = View(np.asarray(chunk), classes).block(_ALL, _ALL)
+    bits = View(read_matrix(chunk, classes), classes).block(slice(None), slice(None))
     return method(View(bits, classes), argument), zlib.crc32(np.packbits(bits)) if checked else 0
-
-
-def _with_known_chunks(array: Any) -> Any:
-    return array.copy().compute_chunk_sizes() if np.isnan(array.shape).any() else array

@@ -8,14 +8,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnoise._base.types import Bools, Seed
+from bayesnoise._base.types import Bools, LabelsLike, Seed, TableLike
 from bayesnoise._classes.matrix.chunked import Chunked
-from bayesnoise._classes.matrix.storage import MAX_COPIED_CELLS, Borrowed, Packed, Predictions, View
+from bayesnoise._classes.matrix.storage import (
+    MAX_COPIED_CELLS,
+    Borrowed,
+    Packed,
+    Predictions,
+    View,
+    read_matrix,
+)
 from bayesnoise._classes.matrix.tally import MatrixTally
 from bayesnoise._core.tally import Tally, listed_name
-from bayesnoise._inputs.cells import is_dask, is_frame
-from bayesnoise._inputs.frames import as_matrix, column_names, locate, select_columns, split_columns
-from bayesnoise._inputs.labels import Labels, encode
+from bayesnoise._inputs.cells import is_dask
+from bayesnoise._inputs.dask import RowOrder, warn_if_unordered
+from bayesnoise._inputs.frames import column_names, locate, select_columns
+from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.prior import read_log_prior
 
 
@@ -40,6 +48,9 @@ class Columns:
     Up to 2^24 cells are copied. A larger matrix is used where it lies, and if it changes after the
     tally, whatever needs its rows again raises an error.
 
+    A posterior probability is that of being the true rule, given that one of them is. It is not
+    the probability of being the most accurate.
+
     A certificate is valid only if the columns and the prior were chosen without these rows.
 
     Examples
@@ -60,20 +71,24 @@ class Columns:
         object.__setattr__(self, "prior", deepcopy(prior))
         object.__setattr__(self, "log_prior", deepcopy(log_prior))
 
-    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
+    def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> Tally:
         """Count each column's errors against the labels `y`. `rng` is unused."""
         labels, names = Labels.read(y, X), column_names(X)
-        values = None if is_dask(X) else _in_memory(X, labels.classes)
-        rows: Predictions = (
-            Chunked(X, labels.classes) if values is None else View(values, labels.classes)
-        )
+        values = None if is_dask(X) else read_matrix(X, labels.classes)
+        rows: Predictions
+        if values is None:
+            rows = Chunked(X, labels.classes, labels.row_order)
+        else:
+            rows = View(values, labels.classes)
         if rows.shape[1] == 0:
             raise ValueError("X has no columns, so there are no hypotheses.")
         log_prior = read_log_prior(self.prior, self.log_prior, rows.shape[1], names=names)
-        if values is not None:
-            small = values.size <= MAX_COPIED_CELLS
-            rows = Packed.copy_of(rows) if small else Borrowed(values, labels.classes, labels.bits)
-        return MatrixTally(_Layout(labels.classes, names, rows.shape[1]), rows, labels, log_prior)
+        if values is not None and values.size > MAX_COPIED_CELLS:
+            rows = Borrowed(values, labels.classes, labels.bits)
+        elif isinstance(rows, View):
+            rows = Packed.copy_of(rows)
+        layout = _Layout(labels.classes, names, rows.shape[1], labels.row_order)
+        return MatrixTally(layout, rows, labels, log_prior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,25 +98,21 @@ class _Layout:
     classes: NDArray[Any]
     names: tuple[Hashable, ...] | None
     width: int
+    row_order: RowOrder | None = None
 
     def name(self, index: int) -> str:
         return listed_name(self.names, index)
 
-    def predictions(self, X: Any) -> Predictions:
+    def predictions(self, X: TableLike) -> Predictions:
         X = select_columns(X, self.names)
-        classes = self.classes
-        rows = Chunked(X, classes) if is_dask(X) else View(_in_memory(X, classes), classes)
+        rows: Predictions
+        if is_dask(X):
+            warn_if_unordered(X, self.row_order)
+            rows = Chunked(X, self.classes, self.row_order)
+        else:
+            rows = View(read_matrix(X, self.classes), self.classes)
         locate(None, rows.shape[1], None, self.width, ())
         return rows
 
-    def column(self, X: Any, index: int) -> Bools:
+    def column(self, X: TableLike, index: int) -> Bools:
         return np.array(self.predictions(X).column(index))
-
-
-def _in_memory(X: Any, classes: NDArray[Any]) -> NDArray[Any]:
-    if is_frame(X) and len(set(X.dtypes if hasattr(X, "dtypes") else X.schema.types)) > 1:
-        # A common type would turn True into the label 1, so each column is read on its own.
-        names, columns, _ = split_columns(X)
-        named = zip(names or (), columns, strict=True)
-        return np.column_stack([encode(classes, c.values, f"Column {n!r} of X") for n, c in named])
-    return as_matrix(X)

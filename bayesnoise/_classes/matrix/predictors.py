@@ -4,19 +4,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.numerics import frozen
-from bayesnoise._base.types import Bools, Floats, Seed
-from bayesnoise._classes.matrix.chunked import import_dask, row_chunks
+from bayesnoise._base.types import Bools, Floats, LabelsLike, Seed, TableLike
 from bayesnoise._classes.matrix.storage import Packed, Predictions
 from bayesnoise._classes.matrix.tally import MatrixTally
 from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.cells import as_array, is_dask, pandas_index
+from bayesnoise._inputs.dask import RowOrder, import_dask, row_pieces, warn_if_unordered
 from bayesnoise._inputs.frames import column_names, select_columns
 from bayesnoise._inputs.labels import Labels, check_same_order, encode
 from bayesnoise._inputs.prior import read_log_prior
@@ -44,6 +44,9 @@ class Predictors:
     pieces of whole rows, and only their predictions are kept, at one bit each. The tally holds its
     own copies of estimators, so refitting one later changes nothing. Functions cannot be copied,
     and must keep giving the same answers.
+
+    A posterior probability is that of being the true rule, given that one of them is. It is not
+    the probability of being the most accurate.
 
     Tally on rows that the predictors were not fitted to. Otherwise the one that overfits most wins,
     and no certificate is valid.
@@ -83,48 +86,55 @@ class Predictors:
         object.__setattr__(self, "predictors", models)
         object.__setattr__(self, "log_prior", weights)
 
-    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
+    def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> Tally:
         """Run each predictor once, and count its errors against `y`. `rng` is unused."""
         labels = Labels.read(y, X)
         models = tuple(map(_private_copy, self.predictors))
-        panel = _Panel(labels.classes, self.names, models, column_names(X))
-        return MatrixTally(panel, panel.predictions(X), labels, self.log_prior)
+        source = _Models(labels.classes, self.names, models, column_names(X), labels.row_order)
+        return MatrixTally(source, source.run(X), labels, self.log_prior)
 
     def __repr__(self) -> str:
         return f"Predictors({list(self.names)})"
 
 
 @dataclass(frozen=True, eq=False)
-class _Panel:
+class _Models:
     """The predictors, ready to be run on any rows."""
 
     classes: NDArray[Any]
     names: tuple[str, ...]
     models: tuple[Any, ...]
     features: tuple[Any, ...] | None
+    row_order: RowOrder | None = None
 
     def name(self, index: int) -> str:
         return self.names[index]
 
-    def predictions(self, X: Any) -> Predictions:
+    def predictions(self, X: TableLike) -> Predictions:
         X = select_columns(X, self.features)
+        warn_if_unordered(X, self.row_order)
+        return self.run(X)
+
+    def column(self, X: TableLike, index: int) -> Bools:
+        one = slice(index, index + 1)
+        return (
+            replace(self, names=self.names[one], models=self.models[one]).predictions(X).column(0)
+        )
+
+    def run(self, X: TableLike) -> Packed:
+        """Run every predictor, a piece at a time on rows that may not fit in memory."""
         if is_dask(X):
             dask = import_dask()
-            panel = dask.delayed(self, traverse=False)
-            pieces = dask.compute(*(dask.delayed(_Panel.run)(panel, c) for c in row_chunks(X)))
+            run = dask.delayed(self, traverse=False).run_piece
+            pieces = dask.compute(*map(run, row_pieces(X, self.row_order)))
         elif isinstance(X, np.memmap) and len(X):
             step = max(1, _MAPPED_BYTES * len(X) // X.nbytes)
-            pieces = [self.run(X[start : start + step]) for start in range(0, len(X), step)]
+            pieces = [self.run_piece(X[start : start + step]) for start in range(0, len(X), step)]
         else:
-            pieces = [self.run(X)]
+            pieces = [self.run_piece(X)]
         return Packed(pieces, len(self.models))
 
-    def column(self, X: Any, index: int) -> Bools:
-        one = slice(index, index + 1)
-        alone = _Panel(self.classes, self.names[one], self.models[one], self.features)
-        return alone.predictions(X).column(0)
-
-    def run(self, X: Any) -> NDArray[np.uint8]:
+    def run_piece(self, X: TableLike) -> NDArray[np.uint8]:
         """Return the packed predictions on rows that are in memory."""
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
         packed = np.zeros((n_rows, (len(self.models) + 7) // 8), np.uint8)
@@ -134,7 +144,7 @@ class _Panel:
                 packed[:, j // 8] |= bits.astype(np.uint8) << (7 - j % 8)
         return packed
 
-    def _predict(self, name: str, model: Any, X: Any, n_rows: int) -> Bools:
+    def _predict(self, name: str, model: Any, X: TableLike, n_rows: int) -> Bools:
         try:
             output = getattr(model, "predict", model)(_protected(X))
         except Exception as error:
@@ -153,28 +163,31 @@ class _Panel:
         # Plain pickle refuses lambdas, which are the commonest predictors.
         import cloudpickle
 
-        return _restore, (
-            cloudpickle.dumps((self.classes, self.names, self.models, self.features)),
-        )
+        return _restore, (cloudpickle.dumps(tuple(vars(self).values())),)
 
 
-def _restore(state: bytes) -> _Panel:
+def _restore(state: bytes) -> _Models:
     import cloudpickle
 
-    return _Panel(*cloudpickle.loads(state))
+    return _Models(*cloudpickle.loads(state))
 
 
-def _protected(X: Any) -> Any:
-    """Return a view through which a predictor cannot change the caller's rows."""
-    if isinstance(X, np.ndarray):
+def _protected(X: TableLike) -> TableLike:
+    """Return rows through which a predictor cannot change the caller's."""
+    if isinstance(X, np.ndarray) and not np.ma.isMaskedArray(X):
         return frozen(X.view())
-    return X if pandas_index(X) is None else X.copy(deep=False)
+    if pandas_index(X) is not None:
+        import pandas as pd
+
+        # From pandas 3 on, a shallow copy is itself copied when it is written to.
+        return X.copy(deep=pd.__version__.startswith("2."))
+    return _private_copy(X)
 
 
-def _private_copy(model: Any) -> Any:
-    with suppress(TypeError):  # A model that holds a lock or a connection cannot be copied.
-        return deepcopy(model)
-    return model
+def _private_copy(original: Any) -> Any:
+    with suppress(TypeError):  # What holds a lock or a connection cannot be copied.
+        return deepcopy(original)
+    return original
 
 
 def _default_names(models: tuple[Any, ...]) -> list[str]:

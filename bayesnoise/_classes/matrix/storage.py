@@ -14,7 +14,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.threads import run_tasks
-from bayesnoise._base.types import Bools, Floats, Ints
+from bayesnoise._base.types import Bools, Floats, Ints, TableLike
+from bayesnoise._inputs.cells import is_frame
+from bayesnoise._inputs.frames import as_matrix, split_columns
 from bayesnoise._inputs.labels import encode
 
 NAME = "The prediction matrix X"
@@ -26,6 +28,16 @@ _TASK_CELLS = 2**24
 _LONGEST_LINE = 2**15
 
 Tile = tuple[slice, slice]
+
+
+def read_matrix(X: TableLike, classes: NDArray[Any]) -> NDArray[Any]:
+    """Return predictions that are in memory as a matrix, without a copy if they are one."""
+    if is_frame(X) and len(set(X.dtypes if hasattr(X, "dtypes") else X.schema.types)) > 1:
+        # A common type would turn True into the label 1, so each column is read on its own.
+        names, columns, _ = split_columns(X)
+        named = zip(names or (), columns, strict=True)
+        return np.column_stack([encode(classes, c.values, f"Column {n!r} of X") for n, c in named])
+    return as_matrix(X)
 
 
 def tiles(shape: tuple[int, ...], cells: int) -> list[Tile]:
@@ -55,34 +67,46 @@ class Predictions(ABC):
         return self.shape[0]
 
     @abstractmethod
+    def errors(self, bits: Bools) -> Ints:
+        """Count each hypothesis's disagreements with `bits`."""
+
+    @abstractmethod
+    def column(self, index: int) -> Bools:
+        """Return one hypothesis's predictions."""
+
+    @abstractmethod
+    def mass(self, weights: Floats) -> Floats:
+        """Add up, for each row of `weights`, the weight behind each label on each row."""
+
+
+class Tiled(Predictions):
+    """Predictions in this process, of which any block can be read."""
+
+    @abstractmethod
     def block(self, rows: slice, columns: slice) -> Bools:
         """Return some predictions as bits."""
 
     def errors(self, bits: Bools) -> Ints:
-        """Count each hypothesis's disagreements with `bits`."""
         counts = np.zeros(self.shape[1], np.int64)
         for rows, columns in self._tiles():
             counts[columns] += count_errors(self.block(rows, columns), bits[rows])
         return counts
 
     def column(self, index: int) -> Bools:
-        """Return one hypothesis's predictions."""
         return self.block(slice(None), slice(index, index + 1))[:, 0]
 
     def mass(self, weights: Floats) -> Floats:
-        """Add up, for each row of `weights`, the weight behind each label on each row."""
         mass = np.zeros((len(weights), len(self), 2))
-        weighted, scratch = (
-            weights.any(axis=0),
-            np.empty(min(_TILE_CELLS, len(self) * self.shape[1])),
-        )
+        weighted = weights.any(axis=0)
+        small = len(self) * self.shape[1] <= _TILE_CELLS
+        scratch = np.empty(min(_TILE_CELLS, len(self) * self.shape[1]))
         for rows, columns in self._tiles():
             block, part, used = self.block(rows, columns), weights[:, columns], weighted[columns]
             if np.count_nonzero(used) < len(used) / 4:
                 block, part = block[:, used], part[:, used]
-            numbers = scratch[: block.size].reshape(
-                block.shape, order="F" if np.isfortran(block) else "C"
-            )
+            # A matrix of one tile is summed in one order, so a frame votes exactly as its array.
+            order = "F" if np.isfortran(block) and not small else "C"
+            numbers = scratch[: block.size].reshape(block.shape, order=order)
             for label, side in enumerate((~block, block)):
                 numbers[...] = side.view(np.uint8)
                 mass[:, rows, label] += part @ numbers.T
@@ -92,7 +116,7 @@ class Predictions(ABC):
         return tiles(self.shape, _TILE_CELLS)
 
 
-class Packed(Predictions):
+class Packed(Tiled):
     """A private copy, at one bit a prediction."""
 
     def __init__(self, packed_blocks: Sequence[NDArray[np.uint8]], width: int) -> None:
@@ -100,7 +124,7 @@ class Packed(Predictions):
         self.shape = (len(self._bytes), width)
 
     @classmethod
-    def copy_of(cls, source: Predictions) -> Packed:
+    def copy_of(cls, source: Tiled) -> Packed:
         """Copy a matrix without ever holding it unpacked."""
         height, width = max(1, _TILE_CELLS // source.shape[1]), source.shape[1]
         slabs = (slice(start, start + height) for start in range(0, len(source), height))
@@ -113,7 +137,7 @@ class Packed(Predictions):
         return bits[:, start % 8 : start % 8 + stop - start].view(bool)
 
 
-class View(Predictions):
+class View(Tiled):
     """The caller's own array, for the length of one call."""
 
     def __init__(self, values: NDArray[Any], classes: NDArray[Any]) -> None:
@@ -166,19 +190,16 @@ class Borrowed(View):
         self._errors, self._checksum = self.scan(bits, by_column=self._by_column)
 
     def errors(self, bits: Bools) -> Ints:
-        """Count each hypothesis's disagreements with `bits`."""
         if bits is self._bits:
             return self._errors
         self._check_unchanged()
         return self.scan(bits, by_column=self._by_column)[0]
 
     def column(self, index: int) -> Bools:
-        """Return one hypothesis's predictions."""
         self._check_unchanged()
         return super().column(index)
 
     def mass(self, weights: Floats) -> Floats:
-        """Add up the weight behind each label on each row."""
         self._check_unchanged()
         return super().mass(weights)
 

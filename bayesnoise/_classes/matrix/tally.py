@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from numpy.typing import NDArray
 
 from bayesnoise._base.numerics import frozen
-from bayesnoise._base.types import Bools, Floats, Ints
+from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._classes.matrix.storage import Predictions
 from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._core.tally import ListedTally
@@ -23,10 +23,10 @@ class Source(Protocol):
     def name(self, index: int) -> str:
         """Return how a hypothesis prints."""
 
-    def predictions(self, X: Any) -> Predictions:
+    def predictions(self, X: TableLike) -> Predictions:
         """Return what every hypothesis predicts."""
 
-    def column(self, X: Any, index: int) -> Bools:
+    def column(self, X: TableLike, index: int) -> Bools:
         """Return what one hypothesis predicts."""
 
 
@@ -37,7 +37,7 @@ class Member:
     source: Source
     index: int
 
-    def __call__(self, X: Any) -> NDArray[Any]:
+    def __call__(self, X: TableLike) -> NDArray[Any]:
         """Predict a label for each row."""
         known = isinstance(X, Predictions)
         bits = X.column(self.index) if known else self.source.column(X, self.index)
@@ -66,7 +66,7 @@ class MatrixTally(ListedTally):
     def hypothesis(self, index: int) -> Member:
         return Member(self.source, index)
 
-    def weighted_mass(self, X: Any, weights: Floats) -> Floats:
+    def weighted_mass(self, X: TableLike, weights: Floats) -> Floats:
         return (X if isinstance(X, Predictions) else self.source.predictions(X)).mass(weights)
 
     def positives(self) -> Ints:
