@@ -1,4 +1,4 @@
-"""Four posteriors and MCMC, side by side on the breast-cancer data with 10% of its labels flipped.
+"""Where the rules part, where they agree, and MCMC held against the exact answer.
 
 Run it with ``make demo``, or as ``python examples/compare_posteriors.py [figure.png]``.
 """
@@ -14,52 +14,81 @@ from sklearn.datasets import load_breast_cancer
 
 import bayesnoise as bn
 
+THRESHOLDS = (np.arange(40) + 0.5) / 40
+TRUTH = 28
 
-def main(figure_path: Path) -> None:
-    data = load_breast_cancer(as_frame=True)
-    rows = len(data.target)
-    flipped = np.random.default_rng(0).permutation(rows) < round(0.1 * rows)
-    y = data.target_names[data.target.to_numpy() ^ flipped]
 
-    tally = bn.Stumps().tally(data.data, y)
-    print(f"{len(tally.errors):,} stumps on {rows} rows, {flipped.sum()} of them mislabelled.\n")
-    print(bn.noise_rate(tally))
-    print("This counts the best stump's own mistakes too, so it lies above the 10% flipped.")
-
-    figure, panels = plt.subplots(1, 2, figsize=(10, 3.9), layout="constrained")
-    titles = {1.0: r"$\lambda = 1$: plain Bayes", "sqrt": r"$\lambda = \sqrt{m}$: a cautious prior"}
-    for (lam, title), panel in zip(titles.items(), panels, strict=True):
-        both = bn.compare(tally, lam=lam)
-        print(f"\n{'=' * 100}\n{both}")
-        if lam != 1:
-            print("\nAt this lambda, eta is a temperature and no longer the noise rate.")
-
-        idata = bn.pymc.sample(tally, lam=lam, rng=0, progressbar=False)
-        print("\nFull Bayes again, by MCMC in PyMC")
-        print(az.summary(idata, var_names=["eta", "errors"]).to_string())
-        print(f"\n{bn.pymc.audit(idata, both['full_bayes'])}")
-
-        both.plot(ax=panel)
-        add_draws(panel, idata.posterior["errors"].to_numpy().ravel())
-        panel.set(title=title, xlim=(None, min(panel.get_xlim()[1], 220)))
-
-    figure.suptitle(
-        f"Posteriors over {len(tally.errors):,} stumps: breast cancer, 10% flipped labels"
+def few_rows(figure_path: Path) -> None:
+    """Show one unlucky sample, and how often such luck matters."""
+    x = np.array([0.05, 0.16, 0.27, 0.36, 0.44, 0.52, 0.58, 0.76, 0.86, 0.95])
+    flipped = x == 0.58
+    y = (x > THRESHOLDS[TRUTH]) ^ flipped
+    tally = bn.Columns().tally(x[:, None] > THRESHOLDS, y)
+    both = bn.compare(tally)
+    print(
+        "1. Ten rows and 40 thresholds. One label is flipped, so a wrong threshold fits them all.\n"
     )
+    print(both.table[["eta", "effective_hypotheses"]].round(3).to_string())
+    print("\nProbability of the true threshold:")
+    for rule, post in both.items():
+        print(f"  {rule:<16} {post.probabilities[TRUTH]:.3f}")
+
+    table = bn.theory.coverage(
+        bn.Columns(),
+        [5, 10, 20, 50, 200],
+        rows=lambda m, rng: rng.random((m, 1)) > THRESHOLDS,
+        rules=["full_bayes", "empirical_bayes"],
+        replicates=1500,
+        rng=0,
+    )
+    print("\nHow often a 90% set holds the true threshold, over 1,500 samples of m rows:")
+    print(table.pivot(index="rule", columns="m", values="coverage").round(2).to_string())
+
+    figure, (left, middle, right) = plt.subplots(1, 3, figsize=(11.5, 3.6), layout="constrained")
+    draw_thresholds(left, both, x, y)
+    bn.theory.plot_eta(tally, ax=middle).set_title("It is sure that no label flipped")
+    bn.theory.plot_coverage(table, ax=right).set_title("On few rows, it is overconfident")
     figure_path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(figure_path, dpi=130)
+    figure.savefig(figure_path, dpi=120)
     print(f"\nSaved {figure_path}")
 
 
-def add_draws(panel: plt.Axes, errors: np.ndarray) -> None:
-    """Draw the MCMC histogram behind the exact curves, in their bins."""
-    centres = panel.lines[0].get_xdata()
-    width = centres[1] - centres[0]
-    counts, _ = np.histogram(errors, np.append(centres, centres[-1] + width) - width / 2)
-    panel.bar(centres, counts / len(errors), 0.85 * width, color="#D5E6F2", label="MCMC draws")
-    panel.legend(frameon=False)
+def draw_thresholds(ax: plt.Axes, both: dict, x: np.ndarray, y: np.ndarray) -> None:
+    """Draw two posteriors over the threshold, above the rows' labels."""
+    full, empirical = both["full_bayes"].probabilities, both["empirical_bayes"].probabilities
+    edges = np.linspace(0, 1, len(THRESHOLDS) + 1)
+    ax.stairs(full, edges, fill=True, color="#0072B2", alpha=0.6, label="full Bayes")
+    ax.stairs(empirical, edges, color="#D55E00", lw=2, linestyle="--", label="empirical Bayes")
+    ax.axvline(THRESHOLDS[TRUTH], ymin=0.1, color="#222222", linewidth=1, label="true threshold")
+    for position, label in zip(x, y, strict=True):
+        ax.text(position, -0.035, int(label), ha="center", va="center")
+    ax.set(xlim=(0, 1), ylim=(-0.065, 0.55), ylabel="posterior probability")
+    ax.set(xlabel="threshold, and the ten labels", title="Empirical Bayes rules out the truth")
+    ax.spines[["top", "right"]].set_visible(False)
+    ax.legend(frameon=False, loc="upper left", handlelength=1.4, fontsize="small")
+
+
+def real_data() -> None:
+    """Compare the rules on 569 rows, and audit two samplers."""
+    data = load_breast_cancer(as_frame=True)
+    rows = len(data.target)
+    flipped = np.random.default_rng(0).permutation(rows) < round(0.1 * rows)
+    tally = bn.Stumps().tally(data.data, data.target_names[data.target.to_numpy() ^ flipped])
+    both = bn.compare(tally)
+    print(
+        f"\n\n2. Breast cancer: {rows} rows, {flipped.sum()} flips, {len(tally.errors):,} stumps."
+    )
+    print(f"With this many rows eta is well known, and the averaging rules agree.\n\n{both}")
+
+    idata = bn.pymc.sample(tally, rng=0)
+    print("\n\n3. PyMC. The default sampler draws from the exact posterior itself.\n")
+    print(az.summary(idata, var_names=["eta", "errors"]).to_string())
+    idata = bn.pymc.sample(tally, method="nuts", rng=0, cores=1, progressbar=False)
+    print("\nNUTS finds eta on its own, so its audit is independent evidence.\n")
+    print(bn.pymc.audit(idata, both["full_bayes"]))
 
 
 if __name__ == "__main__":
-    logging.getLogger("pymc").setLevel(logging.WARNING)
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "output/compare_posteriors.png"))
+    logging.disable(logging.INFO)
+    few_rows(Path(sys.argv[1] if len(sys.argv) > 1 else "output/compare_posteriors.png"))
+    real_data()
