@@ -43,7 +43,7 @@ from bayesnoise._real_labels.flip_likelihood import (
 )
 
 # The prior probability of each deviation of the classes' log odds of a flip.
-SPREADS = {0.0: 0.95, 1.5: 0.05}
+SPREADS = {0.0: 0.9, 1.5: 0.1}
 
 # The parameters are fitted to a sample of rows: this many for each class, as far as the number of
 # rows times classes stays between these limits.
