@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -11,13 +12,16 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from bayesnoise._base.checks import check_count, check_lambda, check_number
-from bayesnoise._base.types import Floats, Lambda
+from bayesnoise._base.checks import check_count, check_lambda
+from bayesnoise._base.types import Floats, LabelsLike, Lambda, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._estimator import pilot, validation
-from bayesnoise._estimator.crossfit import named_models
+from bayesnoise._estimator.crossfit import model_pairs, named_models
+from bayesnoise._estimator.groups import Groups
+from bayesnoise._estimator.leaks import find_leaks
 from bayesnoise._estimator.panel import Panel, Settings
-from bayesnoise._estimator.warnings import caution, copied_rows
+from bayesnoise._estimator.warnings import caution
+from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.cells import is_frame, pandas_index
 from bayesnoise._inputs.table import read_table
 from bayesnoise._posterior.certificate import Certificate
@@ -41,8 +45,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     lam : "auto", "sqrt", float or callable
         The posterior's lambda. The default takes the best of 1, 2, 4 and 8 by leave-one-out.
     models : list or mapping of scikit-learn classifiers, optional
-        More voters. Each is cloned and cross-fitted in five folds, on X as it is or, if the model
-        refuses that, on standardised and one-hot columns.
+        More voters. Each is cloned and cross-fitted in five folds, on X and y as they are or, if
+        the model refuses those, on standardised and one-hot columns, or on labels of 0 and 1.
     pilot : float in (0, 1), optional
         The share of rows to set aside for fixing the prior, which makes `certificate` available.
         `predict` then uses one hypothesis, chosen by MDL (equation 1) at the lambda with the least
@@ -74,8 +78,9 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     Warns
     -----
     BayesNoiseWarning
-        If rows are duplicated, a constant has won, the flips are clearly one-sided, or the
-        features say too little.
+        If a label can reach its own score, through one column, copied rows or a model that is
+        already fitted. Or if a constant has won, the flips are clearly one-sided, or the features
+        say too little.
 
     Examples
     --------
@@ -106,10 +111,16 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         self.max_rows = max_rows
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Fit to rows `X` and their noisy labels `y`, and return the estimator."""
+    def fit(self, X: TableLike, y: LabelsLike, groups: LabelsLike | None = None) -> Self:
+        """Fit to rows `X` and their noisy labels `y`, and return the estimator.
+
+        `groups` has one value a row, equal for rows of one subject. Each group is then scored by
+        voters that saw none of it, which takes five more fits, and counts as only so many rows as
+        its errors are independent. With `pilot`, it lies on one side of the split.
+        """
         X = validation.read_rows(X)
-        labels, table = validation.read_labels(y, X), read_table(X)
+        labels, models = validation.read_labels(y, X), named_models(self.models)
+        table = read_table(X, text_is_used=bool(models))
         if len(table) < 2:
             raise ValueError(
                 "X has 1 sample, and scoring a row from the others needs at least two."
@@ -117,21 +128,23 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         if not (isinstance(self.lam, str) and self.lam == "auto"):
             check_lambda(self.lam, len(table))
         max_rows = check_count("max_rows", self.max_rows, 2)
-        settings = Settings(self.lam, named_models(self.models), max_rows)
+        settings = Settings(self.lam, models, max_rows)
+        subjects = Groups.read(groups, X, len(table))
         # Separate streams, so that the pilot changes nothing else and depends on nothing else.
         rng, pilot_rng = validation.read_random_state(self.random_state).spawn(2)
         if self.pilot is not None:
-            share = check_number("pilot", self.pilot, 0, 1, strict=True)
-            first, rest = pilot.split(len(table), share, settings, pilot_rng)
+            split = pilot.Split.draw(self.pilot, subjects, settings, pilot_rng)
 
-        panel = Panel.fit(X, table, labels, settings, rng)
+        panel = Panel.fit(X, table, labels, subjects, settings, rng)
         if self.pilot is None:
-            self.posterior_, self.posterior_rows_ = panel.posterior, panel.learnt
+            self.posterior_, self.posterior_rows_ = panel.own.posterior, panel.own.learnt
         else:
             self.posterior_ = pilot.certifiable_posterior(
-                X, labels, first, rest, settings, pilot_rng
+                X, table, labels, subjects, split, settings, pilot_rng
             )
-            self.posterior_rows_ = rest
+            self.posterior_rows_ = split.rest
+        self._leaks = (*find_leaks(table, labels.bits.astype(int), subjects), *panel.leaks)
+        self._grouped = not subjects.are_single_rows
         self._panel, self._certified = panel, self.pilot is not None
         self._labels, self._index = labels, pandas_index(X)
         self.classes_, self.n_features_in_ = labels.classes.copy(), table.schema.width
@@ -142,8 +155,12 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         self.noise_rate_, self.noise_interval_ = panel.floor.mean, panel.floor.interval(0.95)
         self.flip_probability_ = panel.floor.flip_probability(panel.held_out, labels.bits)
         self.voter_weights_ = pd.Series(panel.floor.weights, panel.voters, name="weight")
-        if message := copied_rows(table, labels) or caution(panel.floor, panel.held_out, labels):
+        counted = Labels(labels.classes, labels.bits[panel.counted])
+        hiding = [leak.message for leak in self._leaks if leak.hides_flips]
+        for message in hiding:
             warn(message)
+        if not hiding and (doubt := caution(panel.floor, panel.held_out[panel.counted], counted)):
+            warn(doubt)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -204,7 +221,9 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
 
         The result's ``vote`` bounds the error of `predict` on noisy labels. It holds for one fit
         with settings chosen beforehand, and not for the best of several seeds or pilot shares, or
-        after a step that has learnt from the same rows.
+        after a step that has learnt from the same rows. With `groups`, it rests on one row of each
+        group, and bounds the error on a random row of a new group. It is refused if rows are
+        copied or a model was already fitted.
         """
         check_is_fitted(self)
         if not self._certified:
@@ -212,7 +231,44 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
                 "No certificate is valid, because the prior has seen the rows. Fit "
                 "NoisyLabelClassifier(pilot=0.3), which sets rows aside to fix it."
             )
-        return self.posterior_.certificate(delta=delta, least_noise=least_noise)
+        return pilot.certificate(
+            self.posterior_,
+            grouped=self._grouped,
+            leaks=self._leaks,
+            delta=delta,
+            least_noise=least_noise,
+        )
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Return the options. With `deep`, add each named model's, as ``models__name__option``."""
+        params = super().get_params(deep=deep)
+        for name, model in model_pairs(self.models) if deep else ():
+            params[f"models__{name}"] = model
+            if hasattr(model, "get_params") and not isinstance(model, type):
+                params |= {f"models__{name}__{k}": v for k, v in model.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set options, a named model as ``models__name``, or its own as ``models__name__option``."""
+        nested = {key: params.pop(key) for key in sorted(params) if key.startswith("models__")}
+        super().set_params(**params)
+        for key, value in nested.items():
+            name, _, option = key.removeprefix("models__").partition("__")
+            named = dict(model_pairs(self.models))
+            if name not in named:
+                raise ValueError(
+                    f"Invalid parameter {key!r}: models has none named {name!r}. Give models as a "
+                    "mapping or as (name, model) pairs."
+                )
+            if option:
+                named[name].set_params(**{option: value})
+            elif isinstance(self.models, Mapping):
+                self.models = {**self.models, name: value}
+            else:
+                self.models = [
+                    (name, value) if entry == (name, named[name]) else entry for entry in self.models
+                ]
+        return self
 
     def _new_rows(self, X: Any) -> Any:
         check_is_fitted(self)
@@ -222,6 +278,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
                 f"X has {X.shape[1]} features, but {type(self).__name__} is expecting "
                 f"{self.n_features_in_} features as input."
             )
+        validation.warn_about_names(X, self)
         return X
 
     def __sklearn_tags__(self) -> Tags:

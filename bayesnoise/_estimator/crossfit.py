@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone, is_classifier
-from sklearn.model_selection import StratifiedKFold
-from sklearn.utils import _safe_indexing
 
-from bayesnoise._base.types import Floats
+from bayesnoise._base.types import Floats, Ints, TableLike
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._classes.mixture import distinct_names
+from bayesnoise._estimator.groups import Groups
+from bayesnoise._estimator.leaks import Leak
+from bayesnoise._estimator.prefitted import find_prefitted
+from bayesnoise._inputs.frames import take_rows
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
-
-_FOLDS = 5
 
 
 def named_models(models: Any) -> dict[str, Any]:
@@ -33,46 +34,101 @@ def named_models(models: Any) -> dict[str, Any]:
     return dict(zip(names, (model for _, model in pairs), strict=True))
 
 
+def model_pairs(models: Any) -> list[tuple[str, Any]]:
+    """Return the models that the user named, by a mapping or by pairs, without any check."""
+    entries = list(models.items()) if isinstance(models, Mapping) else models
+    if not isinstance(entries, list | tuple):
+        return []
+    return [entry for entry in entries if isinstance(entry, tuple)]
+
+
 @dataclass(frozen=True, eq=False)
 class CrossFitted:
-    """One copy of a model for each fold. With an `encoding`, they take the table as numbers."""
+    """One copy of a model for each fold. With an `encoding`, they take the table as numbers.
+
+    `leak` says so if the model was already fitted.
+    """
 
     copies: tuple[Any, ...]
     encoding: Encoding | None
+    leak: Leak | None
 
     @classmethod
     def fit(
-        cls, model: Any, X: Any, table: Table, labels: Labels, encoding: Encoding, seed: int
+        cls,
+        name: str,
+        model: Any,
+        X: TableLike,
+        table: Table,
+        labels: Labels,
+        groups: Groups,
+        rng: np.random.Generator,
     ) -> tuple[CrossFitted, Floats]:
-        """Return the copies, and each row's score from the copy that did not see it."""
-        try:
-            copies, scores = _cross_fit(model, X, labels, seed)
-        except (ValueError, TypeError):
-            # Few models take text or gaps. Any other cause raises again, with this error attached.
-            copies, scores = _cross_fit(model, encoding.matrix(table), labels, seed)
-            return cls(copies, encoding), scores
-        return cls(copies, None), scores
+        """Return the copies, and each row's score from the copy that did not see its group."""
+        codes = labels.bits.astype(int)
+        folds = groups.folds(codes, rng)
+        if any(len(np.unique(codes[seen])) < 2 for seen, _ in folds):
+            raise ValueError(
+                "models are cross-fitted, which needs at least two rows of each label, in "
+                "different groups."
+            )
+        seeded = _seeded(model, int(rng.integers(2**31)))
+        refusals: list[Exception] = []
+        for rows, encoding, classes in _forms(X, table, labels.classes):
+            try:
+                copies, scores = _cross_fit(seeded, rows, classes[codes], folds)
+                break
+            except (ValueError, TypeError) as refusal:
+                refusals.append(refusal)
+        else:
+            refusals[0].add_note(f"The {name} raised this. On numbers it raised {refusals[-1]!r}.")
+            raise refusals[0]
 
-    def score(self, X: Any, table: Table) -> Floats:
+        def cross_predict(other_codes: Ints) -> Ints:
+            return (_cross_fit(seeded, rows, classes[other_codes], folds)[1] > 0).astype(int)
+
+        leak = find_prefitted(name, model, codes, (scores > 0).astype(int), cross_predict)
+        return cls(copies, encoding, leak), scores
+
+    def score(self, X: TableLike, table: Table) -> Floats:
         """Score new rows by the mean of the copies."""
         rows = X if self.encoding is None else self.encoding.matrix(table)
         return np.mean([_score(copy, rows) for copy in self.copies], axis=0)
 
 
-def _cross_fit(model: Any, X: Any, labels: Labels, seed: int) -> tuple[tuple[Any, ...], Floats]:
-    y, rarer = labels.decode(labels.bits), np.bincount(labels.bits, minlength=2).min()
-    if rarer < 2:
-        raise ValueError("models are cross-fitted, which needs at least two rows of each label.")
+def _forms(
+    X: TableLike, table: Table, classes: NDArray[Any]
+) -> Iterator[tuple[TableLike, Encoding | None, NDArray[Any]]]:
+    """Yield the rows and the classes to offer a model, the user's own first.
+
+    A model's settings may name columns or labels, but few take text or gaps, and some only 0 and 1.
+    """
+    codings = [classes, np.arange(len(classes))]
+    if classes.tolist() == codings[1].tolist():
+        codings.pop()
+    yield from ((X, None, coding) for coding in codings)
+    encoding = Encoding.of(table)
+    matrix = encoding.matrix(table)
+    yield from ((matrix, encoding, coding) for coding in codings)
+
+
+def _seeded(model: Any, seed: int) -> Any:
+    """Return a clone with a seed wherever the user gave none."""
     seeds = {
         name: seed
         for name, value in model.get_params().items()
         if name.split("__")[-1] == "random_state" and value is None
     }
+    return clone(model).set_params(**seeds) if seeds else clone(model)
+
+
+def _cross_fit(
+    model: Any, X: TableLike, y: NDArray[Any], folds: list[tuple[Ints, Ints]]
+) -> tuple[tuple[Any, ...], Floats]:
     copies, scores = [], np.empty(len(y))
-    folds = StratifiedKFold(min(_FOLDS, rarer), shuffle=True, random_state=seed)
-    for seen, unseen in folds.split(y, labels.bits):
-        copies.append(clone(model).set_params(**seeds).fit(_safe_indexing(X, seen), y[seen]))
-        scores[unseen] = _score(copies[-1], _safe_indexing(X, unseen))
+    for seen, unseen in folds:
+        copies.append(clone(model).fit(take_rows(X, seen), y[seen]))
+        scores[unseen] = _score(copies[-1], take_rows(X, unseen))
     return tuple(copies), scores
 
 

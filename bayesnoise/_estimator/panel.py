@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from bayesnoise._base.types import Bools, Floats, Ints, Lambda
+from bayesnoise._base.types import Bools, Floats, Ints, Lambda, TableLike
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._estimator.crossfit import CrossFitted
 from bayesnoise._estimator.floor import Floor
+from bayesnoise._estimator.groups import Groups
+from bayesnoise._estimator.leaks import Leak
 from bayesnoise._estimator.hypotheses import labels_of, sized_mixture, tuned_posterior
 from bayesnoise._estimator.ridge import LANDMARKS, Ridge, Space
 from bayesnoise._inputs.frames import select_columns
 from bayesnoise._inputs.labels import Labels
-from bayesnoise._inputs.table import Table
+from bayesnoise._inputs.table import Schema, Table
 from bayesnoise._posterior.posterior import Posterior
 
 MAX_CELLS = 10**8
@@ -42,27 +44,18 @@ class Settings:
 
 
 @dataclass(frozen=True, eq=False)
-class Panel:
-    """The fitted voters and the floor.
+class OwnVoters:
+    """The posterior and the ridges, which have learnt from the rows in `learnt`."""
 
-    The posterior and the ridges learn from the rows in `learnt`. They score those by leave-one-out
-    and any others as new rows, so that all of `held_out` is out of sample.
-    """
-
-    encoding: Encoding
     posterior: Posterior
     ridges: dict[str, Ridge]
-    models: dict[str, CrossFitted]
     learnt: Ints
-    held_out: Floats
-    floor: Floor
 
     @classmethod
     def fit(
-        cls, X: Any, table: Table, labels: Labels, settings: Settings, rng: np.random.Generator
-    ) -> Panel:
-        """Fit to the rows `X`, which `table` has read."""
-        learnt = settings.choose(np.arange(len(table)), rng)
+        cls, table: Table, labels: Labels, learnt: Ints, lam: Lambda, rng: np.random.Generator
+    ) -> tuple[OwnVoters, Floats]:
+        """Return the voters, and their leave-one-out scores of the rows in `learnt`."""
         rows, bits = table.take(learnt), labels.bits[learnt]
         encoding = Encoding.of(rows)
         if len(rows) * len(encoding.terms) > MAX_CELLS:
@@ -71,7 +64,7 @@ class Panel:
                 f"limit of {MAX_CELLS:,} cells. Select fewer columns, or lower max_rows."
             )
         tally = sized_mixture(rows, encoding).tally(rows, labels_of(labels, learnt), rng=rng)
-        posterior, votes = tuned_posterior(tally, settings.lam)
+        posterior, votes = tuned_posterior(tally, lam)
 
         ridges, columns = {}, [2 * votes - 1]
         landmarks = rows.take(rng.permutation(len(rows))[:LANDMARKS])
@@ -79,38 +72,80 @@ class Panel:
             space = Space.of(rows, encoding, ranked=ranked)
             ridges[name], scores = Ridge.fit(space, sharpness, rows, bits, landmarks)
             columns.append(scores)
-        held_out = np.empty((len(table), len(columns)))
-        held_out[learnt] = np.column_stack(columns)
-        if len(others := np.delete(np.arange(len(table)), learnt)):
-            held_out[others] = _own_scores(posterior, ridges, table.take(others))
+        return cls(posterior, ridges, learnt), np.column_stack(columns)
+
+    def score(self, table: Table) -> Floats:
+        """Score new rows, with one column for each voter."""
+        smooth = [ridge.score(table) for ridge in self.ridges.values()]
+        return np.column_stack([2 * self.posterior.vote(table) - 1, *smooth])
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    """The fitted voters and the floor. No score in `held_out` has seen its own row's group.
+
+    The floor is fitted to the rows in `counted`, which are worth as much as all the groups.
+    """
+
+    schema: Schema
+    own: OwnVoters
+    models: dict[str, CrossFitted]
+    held_out: Floats
+    counted: Ints
+    floor: Floor
+
+    @classmethod
+    def fit(
+        cls,
+        X: TableLike,
+        table: Table,
+        labels: Labels,
+        groups: Groups,
+        settings: Settings,
+        rng: np.random.Generator,
+    ) -> Panel:
+        """Fit to the rows `X`, which `table` has read."""
+        everything = np.arange(len(table))
+        own, left_out = OwnVoters.fit(
+            table, labels, settings.choose(everything, rng), settings.lam, rng
+        )
+        held_out = np.empty((len(table), left_out.shape[1]))
+        if groups.are_single_rows:
+            held_out[own.learnt] = left_out
+            if len(others := np.delete(everything, own.learnt)):
+                held_out[others] = own.score(table.take(others))
+        else:  # Leaving out one row would leave its group in.
+            for seen, unseen in groups.folds(labels.bits.astype(int), rng):
+                refit, _ = OwnVoters.fit(
+                    table, labels, settings.choose(seen, rng), settings.lam, rng
+                )
+                held_out[unseen] = refit.score(table.take(unseen))
 
         models = {}
         for name, model in settings.models.items():
-            seed = int(rng.integers(2**31))
-            models[name], scores = CrossFitted.fit(model, X, table, labels, encoding, seed)
+            models[name], scores = CrossFitted.fit(name, model, X, table, labels, groups, rng)
             held_out = np.column_stack([held_out, scores])
-        floor = Floor.fit(held_out, labels.bits)
-        return cls(encoding, posterior, ridges, models, learnt, held_out, floor)
+        counted = groups.effective_rows((held_out.sum(axis=1) > 0) != labels.bits, rng)
+        floor = Floor.fit(held_out[counted], labels.bits[counted])
+        return cls(table.schema, own, models, held_out, counted, floor)
 
     @property
     def voters(self) -> list[str]:
         """The name of each column of the scores."""
-        return ["posterior vote", *self.ridges, *self.models]
+        return ["posterior vote", *self.own.ridges, *self.models]
 
-    def clean_probability(self, X: Any) -> Floats:
+    @property
+    def leaks(self) -> list[Leak]:
+        """What is wrong with any models that were already fitted."""
+        return [model.leak for model in self.models.values() if model.leak]
+
+    def clean_probability(self, X: TableLike) -> Floats:
         """Return the probability that each new row's clean label is the second."""
-        schema = self.encoding.schema
-        table = schema.read(X)
-        given = select_columns(X, schema.names) if self.models else None
+        table = self.schema.read(X)
+        given = select_columns(X, self.schema.names) if self.models else None
         theirs = [model.score(given, table) for model in self.models.values()]
-        own = _own_scores(self.posterior, self.ridges, table)
-        return self.floor.clean_probability(np.column_stack([own, *theirs]))
+        return self.floor.clean_probability(np.column_stack([self.own.score(table), *theirs]))
 
-    def predict(self, X: Any) -> Bools:
+    def predict(self, X: TableLike) -> Bools:
         """Return where the second label is the likelier."""
         return self.clean_probability(X) > 0.5
-
-
-def _own_scores(posterior: Posterior, ridges: dict[str, Ridge], table: Table) -> Floats:
-    smooth = [ridge.score(table) for ridge in ridges.values()]
-    return np.column_stack([2 * posterior.vote(table) - 1, *smooth])

@@ -5,8 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, column_or_1d
 
-from bayesnoise._inputs.cells import as_array, is_dask, is_frame, is_sparse
-from bayesnoise._inputs.frames import as_matrix
+from bayesnoise._base.checks import some
+from bayesnoise._base.types import TableLike
+from bayesnoise._base.warnings import warn
+from bayesnoise._inputs.cells import as_array, factorise, is_dask, is_frame, is_sparse
+from bayesnoise._inputs.frames import as_matrix, column_names
 from bayesnoise._inputs.labels import Labels
 
 
@@ -27,14 +30,28 @@ def read_labels(y: Any, X: Any) -> Labels:
         column_or_1d(values, warn=True)
     if values.dtype.kind == "f" and np.isinf(values).any():
         raise ValueError("y holds infinity, which is not a label. Drop those rows.")
-    try:
-        return Labels.read(y, X)
-    except ValueError as error:
-        if "two classes" not in str(error):
-            raise
+    found = [label for label in factorise("y", values.ravel())[0] if label is not None]
+    if values.size == len(np.atleast_1d(values)) and len(found) > 2:
         continuous = values.dtype.kind == "f" and (values % 1).any()
         kind = " The target looks continuous." if continuous else ""
-        raise ValueError(f"Only binary classification is supported.{kind} {error}") from None
+        raise ValueError(
+            f"Only binary classification is supported.{kind} y has {len(found)} distinct values: "
+            f"{some(found)}. Recode it as two labels."
+        )
+    return Labels.read(y, X)
+
+
+def warn_about_names(X: TableLike, estimator: Any) -> None:
+    """Warn in scikit-learn's words if only one of the fit and `X` has column names."""
+    names, title = column_names(X), type(estimator).__name__
+    fitted_with_names = hasattr(estimator, "feature_names_in_")
+    if fitted_with_names and names is None:
+        cause = f"X does not have valid feature names, but {title} was fitted with feature names"
+    elif not fitted_with_names and names and all(isinstance(name, str) for name in names):
+        cause = f"X has feature names, but {title} was fitted without feature names"
+    else:
+        return
+    warn(f"{cause}, so columns are matched by position. Pass X in the same form as to fit.")
 
 
 def read_random_state(random_state: Any) -> np.random.Generator:

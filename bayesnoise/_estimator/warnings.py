@@ -10,7 +10,6 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.types import Floats
 from bayesnoise._estimator.floor import Floor, laplace
 from bayesnoise._inputs.labels import Labels
-from bayesnoise._inputs.table import Table, row_kinds
 from bayesnoise._posterior.diagnostics import constant_winner
 
 # Pairs of flip rates that are far enough apart to matter.
@@ -32,23 +31,6 @@ def caution(floor: Floor, scores: Floats, labels: Labels) -> str | None:
     if len(scores) < _FEWEST_ROWS:
         return None
     return _constant(floor, scores, labels) or _one_sided(floor, scores, labels) or _vague(floor)
-
-
-def copied_rows(table: Table, labels: Labels) -> str | None:
-    """Notice rows that were duplicated with their labels, as by a join or by oversampling."""
-    kinds = row_kinds(table)
-    sizes, seconds = np.bincount(kinds), np.bincount(kinds, labels.bits)
-    repeats, pairs = len(table) - len(sizes), sizes @ (sizes - 1.0) / 2
-    if repeats < max(10, 0.1 * len(table)) or seconds @ (sizes - seconds) > 0.01 * pairs:
-        return None
-    # Coarse columns repeat by chance, and such rows are separate evidence.
-    shares = (np.unique(column, return_counts=True)[1] / len(table) for column in table.columns)
-    if np.prod([share @ share for share in shares]) * len(table) ** 2 / 2 > 1e-3 * pairs:
-        return None
-    return (
-        f"{repeats:,} of the {len(table):,} rows repeat another row, label included. If they are "
-        "copies, each vouches for the other's label, which hides flips. Drop the duplicates."
-    )
 
 
 def _constant(floor: Floor, scores: Floats, labels: Labels) -> str | None:

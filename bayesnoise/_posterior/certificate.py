@@ -4,6 +4,10 @@ Maurer's inequality is applied to three losses, and delta is split between them 
 the Gibbs error, and a quarter each to the tandem loss and the disagreement. Every number in a
 certificate is a consequence of those three events, so all hold together, and taking the best of
 the three bounds on the vote costs nothing more.
+
+A single hypothesis also has the exact binomial bound. Maurer's constant 2 sqrt(m) is larger than it
+need be, so his three events leave about a third of delta unspent, and that part pays for a fourth.
+All the certificates of one tally therefore still hold together.
 """
 
 from __future__ import annotations
@@ -20,11 +24,15 @@ from bayesnoise._core.tally import Tally
 from bayesnoise.bounds._arguments import rate
 from bayesnoise.bounds._divergence import lower, upper
 from bayesnoise.bounds._pac_bayes import maurer_budget
+from bayesnoise._rules.fit import Fit
+from bayesnoise.bounds._union import binomial_tail
 from bayesnoise.bounds._vote import cantelli
 
 _SHARES_OF_DELTA = np.array([0.5, 0.25, 0.25])
 _DRAWS = np.array([1, 2, 2])
 
+_INDEPENDENT_ROWS = "the rows are independent draws from the distribution of new rows"
+_INDEPENDENT_GROUPS = "the groups are independent, and a new row is a random one of a new group"
 _PRIOR_ASSUMPTIONS = {
     "fixed": "the prior was fixed without these rows",
     "promised": "your promise that the hypotheses and their prior never saw these rows",
@@ -46,7 +54,7 @@ class Certificate(Summarised):
     clean_gibbs, clean_vote : float or None
         The same two on the labels before any flips. None unless `least_noise` was stated.
     least_noise : float or None
-        The stated lower limit on the rate of flips.
+        The stated lower limit on the chance of a flip, which must hold on every row.
     delta : float
         The probability, over the training rows, that any of the bounds fails.
     train_error, kl : float
@@ -134,13 +142,53 @@ def certify(
     m = tally.spectrum.m
     gibbs, votes = _noisy_bounds(rate("train_error", train_error), kl, m, row_errors, delta)
     if point_mass:
+        if (unspent := delta * _unspent_share(m)) > 0:
+            exact = binomial_tail(round(train_error * m), m, length=kl, delta=unspent)
+            gibbs = min(gibbs, float(exact))
         votes = {"one hypothesis": gibbs}
+    assumptions = [_INDEPENDENT_ROWS, _PRIOR_ASSUMPTIONS[tally.spectrum.independence]]
+    return _assemble(gibbs, votes, train_error, kl, m, assumptions, delta, least_noise)
+
+
+def certify_choice(
+    fit: Fit, *, grouped: bool, delta: float, least_noise: float | None
+) -> Certificate:
+    """Certify MDL's one hypothesis by the binomial tail, with all of delta.
+
+    The caller answers for having fixed the prior without the rows. If `grouped`, each of them was
+    drawn from a different group.
+    """
+    delta, m = check_number("delta", delta, 0, 1, strict=True), fit.spectrum.m
+    bound = float(binomial_tail(round(fit.train_error * m), m, length=fit.kl, delta=delta))
+    assumptions = [_INDEPENDENT_GROUPS if grouped else _INDEPENDENT_ROWS]
+    assumptions.append(_PRIOR_ASSUMPTIONS["fixed"])
+    votes = {"one hypothesis": bound}
+    return _assemble(bound, votes, fit.train_error, fit.kl, m, assumptions, delta, least_noise)
+
+
+def _unspent_share(m: int) -> float:
+    """Return a share of delta that Maurer's inequality does not need.
+
+    It rests on E exp(m kl) <= 2 sqrt(m), and his Theorem 1 shows that this expectation is at most
+    exp(1 / (12 m)) sqrt(pi m / 2) + 2 ("A Note on the PAC Bayesian Theorem", 2004).
+    """
+    needed = np.exp(1 / (12 * m)) * np.sqrt(np.pi * m / 2) + 2
+    return float(1 - needed / (2 * np.sqrt(m)))
+
+
+def _assemble(
+    gibbs: float,
+    votes: dict[str, float],
+    train_error: float,
+    kl: float,
+    m: int,
+    assumptions: list[str],
+    delta: float,
+    least_noise: float | None,
+) -> Certificate:
+    """Take the least of the bounds on the vote, and add the bounds on clean labels."""
     method = min(votes, key=lambda name: min(votes[name], 1.0))
     vote = min(votes[method], 1.0)
-    assumptions = [
-        "the rows are independent draws from the distribution of new rows",
-        _PRIOR_ASSUMPTIONS[tally.spectrum.independence],
-    ]
     clean_gibbs = clean_vote = None
     if least_noise is not None:
         least_noise = _check_least_noise(least_noise, min(gibbs, vote))
@@ -148,7 +196,8 @@ def certify(
         # The first-order bound holds on clean labels too, where it does not double the flips.
         clean_vote = min(_clean(vote, least_noise), 2 * clean_gibbs)
         assumptions.append(
-            f"for clean errors, every label flips at one rate, from {least_noise:g} to below 1/2"
+            f"for clean errors, the label of every row flips at a rate from {least_noise:g} to 1/2: "
+            "an average rate will not do"
         )
     return Certificate(
         gibbs=gibbs,

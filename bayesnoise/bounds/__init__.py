@@ -16,10 +16,11 @@ Examples
 
 from bayesnoise.bounds._divergence import kl, kl_lower, kl_upper
 from bayesnoise.bounds._pac_bayes import catoni, maurer, mcallester, oracle, seeger
-from bayesnoise.bounds._union import finite_class, occam, vc
+from bayesnoise.bounds._union import binomial_tail, finite_class, occam, vc
 from bayesnoise.bounds._vote import c_bound, first_order, tandem
 
 __all__ = [
+    "binomial_tail",
     "c_bound",
     "catoni",
     "finite_class",

@@ -2,10 +2,15 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import betaincc
 
 from bayesnoise._base.types import Floats
 from bayesnoise.bounds._arguments import capped, rate, result, sample, within
-from bayesnoise.bounds._divergence import upper
+from bayesnoise.bounds._divergence import kl, upper
+
+_HALVINGS, _TINY_NATS = 52, 500.0
+# The tail is computed to a relative error well below this.
+_MARGIN = 1e-11
 
 
 def finite_class(
@@ -64,6 +69,69 @@ def occam(
     rows, surprise = sample(m, delta)
     budget = (within("length", length, 0) + surprise) / rows
     return result(upper(rate("train_error", train_error), budget))
+
+
+def binomial_tail(
+    errors: ArrayLike, m: ArrayLike, *, length: ArrayLike = 0.0, delta: ArrayLike = 0.05
+) -> Floats:
+    """Bound the error of one hypothesis by the exact binomial tail.
+
+    The bound is the largest p with P(Binomial(m, p) <= errors) >= delta exp(-length). It assumes
+    independent rows and a discrete prior fixed without them, and is never looser than `occam`.
+    With no `length` it is the hold-out bound of Clopper and Pearson (1934). The source is Langford,
+    "Tutorial on Practical Prediction Theory for Classification" (2005).
+
+    Parameters
+    ----------
+    errors : array_like
+        The *number* of rows on which the hypothesis errs.
+    m : array_like
+        The number of rows.
+    length : array_like
+        Its description length, -ln prior(h), in nats. It is 0 for a hypothesis that was fixed
+        without the rows, and ln n for the best of n.
+    delta : array_like
+        The probability that the bound fails.
+
+    Notes
+    -----
+    Past 500 nats the tail nears the smallest float, and a close upper bound stands in for it.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from bayesnoise import bounds
+    >>> bounds.binomial_tail(100, 1_000, length=[0, np.log(1_000)]).round(4).tolist()
+    [0.117, 0.1418]
+    """
+    rows, surprise = sample(m, delta)
+    k, rows, nats = np.broadcast_arrays(
+        within("errors", errors, 0), rows, within("length", length, 0) + surprise
+    )
+    if (invalid := (k != np.floor(k)) | (k > rows)).any():
+        raise ValueError(
+            f"errors must be a whole number of rows from 0 to m, but holds {k[invalid][0]:g}. "
+            "Give the count, and not the rate."
+        )
+    # Chernoff's bound lies above the answer. Bisection keeps `high` on that safe side.
+    low, high = np.zeros(k.shape), upper(k / rows, nats / rows)
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        is_excluded = _log_tail(k, rows, middle) < -nats * (1 + _MARGIN)
+        low, high = np.where(is_excluded, low, middle), np.where(is_excluded, middle, high)
+    return result(high)
+
+
+def _log_tail(k: Floats, m: Floats, p: Floats) -> Floats:
+    """Return ln P(Binomial(m, p) <= k), or where that is tiny a close upper bound on it.
+
+    That bound takes the last term by Stirling's formula, and the others as a geometric series.
+    """
+    with np.errstate(all="ignore"):
+        exact = np.where(k < m, np.log(betaincc(k + 1, m - k, p)), 0.0)
+        peak = np.minimum(-np.log(2 * np.pi * k * (1 - k / m)) / 2, 0)
+        series = np.log((m - k + 1) * p / ((m + 1) * p - k))
+        return np.where(exact > -_TINY_NATS, exact, peak - m * kl(k / m, p) + series)
 
 
 def vc(

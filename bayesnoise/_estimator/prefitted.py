@@ -1,0 +1,80 @@
+"""Finding models that know labels which they were not given.
+
+Cross-fitting trusts that a clone starts from nothing. A frozen model keeps its fit through cloning,
+and so does one that is held in a function or in another library's wrapper. If it was fitted to
+these rows, it gives their labels back, flips included. Two checks find it: the clone still holds
+something fitted, or it reproduces the labels after being taught other ones.
+"""
+
+import io
+import pickle
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import cloudpickle
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.utils import get_tags
+
+from bayesnoise._base.types import Ints
+from bayesnoise._estimator.leaks import ALMOST_PERFECT, Leak
+
+_FEWEST_ROWS = 20
+
+
+def find_prefitted(
+    name: str, model: Any, codes: Ints, predicted: Ints, cross_predict: Callable[[Ints], Ints]
+) -> Leak | None:
+    """Check a model, given the class codes and its cross-fitted predictions of them.
+
+    `cross_predict` cross-fits it to other codes. It is called only if `predicted` is suspicious.
+    """
+    parts = _fitted_parts(clone(model))
+    supervised = [part for part in parts if get_tags(part).target_tags.required]
+    if supervised:
+        cause = f"holds a {type(supervised[0]).__name__} that is already fitted"
+    elif _reproduces(predicted, codes) and _reproduces(
+        cross_predict((codes + 1) % (codes.max() + 1)), codes
+    ):
+        cause = "gives the labels back even when it is taught other ones, so it is already fitted"
+    elif parts:
+        return Leak(
+            f"The {name} holds a {type(parts[0]).__name__} that is already fitted, perhaps to "
+            "these rows. Pass it unfitted or, if it has seen only other rows, apply it to X first.",
+            hides_flips=False,
+        )
+    else:
+        return None
+    return Leak(
+        f"The {name} {cause}. If it has seen these rows, it repeats their labels, which hides "
+        "flips. Pass it unfitted or, if it has seen only other rows, add its scores to X as columns."
+    )
+
+
+def _reproduces(predicted: Ints, codes: Ints) -> bool:
+    """Return whether predictions match the labels almost perfectly."""
+    by_chance = 1 - np.sum((np.bincount(codes) / len(codes)) ** 2)
+    errors = np.mean(predicted != codes)
+    return bool(len(codes) >= _FEWEST_ROWS and errors < ALMOST_PERFECT * by_chance)
+
+
+def _fitted_parts(model: Any) -> list[BaseEstimator]:
+    """Return the fitted estimators that can be reached from a model, also through functions."""
+    parts: list[BaseEstimator] = []
+
+    class Visitor(cloudpickle.Pickler):
+        """Pickling meets every object that the model depends on."""
+
+        def persistent_id(self, value: Any) -> None:
+            if isinstance(value, BaseEstimator) and any(map(_is_learnt, vars(value))):
+                parts.append(value)
+
+    with suppress(TypeError, pickle.PicklingError):  # A lock or a connection ends the search.
+        Visitor(io.BytesIO()).dump(model)
+    return parts
+
+
+def _is_learnt(attribute: str) -> bool:
+    """Follow scikit-learn, which ends the name of everything learnt with an underscore."""
+    return attribute.endswith("_") and not attribute.startswith("_")
