@@ -21,8 +21,8 @@ from bayesnoise._estimator.groups import Groups
 from bayesnoise._estimator.leaks import find_leaks
 from bayesnoise._estimator.panel import Panel, Settings
 from bayesnoise._estimator.warnings import caution
-from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.cells import is_frame, pandas_index
+from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import read_table
 from bayesnoise._posterior.certificate import Certificate
 
@@ -249,7 +249,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         return params
 
     def set_params(self, **params: Any) -> Self:
-        """Set options, a named model as ``models__name``, or its own as ``models__name__option``."""
+        """Set options, including a named model, ``models__name``, or ``models__name__option``."""
         nested = {key: params.pop(key) for key in sorted(params) if key.startswith("models__")}
         super().set_params(**params)
         for key, value in nested.items():
@@ -265,9 +265,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
             elif isinstance(self.models, Mapping):
                 self.models = {**self.models, name: value}
             else:
-                self.models = [
-                    (name, value) if entry == (name, named[name]) else entry for entry in self.models
-                ]
+                old = (name, named[name])
+                self.models = [(name, value) if entry == old else entry for entry in self.models]
         return self
 
     def _new_rows(self, X: Any) -> Any:

@@ -73,22 +73,25 @@ class CrossFitted:
                 "different groups."
             )
         seeded = _seeded(model, int(rng.integers(2**31)))
-        refusals: list[Exception] = []
-        for rows, encoding, classes in _forms(X, table, labels.classes):
+
+        def attempt(
+            rows: TableLike, encoding: Encoding | None, classes: NDArray[Any]
+        ) -> tuple[CrossFitted, Floats]:
+            def cross_predict(other_codes: Ints) -> Ints:
+                return (_cross_fit(seeded, rows, classes[other_codes], folds)[1] > 0).astype(int)
+
+            copies, scores = _cross_fit(seeded, rows, classes[codes], folds)
+            leak = find_prefitted(name, model, codes, (scores > 0).astype(int), cross_predict)
+            return cls(copies, encoding, leak), scores
+
+        refusals = []
+        for form in _forms(X, table, labels.classes):
             try:
-                copies, scores = _cross_fit(seeded, rows, classes[codes], folds)
-                break
+                return attempt(*form)
             except (ValueError, TypeError) as refusal:
                 refusals.append(refusal)
-        else:
-            refusals[0].add_note(f"The {name} raised this. On numbers it raised {refusals[-1]!r}.")
-            raise refusals[0]
-
-        def cross_predict(other_codes: Ints) -> Ints:
-            return (_cross_fit(seeded, rows, classes[other_codes], folds)[1] > 0).astype(int)
-
-        leak = find_prefitted(name, model, codes, (scores > 0).astype(int), cross_predict)
-        return cls(copies, encoding, leak), scores
+        refusals[0].add_note(f"The {name} raised this. On numbers it raised {refusals[-1]!r}.")
+        raise refusals[0]
 
     def score(self, X: TableLike, table: Table) -> Floats:
         """Score new rows by the mean of the copies."""

@@ -138,7 +138,7 @@ def _correlated(scores: Floats, members: Bools) -> bool:
 
 
 def _cuts_a_measurement(cells: Floats, members: Bools) -> bool:
-    """Return whether both sides vary and meet without a gap, as when a threshold defines a class."""
+    """Return whether both sides vary and meet without a gap, as when a cut defines a class."""
     sides = [np.quantile(cells[side], [0.1, 0.5, 0.9]) for side in (members, ~members)]
     low, high = sorted(sides, key=lambda quantiles: quantiles[1])
     return bool(low[0] < low[2] and high[0] < high[2] and high[0] - low[2] < (high[1] - low[1]) / 3)
@@ -176,15 +176,15 @@ def _copied_rows(table: Table, codes: Ints, rng: np.random.Generator) -> Leak | 
     if twins.near.mean() < _Twins.find(shuffled, rng).near.mean() + _BEYOND_CHANCE:
         return None
     return Leak(
-        f"About {twins.near.mean():.0%} of the rows repeat another row exactly or nearly, and tend to "
-        "share its label. Such copies vouch for each other, which hides flips. Drop the copies, or "
-        "call fit(X, y, groups=...) with one value for all the rows of a subject.",
+        f"About {twins.near.mean():.0%} of the rows repeat another row exactly or nearly, and tend "
+        "to share its label. Such copies vouch for each other, which hides flips. Drop the copies, "
+        "or call fit(X, y, groups=...) with one value for all the rows of a subject."
     )
 
 
 @dataclass(frozen=True)
 class _Twins:
-    """For each of the first rows: whether it has twins, its nearest row, and the nearest non-twin."""
+    """Whether each of the first rows has twins, its nearest row, and its nearest non-twin."""
 
     exact: Bools
     near: Bools

@@ -12,8 +12,8 @@ from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._estimator.crossfit import CrossFitted
 from bayesnoise._estimator.floor import Floor
 from bayesnoise._estimator.groups import Groups
-from bayesnoise._estimator.leaks import Leak
 from bayesnoise._estimator.hypotheses import labels_of, sized_mixture, tuned_posterior
+from bayesnoise._estimator.leaks import Leak
 from bayesnoise._estimator.ridge import LANDMARKS, Ridge, Space
 from bayesnoise._inputs.frames import select_columns
 from bayesnoise._inputs.labels import Labels

@@ -1,8 +1,8 @@
 """A classifier that can be certified: pilot rows fix a prior, and MDL chooses on the others.
 
 The prior gives half its mass to the classifier fitted to the pilot rows, and half to all the trees
-on the pilot's cuts. One hypothesis is chosen, so its error has the exact binomial bound, which holds
-for all hypotheses at once. A majority vote's bound would be up to twice as large.
+on the pilot's cuts. One hypothesis is chosen, so its error has the exact binomial bound, which
+holds for all hypotheses at once. A majority vote's bound would be up to twice as large.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesnoise._base.checks import check_number
 from bayesnoise._base.types import Ints, TableLike
+from bayesnoise._base.warnings import warn
 from bayesnoise._classes.matrix.predictors import Predictors
 from bayesnoise._classes.mixture import Mixture
 from bayesnoise._core.tally import HypothesisClass
@@ -23,7 +24,6 @@ from bayesnoise._estimator.panel import Panel, Settings
 from bayesnoise._inputs.frames import take_rows
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
-from bayesnoise._base.warnings import warn
 from bayesnoise._posterior.certificate import Certificate, certify_choice
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._posterior.tuning import solve
@@ -48,7 +48,7 @@ class Split:
             units = "rows" if groups.are_single_rows else "groups"
             raise ValueError(
                 f"pilot={share:g} splits {groups.count} {units} into {size} and "
-                f"{groups.count - size}, but each part needs two. Change pilot, or bring more {units}."
+                f"{groups.count - size}, but each part needs two. Change pilot, or bring more."
             )
         in_pilot = rng.permutation(groups.count)[groups.codes] < size
         independent = groups.sample(rng)

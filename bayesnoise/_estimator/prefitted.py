@@ -48,7 +48,7 @@ def find_prefitted(
         return None
     return Leak(
         f"The {name} {cause}. If it has seen these rows, it repeats their labels, which hides "
-        "flips. Pass it unfitted or, if it has seen only other rows, add its scores to X as columns."
+        "flips. Pass it unfitted or, if it has seen only other rows, add its scores to X instead."
     )
 
 

@@ -21,10 +21,10 @@ from bayesnoise._base.checks import check_number
 from bayesnoise._base.display import Summarised
 from bayesnoise._base.types import Floats
 from bayesnoise._core.tally import Tally
+from bayesnoise._rules.fit import Fit
 from bayesnoise.bounds._arguments import rate
 from bayesnoise.bounds._divergence import lower, upper
 from bayesnoise.bounds._pac_bayes import maurer_budget
-from bayesnoise._rules.fit import Fit
 from bayesnoise.bounds._union import binomial_tail
 from bayesnoise.bounds._vote import cantelli
 
@@ -54,7 +54,7 @@ class Certificate(Summarised):
     clean_gibbs, clean_vote : float or None
         The same two on the labels before any flips. None unless `least_noise` was stated.
     least_noise : float or None
-        The stated lower limit on the chance of a flip, which must hold on every row.
+        The stated lower limit on the flip rate, which must be the same on every row.
     delta : float
         The probability, over the training rows, that any of the bounds fails.
     train_error, kl : float
@@ -196,8 +196,8 @@ def _assemble(
         # The first-order bound holds on clean labels too, where it does not double the flips.
         clean_vote = min(_clean(vote, least_noise), 2 * clean_gibbs)
         assumptions.append(
-            f"for clean errors, the label of every row flips at a rate from {least_noise:g} to 1/2: "
-            "an average rate will not do"
+            f"for clean errors, every row has the same flip rate, from {least_noise:g} to below "
+            "1/2: an average rate will not do"
         )
     return Certificate(
         gibbs=gibbs,

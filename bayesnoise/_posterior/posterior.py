@@ -250,8 +250,8 @@ class Posterior(Voter):
         delta : float
             The chance that any of the bounds fails.
         least_noise : float, optional
-            A rate that the flips are known to reach on *every* row. It gives bounds on the clean
-            error. An average rate, such as one measured on checked rows, will not do.
+            A lower limit on a flip rate that is the same on *every* row. It gives bounds on the
+            clean error. An average rate, such as one measured on checked rows, will not do.
 
         Returns
         -------

@@ -6,7 +6,7 @@ from scipy.special import betaincc
 
 from bayesnoise._base.types import Floats
 from bayesnoise.bounds._arguments import capped, rate, result, sample, within
-from bayesnoise.bounds._divergence import kl, upper
+from bayesnoise.bounds._divergence import divergence, upper
 
 _HALVINGS, _TINY_NATS = 52, 500.0
 # The tail is computed to a relative error well below this.
@@ -131,7 +131,7 @@ def _log_tail(k: Floats, m: Floats, p: Floats) -> Floats:
         exact = np.where(k < m, np.log(betaincc(k + 1, m - k, p)), 0.0)
         peak = np.minimum(-np.log(2 * np.pi * k * (1 - k / m)) / 2, 0)
         series = np.log((m - k + 1) * p / ((m + 1) * p - k))
-        return np.where(exact > -_TINY_NATS, exact, peak - m * kl(k / m, p) + series)
+        return np.where(exact > -_TINY_NATS, exact, peak - m * divergence(k / m, p) + series)
 
 
 def vc(

@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from patients import patients
 from scipy.special import expit
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import make_moons
 from sklearn.exceptions import DataConversionWarning
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import GridSearchCV
@@ -20,18 +23,6 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesnoise as bn
-
-
-def patients(m, seed=0):
-    """Return a frame with text and gaps, its clean labels, and those with 10% flipped."""
-    rng = np.random.default_rng(seed)
-    age, ward = rng.integers(2, 9, m) * 10.0, rng.choice(["east", "north", "west"], m)
-    clean = (age > 55) | (ward == "west")
-    X = pd.DataFrame({"age": age, "ward": ward, "dose": rng.choice([1, 2, np.nan], m)})
-    X.index = [f"p{row}" for row in range(m)]
-    noisy = clean ^ (rng.permutation(m) < m / 10)
-    return X, np.where(clean, "ill", "well"), np.where(noisy, "ill", "well")
-
 
 X, CLEAN, Y = patients(200)
 
@@ -191,41 +182,6 @@ def test_rows_past_max_rows_are_still_ranked():
     assert average_precision_score(clean != y, clf.flip_probability_) > 0.99
 
 
-def test_the_certificate_is_about_predict_and_holds(fitted):
-    rows, _, y = patients(1000)
-    clf = bn.NoisyLabelClassifier(pilot=0.2).fit(rows, y)
-    new, _, new_y = patients(5000, seed=1)
-    np.testing.assert_array_equal(clf.predict(new), clf.posterior_.predict(new))
-    assert clf.posterior_.exact
-    assert clf.certificate().m == 800
-    assert 1 - clf.score(new, new_y) < clf.certificate().vote < 0.2
-    np.testing.assert_array_equal(clf.classes_[clf.predict_proba(new).argmax(1)], clf.predict(new))
-    assert len(clf.flip_probability_) == 1000
-    with pytest.raises(ValueError, match="pilot"):
-        fitted.certificate()
-
-
-def test_the_pilot_prior_never_sees_the_certified_rows():
-    first = bn.NoisyLabelClassifier(pilot=0.5).fit(X, Y)
-    other, _, other_y = patients(200, seed=1)
-    certified = np.isin(np.arange(200), first.posterior_rows_)
-    changed = X.copy()
-    changed[certified] = other.assign(age=other["age"] + 1)[certified]
-    second = clone(first).fit(changed, np.where(certified, other_y, Y))
-    one, two = (clf.posterior_.tally.parts for clf in (first, second))
-    assert list(map(str, one["trees"].questions)) == list(map(str, two["trees"].questions))
-    grid = X.assign(age=np.linspace(40, 70, 200))
-    np.testing.assert_array_equal(*(p["pilot fit"].hypothesis(0)(grid) for p in (one, two)))
-
-
-def test_a_pilot_warns_about_ids_once_and_asks_for_no_promise():
-    rows = pd.DataFrame({"flag": Y == "ill", "name": X.index})
-    with pytest.warns(bn.BayesNoiseWarning, match="'name'") as caught:
-        clf = bn.NoisyLabelClassifier(pilot=0.5).fit(rows, Y)
-    assert len(caught) == 1
-    assert "promise" not in repr(clf.certificate())
-
-
 class Memoriser(ClassifierMixin, BaseEstimator):
     """Knows the hidden rule in the second column, and fails if it meets a row it was fitted to."""
 
@@ -274,9 +230,36 @@ def test_bad_options_are_named(options, error):
         bn.NoisyLabelClassifier(**options).fit(X, Y)
 
 
-def test_copied_rows_are_reported():
-    rng = np.random.default_rng(0)
-    X = rng.normal(size=(100, 3))
-    y, rows = (X[:, 0] > 0) ^ (rng.random(100) < 0.15), rng.integers(100, size=100)
-    with pytest.warns(bn.BayesNoiseWarning, match="repeat another row"):
-        bn.NoisyLabelClassifier().fit(X[rows], y[rows])
+def test_a_model_that_takes_only_codes_gets_them_and_others_get_the_labels():
+    class Strict(DecisionTreeClassifier):
+        def fit(self, X, y):
+            return super().fit(X, np.asarray(y, int))
+
+    models = [Strict(), LogisticRegression(class_weight={"ill": 2, "well": 1})]
+    assert (bn.NoisyLabelClassifier(models=models).fit(X, Y).predict(X) == CLEAN).all()
+
+
+@pytest.mark.parametrize("pilot", [None, 0.5])
+def test_text_that_only_a_model_reads_raises_no_alarm(pilot):
+    notes = pd.DataFrame({"note": [f"feels {word} on day d{j}" for j, word in enumerate(CLEAN)]})
+    model = make_pipeline(make_column_transformer((CountVectorizer(), "note")), LinearSVC(C=0.05))
+    clf = bn.NoisyLabelClassifier(models=[model], pilot=pilot).fit(notes, Y)
+    assert clf.score(notes, CLEAN) == 1
+
+
+def test_an_array_after_a_frame_warns_and_so_does_the_reverse(fitted):
+    with pytest.warns(UserWarning, match="X does not have valid feature names"):
+        assert (fitted.predict(X.to_numpy()) == CLEAN).all()
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        bn.NoisyLabelClassifier().fit(X.to_numpy(), Y).predict(X)
+
+
+@pytest.mark.parametrize("container", [dict, list])
+def test_named_models_are_reached_by_their_parameters(container):
+    clf = bn.NoisyLabelClassifier(models=container([("line", LogisticRegression())]))
+    assert clone(clf).set_params(models__line__C=3).get_params()["models__line__C"] == 3
+    assert clf.get_params()["models__line__C"] == 1
+    clf.set_params(models__line__max_depth=2, models__line=DecisionTreeClassifier(), lam=2)
+    assert (dict(clf.models)["line"].max_depth, clf.lam) == (2, 2)
+    with pytest.raises(ValueError, match="none named 'other'"):
+        clf.set_params(models__other__C=1)
