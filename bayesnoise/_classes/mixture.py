@@ -31,6 +31,8 @@ from bayesnoise._core.tally import (
     has_rows,
     need_list,
 )
+from bayesnoise._inputs.dask import is_dask_frame
+from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._inputs.table import Table
 
@@ -99,6 +101,8 @@ class Mixture:
     def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> MixtureTally:
         """Tally each class on these rows, and mix the spectra."""
         generator = np.random.default_rng(rng)
+        if is_dask_frame(X) and is_dask_frame(y):
+            y = Labels.read(y, X)  # Once, so that all the classes see one order of the rows.
         parts = {name: member.tally(X, y, rng=generator) for name, member in self._classes.items()}
         for name, part in parts.items():
             if not isinstance(part, Tally) or not has_rows(part):

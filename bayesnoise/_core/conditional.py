@@ -243,6 +243,8 @@ def _read_classes(classes: Any) -> NDArray[Any]:
 
 def _read_loglik(loglik: Any, prepared: Prepared) -> Floats:
     values, m = as_array("loglik", loglik), prepared.m
+    if m == 0:
+        raise ValueError("X has no rows.")
     if values.shape != (m, 2):
         hint = " It looks transposed: pass loglik.T." if values.shape == (2, m) else ""
         raise ValueError(

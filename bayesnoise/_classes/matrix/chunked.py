@@ -56,6 +56,12 @@ class Chunked(Predictions):
             mass[:, rows] += part
         return mass
 
+    def scores(self, u: Floats) -> Floats:
+        scores = np.zeros((len(u), self.shape[1]))
+        for (_, columns), part in self._map(View.scores, u, axis=0, record=True):
+            scores[:, columns] += part
+        return scores
+
     def _map(
         self,
         method: Callable[[View, Any], Any],

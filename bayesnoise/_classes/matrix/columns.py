@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnoise._base.types import Bools, LabelsLike, Seed, TableLike
+from bayesnoise._base.types import Bools, Floats, LabelsLike, Seed, TableLike
 from bayesnoise._classes.matrix.chunked import Chunked
+from bayesnoise._classes.matrix.prepared import PreparedMatrix
 from bayesnoise._classes.matrix.storage import (
     MAX_COPIED_CELLS,
     Borrowed,
@@ -18,7 +19,8 @@ from bayesnoise._classes.matrix.storage import (
     View,
     read_matrix,
 )
-from bayesnoise._classes.matrix.tally import MatrixTally
+from bayesnoise._classes.matrix.tally import MatrixTally, Source
+from bayesnoise._core.conditional import Prepared
 from bayesnoise._core.tally import Tally, listed_name
 from bayesnoise._inputs.cells import is_dask
 from bayesnoise._inputs.dask import RowOrder, warn_if_unordered
@@ -73,22 +75,33 @@ class Columns:
 
     def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> Tally:
         """Count each column's errors against the labels `y`. `rng` is unused."""
-        labels, names = Labels.read(y, X), column_names(X)
-        values = None if is_dask(X) else read_matrix(X, labels.classes)
-        rows: Predictions
-        if values is None:
-            rows = Chunked(X, labels.classes, labels.row_order)
-        else:
-            rows = View(values, labels.classes)
+        labels = Labels.read(y, X)
+        layout, rows, log_prior = self._read(X, labels.classes, labels)
+        return MatrixTally(layout, rows, labels, log_prior)
+
+    def prepare(self, X: TableLike, classes: NDArray[Any]) -> Prepared:
+        """Read the matrix `X`, after which `given` takes one product with it."""
+        warn_if_unordered(X, None)
+        return PreparedMatrix(*self._read(X, classes, None))
+
+    def _read(
+        self, X: TableLike, classes: NDArray[Any], labels: Labels | None
+    ) -> tuple[Source, Predictions, Floats]:
+        """Return the matrix's layout, its predictions and its columns' log prior."""
+        names, order = column_names(X), None if labels is None else labels.row_order
+        values = None if is_dask(X) else read_matrix(X, classes)
+        rows: Predictions = Chunked(X, classes, order) if values is None else View(values, classes)
         if rows.shape[1] == 0:
             raise ValueError("X has no columns, so there are no hypotheses.")
+        if len(rows) == 0:
+            raise ValueError("X has no rows.")
         log_prior = read_log_prior(self.prior, self.log_prior, rows.shape[1], names=names)
         if values is not None and values.size > MAX_COPIED_CELLS:
-            rows = Borrowed(values, labels.classes, labels.bits)
+            bits = np.zeros(len(rows), bool) if labels is None else labels.bits
+            rows = Borrowed(values, classes, bits)
         elif isinstance(rows, View):
             rows = Packed.copy_of(rows)
-        layout = _Layout(labels.classes, names, rows.shape[1], labels.row_order)
-        return MatrixTally(layout, rows, labels, log_prior)
+        return _Layout(classes, names, rows.shape[1], order), rows, log_prior
 
 
 @dataclass(frozen=True, eq=False)

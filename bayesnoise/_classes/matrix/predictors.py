@@ -12,8 +12,10 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, Floats, LabelsLike, Seed, TableLike
+from bayesnoise._classes.matrix.prepared import PreparedMatrix
 from bayesnoise._classes.matrix.storage import Packed, Predictions
 from bayesnoise._classes.matrix.tally import MatrixTally
+from bayesnoise._core.conditional import Prepared
 from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.cells import as_array, is_dask, pandas_index
 from bayesnoise._inputs.dask import RowOrder, import_dask, row_pieces, warn_if_unordered
@@ -89,9 +91,17 @@ class Predictors:
     def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> Tally:
         """Run each predictor once, and count its errors against `y`. `rng` is unused."""
         labels = Labels.read(y, X)
-        models = tuple(map(_private_copy, self.predictors))
-        source = _Models(labels.classes, self.names, models, column_names(X), labels.row_order)
+        source = self._copies(X, labels.classes, labels.row_order)
         return MatrixTally(source, source.run(X), labels, self.log_prior)
+
+    def prepare(self, X: TableLike, classes: NDArray[Any]) -> Prepared:
+        """Run each predictor once on the rows `X`, ready for `given`."""
+        source = self._copies(X, classes, None)
+        return PreparedMatrix(source, source.predictions(X), self.log_prior)
+
+    def _copies(self, X: TableLike, classes: NDArray[Any], order: RowOrder | None) -> "_Models":
+        models = tuple(map(_private_copy, self.predictors))
+        return _Models(classes, self.names, models, column_names(X), order)
 
     def __repr__(self) -> str:
         return f"Predictors({list(self.names)})"

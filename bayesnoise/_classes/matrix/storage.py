@@ -78,6 +78,10 @@ class Predictions(ABC):
     def mass(self, weights: Floats) -> Floats:
         """Add up, for each row of `weights`, the weight behind each label on each row."""
 
+    @abstractmethod
+    def scores(self, u: Floats) -> Floats:
+        """Sum each line of `u` over the rows to which each hypothesis gives the second label."""
+
 
 class Tiled(Predictions):
     """Predictions in this process, of which any block can be read."""
@@ -111,6 +115,12 @@ class Tiled(Predictions):
                 numbers[...] = side.view(np.uint8)
                 mass[:, rows, label] += part @ numbers.T
         return mass
+
+    def scores(self, u: Floats) -> Floats:
+        scores = np.zeros((len(u), self.shape[1]))
+        for rows, columns in self._tiles():
+            scores[:, columns] += u[:, rows] @ self.block(rows, columns).astype(float)
+        return scores
 
     def _tiles(self) -> Iterable[Tile]:
         return tiles(self.shape, _TILE_CELLS)
@@ -202,6 +212,10 @@ class Borrowed(View):
     def mass(self, weights: Floats) -> Floats:
         self._check_unchanged()
         return super().mass(weights)
+
+    def scores(self, u: Floats) -> Floats:
+        self._check_unchanged()
+        return super().scores(u)
 
     def __getstate__(self) -> dict[str, Any]:
         # Pickling can change the memory order, and with it the tiles under the checksum.

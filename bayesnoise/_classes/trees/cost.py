@@ -4,6 +4,9 @@ import math
 from bisect import bisect_right
 from collections.abc import Callable
 
+# The recursion on single numbers takes this many questions at a time.
+BLOCK = 32
+
 # In multiply-adds: the scalar work on one stump and on one square, and Python's on one node.
 _PER_STUMP, _PER_SQUARE, _PER_NODE = 25, 1e4, 2e6
 # On single numbers: one option of a last node and of an upper node, and one row's visit.
@@ -42,8 +45,8 @@ def estimate(depth: int, questions: int, rows: int) -> tuple[float, float]:
 
 
 def padded(questions: int) -> int:
-    """Round the length of an array over questions up to whole vector registers."""
-    return -(-questions // 8) * 8
+    """Round a number of questions up to whole blocks."""
+    return -(-questions // BLOCK) * BLOCK
 
 
 def path_cost(length: int, questions: int, rows: int) -> float:

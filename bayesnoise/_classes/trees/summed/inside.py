@@ -15,9 +15,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._classes.trees import cost, schedule
@@ -37,12 +38,15 @@ _BATCH_OPTIONS = 2**16
 
 def pack(answers: Bools) -> Answers:
     """Lay out answers of shape (questions, rows) for the kernels."""
-    questions, n_rows = answers.shape
-    words = np.zeros((questions, -(-n_rows // 64) * 8), np.uint8)
-    words[:, : -(-n_rows // 8)] = np.packbits(answers, axis=1, bitorder="little")
-    cells = np.zeros((n_rows, cost.padded(questions)), np.uint8)
-    cells[:, :questions] = answers.T
-    return Answers(words.view("<u8"), cells)
+    masks = np.ascontiguousarray(_words(answers.T, cost.BLOCK).T)
+    return Answers(_words(answers, 64), masks)
+
+
+def _words(bits: Bools, size: int) -> NDArray[Any]:
+    """Pack each line into words of `size` bits, with the first entry in the lowest bit."""
+    packed = np.zeros((len(bits), -(-bits.shape[1] // size) * size // 8), np.uint8)
+    packed[:, : -(-bits.shape[1] // 8)] = np.packbits(bits, axis=1, bitorder="little")
+    return packed.view(f"<u{size // 8}")
 
 
 def in_pieces(
@@ -67,7 +71,7 @@ class Inside:
 
     def __init__(self, paths: Paths, answers: Answers, weights: Weights, u: Floats) -> None:
         self.paths, self.weights, self.last = paths, weights, weights.depth - 1
-        width = answers.cells.shape[1]
+        width = cost.padded(len(weights.ask))
         factors = np.zeros((2, width))
         factors[:, : len(weights.stumps)] = weights.stumps
         shorter = np.empty((paths.offsets[self.last], len(u), width))
@@ -76,7 +80,7 @@ class Inside:
         )
         self.levels = [self._empty(len(each) << i) for i, each in enumerate(paths.of_length)]
         for length, each in enumerate(paths.of_length[:-1]):
-            self._run(self._sum_rows, length, len(each), self.path_cost(length, len(answers.cells)))
+            self._run(self._sum_rows, length, len(each), self.path_cost(length, answers.n_rows))
         self._run(self._fill_last, self.last, len(self.bottom.paths), self.stumps_cost)
         for length in reversed(range(self.last)):
             self._run(self._fill_upper, length, len(self.levels[length].mass), self.splits_cost)
@@ -88,7 +92,7 @@ class Inside:
     @property
     def stumps_cost(self) -> float:
         """The cost of all the corners of one path of the last level."""
-        return cost.stumps_cost(self.last, len(self.weights.ask), len(self.bottom.answers.cells))
+        return cost.stumps_cost(self.last, len(self.weights.ask), self.bottom.answers.n_rows)
 
     @property
     def splits_cost(self) -> float:

@@ -4,7 +4,7 @@ An *option* is what a node does next. It has a score, in the parts of `RowScores
 its weight is ``factor * exp(score - best)`` for the node's best score. The options of a node with
 one level below it are the stumps: first those that give the second label for yes, then for no.
 
-Arrays over questions are padded with zeros to a whole number of vector registers.
+Arrays over questions are padded with zeros to a whole number of blocks.
 """
 
 import math
@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.jit import kernel
 from bayesnoise._base.types import Floats, Ints
+from bayesnoise._classes.trees.cost import BLOCK
 from bayesnoise._classes.trees.kernels.lanes import popcount
+from bayesnoise._classes.trees.summed.vectors import add_block, larger, sum_block
 
 # Scores must be subtracted in the order written. Other sums may be taken in any order.
 _IN_ORDER = {"nnan", "ninf", "nsz", "contract"}
@@ -27,10 +29,15 @@ _TAYLOR = tuple(_LN2**k / math.factorial(k) for k in range(11, -1, -1))
 
 
 class Answers(NamedTuple):
-    """Who answers yes: as a bit set for each question, and as a line of bytes for each row."""
+    """Who answers yes: as a bit set for each question, and as a mask for each block and row."""
 
     words: NDArray[np.uint64]
-    cells: NDArray[np.uint8]
+    masks: NDArray[np.uint32]
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return self.masks.shape[1]
 
 
 class Nodes(NamedTuple):
@@ -59,7 +66,7 @@ class Bottom(NamedTuple):
 @kernel(fastmath=_IN_ORDER)
 def _exp(x: float) -> float:
     """Return exp(x) for x below 1, in operations that the compiler can vectorise."""
-    exponent = max(x, _LOWEST_EXPONENT) * (1 / _LN2)
+    exponent = larger(x, _LOWEST_EXPONENT) * (1 / _LN2)
     whole = np.floor(exponent + 0.5)
     fraction, series = exponent - whole, 0.0
     for coefficient in _TAYLOR:
@@ -81,7 +88,7 @@ def _sum(values: Floats) -> float:
 def _largest(values: Floats) -> float:
     top = values[0]
     for j in range(len(values)):
-        top = values[j] if values[j] > top else top
+        top = larger(top, values[j])
     return top
 
 
@@ -149,48 +156,33 @@ def _list_rows(path: Ints, answers: Answers, rows: Ints) -> int:
     return count
 
 
-@kernel(fastmath=_IN_ORDER)
+@kernel()
 def _sum_rows(path: Ints, answers: Answers, u: Floats, rows: Ints, sums: Floats) -> None:
-    count, cells = _list_rows(path, answers, rows), answers.cells
+    count = _list_rows(path, answers, rows)
     for k in range(len(u)):
-        for c in range(sums.shape[1]):
-            sums[k, c] = 0.0
-        # Four rows at a time, to read and write the sums less often.
-        for j in range(0, count - 3, 4):
-            p, q, r, s = rows[j], rows[j + 1], rows[j + 2], rows[j + 3]
-            up, uq, ur, us = u[k, p], u[k, q], u[k, r], u[k, s]
-            for c in range(sums.shape[1]):
-                sums[k, c] += (
-                    up * cells[p, c] + uq * cells[q, c] + ur * cells[r, c] + us * cells[s, c]
-                )
-        for j in range(count - count % 4, count):
-            p = rows[j]
-            up = u[k, p]
-            for c in range(sums.shape[1]):
-                sums[k, c] += up * cells[p, c]
+        for block in range(len(answers.masks)):
+            sum_block(rows, count, answers.masks[block], u[k], sums[k, block * BLOCK :])
 
 
 @kernel()
 def yes_sums(paths: Ints, answers: Answers, u: Floats, sums: Floats) -> None:
     """For each path and question, sum u over the rows that answer yes to it and to the path."""
-    rows = np.empty(len(answers.cells), np.uint32)
+    rows = np.empty(u.shape[1], np.int64)
     for i in range(len(paths)):
         _sum_rows(paths[i], answers, u, rows, sums[i])
 
 
-@kernel(fastmath=_ANY_ORDER)
+@kernel()
 def add_votes(paths: Ints, answers: Answers, gains: Floats, votes: Floats) -> None:
     """Give each path's gain for each question to the rows that answer yes to both.
 
-    This is the transpose of `yes_sums`.
+    This is the transpose of `yes_sums`. A row's vote is the sum of its line of `votes`.
     """
-    rows, cells = np.empty(len(votes), np.uint32), answers.cells
+    rows = np.empty(len(votes), np.int64)
     for i in range(len(paths)):
-        for j in range(_list_rows(paths[i], answers, rows)):
-            row, total = rows[j], 0.0
-            for c in range(gains.shape[1]):
-                total += gains[i, c] * cells[row, c]
-            votes[row] += total
+        count = _list_rows(paths[i], answers, rows)
+        for block in range(len(answers.masks)):
+            add_block(rows, count, answers.masks[block], gains[i, block * BLOCK :], votes)
 
 
 @kernel()
@@ -231,7 +223,7 @@ def _corner_sums(path: Ints, bottom: Bottom, rows: Ints, sums: Floats) -> None:
 def weigh_stumps(numbers: Ints, bottom: Bottom, out: Nodes, weights: Floats) -> None:
     """Weigh the stumps at every corner of these paths. `weights` may have one line for all."""
     corners, parts, width = 1 << bottom.paths.shape[1], len(bottom.u), len(bottom.factors) // 2
-    rows = np.empty(len(bottom.answers.cells), np.uint32)
+    rows = np.empty(bottom.u.shape[1], np.int64)
     sums, scores = np.empty((corners, parts, width)), np.empty((parts, 2 * width))
     for i in range(len(numbers)):
         _corner_sums(bottom.paths[numbers[i]], bottom, rows, sums)

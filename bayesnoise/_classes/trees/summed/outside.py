@@ -15,6 +15,7 @@ from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.trees.summed import kernels
 from bayesnoise._classes.trees.summed.inside import Inside, batches, in_pieces
 from bayesnoise._classes.trees.summed.kernels import Answers
+from bayesnoise._classes.trees.summed.vectors import LANES
 
 _VOTING, _DRAWING = "Voting", "Drawing trees"
 # Nodes that are reached less often than this are left out: all of them together move no vote.
@@ -26,14 +27,14 @@ def vote(inside: Inside, answers: Answers) -> Floats:
     reach, settled = np.ones(1), np.zeros(1)
     for length in range(inside.last):
         reach, settled = _outside_step(inside, length, reach, settled)
-    bottom, corners, n_rows = inside.bottom, 2**inside.last, len(answers.cells)
+    bottom, corners, n_rows = inside.bottom, 2**inside.last, answers.n_rows
     scale = (reach / inside.levels[-1].mass).reshape(-1, corners)
     numbers = np.flatnonzero((reach + settled).reshape(-1, corners).sum(axis=1) > _RARE)
     settled = settled.reshape(-1, corners)
-    shape = len(bottom.shorter), answers.cells.shape[1]
+    shape = len(bottom.shorter), bottom.shorter.shape[2]
 
     def last_paths(piece: slice) -> tuple[Floats, Floats]:
-        votes, shorter = np.zeros(n_rows), np.zeros(shape)
+        votes, shorter = np.zeros((n_rows, LANES)), np.zeros(shape)
         for batch in batches(piece, corners * len(bottom.factors)):
             chosen = numbers[batch]
             weights, own = inside.weigh_stumps(chosen)[1], np.empty((len(chosen), shape[1]))
@@ -42,7 +43,7 @@ def vote(inside: Inside, answers: Answers) -> Floats:
             kernels.add_votes(bottom.paths[chosen], answers, own, votes)
         return votes, shorter
 
-    votes, gains = np.zeros(n_rows), np.zeros(shape)
+    votes, gains = np.zeros((n_rows, LANES)), np.zeros(shape)
     path_cost = inside.stumps_cost + inside.path_cost(inside.last, n_rows)
     # Each piece has its own copy of the gains, so it must do enough work to pay for one.
     for piece_votes, piece_gains in in_pieces(
@@ -54,7 +55,7 @@ def vote(inside: Inside, answers: Answers) -> Floats:
         own = gains[inside.paths.offsets[length] :][: len(paths)]
         used = own.any(axis=1)
         votes += _row_votes(paths[used], answers, own[used], inside.path_cost(length, n_rows))
-    return votes.clip(0, 1)
+    return votes.sum(axis=1).clip(0, 1)
 
 
 def _outside_step(
@@ -77,7 +78,7 @@ def _outside_step(
 
 def _row_votes(paths: Ints, answers: Answers, gains: Floats, path_cost: float) -> Floats:
     def work(piece: slice) -> Floats:
-        votes = np.zeros(len(answers.cells))
+        votes = np.zeros((answers.n_rows, LANES))
         kernels.add_votes(paths[piece], answers, gains[piece], votes)
         return votes
 

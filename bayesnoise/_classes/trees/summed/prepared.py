@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._classes.questions import Question
+from bayesnoise._classes.trees.cost import BLOCK
 from bayesnoise._classes.trees.summed import outside
 from bayesnoise._classes.trees.summed.inside import Inside, pack
 from bayesnoise._classes.trees.summed.kernels import Answers
@@ -94,13 +95,14 @@ class TreeConditional(Conditional):
 
     def draw_labels(self, n: int, rng: np.random.Generator) -> Bools:
         """Draw h(X), by sending every row down each drawn tree."""
-        cells, rows = self._inside.bottom.answers.cells, np.arange(self.prepared.m)
+        masks, rows = self._inside.bottom.answers.masks, np.arange(self.prepared.m)
         labels = np.empty((n, len(rows)), bool)
         for tree, out in zip(outside.draw(self._inside, n, rng), labels, strict=True):
             positions = np.zeros_like(rows)
             for _ in range(self.prepared.weights.depth):
                 choices = tree[positions]
-                yes = cells[rows, choices - 1]
+                block, bit = np.divmod(choices - 1, BLOCK)
+                yes = masks[block, rows] >> bit & 1
                 positions = np.where(choices < 2, positions, 2 * positions + 2 - yes)
             out[:] = tree[positions]
         return labels
