@@ -9,13 +9,13 @@ import numpy as np
 import pymc as pm
 import pytensor
 import xarray as xr
-from scipy.special import logit, softmax
+from scipy.special import logit
 
 from bayesnoise._analyses.rules import full_bayes
 from bayesnoise._base.arviz import pack, unpack
 from bayesnoise._base.checks import check_choice, check_count, some
 from bayesnoise._base.types import Floats, Lambda, Seed, Support
-from bayesnoise._core.tally import Tally, has_rows
+from bayesnoise._core.tally import Tally
 from bayesnoise._posterior.export.groups import (
     Contents,
     Draws,
@@ -23,7 +23,9 @@ from bayesnoise._posterior.export.groups import (
     plain_attributes,
     samples_eta,
 )
+from bayesnoise._posterior.export.pointwise import counts_given_theta
 from bayesnoise._posterior.posterior import Posterior
+from bayesnoise._posterior.solution import check_draws
 from bayesnoise.pymc._model import model as build_model
 from bayesnoise.pymc._step import Collapsed
 
@@ -61,7 +63,7 @@ def sample(
         For "collapsed": ``bn.pymc.model(tally, ...)`` with your own variables added. Those get
         PyMC's usual steps, and the conditional of h and eta must not depend on them.
     draws, chains : int
-        The number of draws in each chain, and of chains.
+        The number of draws in each chain, and of chains: at most 10^7 draws in all.
     rng : int or Generator, optional
     log_likelihood, posterior_predictive, prior : bool, optional
         Which groups to add, as in `Posterior.to_arviz`.
@@ -90,11 +92,12 @@ def sample(
         raise ValueError("return_inferencedata must be True: the result is ArviZ data.")
     generator = np.random.default_rng(kwargs.pop("random_seed", rng))
     draws, chains = check_count("draws", draws), check_count("chains", chains)
+    size = check_draws(draws * chains)
     if method == "smc" and draws < 2:
         raise ValueError("draws is the number of particles for 'smc', and must be at least 2.")
     posterior = full_bayes(tally, lam=lam, noise=noise, support=support)
     contents = Contents.choose(
-        posterior._solution, draws * chains, log_likelihood, posterior_predictive, prior
+        posterior._solution, size, log_likelihood, posterior_predictive, prior
     )
     kwargs |= {"draws": draws, "chains": chains, "random_seed": int(generator.integers(2**30))}
     own = model is None
@@ -111,9 +114,6 @@ def sample(
         groups.pop("constant_data", None)
     drawn = _complete(groups["posterior"], posterior, generator)
     described = describe(posterior._solution, drawn, generator, contents, sampler=method)
-    predicts = has_rows(tally) and tally._listed is not None and len(tally._listed.errors) > 1
-    if predicts or not own:
-        described["posterior"] = _keep(described["posterior"], _choice(tally))
     for name, ours in described.items():
         theirs = groups.get(name, xr.Dataset())
         others = theirs.drop_vars(ours.variables.keys() - ours.dims, errors="ignore")
@@ -121,13 +121,8 @@ def sample(
     return pack({name: plain_attributes(group) for name, group in groups.items()})
 
 
-def _choice(tally: Tally) -> str:
-    """Return the name of the model's categorical variable."""
-    return "errors" if tally._listed is None else "h"
-
-
 def _collapsed(model: Any, posterior: Posterior, kwargs: dict[str, Any]) -> Groups:
-    choice = _choice(posterior.tally)
+    choice = "errors" if posterior.tally._listed is None else "h"
     if choice not in model.named_vars:
         raise ValueError(f"model has no variable {choice!r}. Start from bn.pymc.model(tally).")
     step = Collapsed(
@@ -168,14 +163,12 @@ def _complete(found: xr.Dataset, posterior: Posterior, rng: np.random.Generator)
     """Return the sampler's draws, with whatever it summed out drawn exactly given them."""
     tally, fit = posterior.tally, posterior._solution.fit
     shape = (found.sizes["chain"], found.sizes["draw"])
-    if "logit_eta" in found or "eta" in found:
-        theta = (
-            found["logit_eta"].to_numpy()
-            if "logit_eta" in found
-            else logit(found["eta"].to_numpy())
-        )
-    elif not samples_eta(fit):
+    if not samples_eta(fit):
         theta = np.full(shape, fit.logit_eta)
+    elif "logit_eta" in found:
+        theta = found["logit_eta"].to_numpy().astype(float)
+    elif "eta" in found:
+        theta = logit(found["eta"].to_numpy().astype(float))
     else:
         raise ValueError(f"var_names must include 'logit_eta', but has {some(found)}.")
     if (listed := tally._listed) is None:
@@ -191,21 +184,7 @@ def _complete(found: xr.Dataset, posterior: Posterior, rng: np.random.Generator)
 def _counts(tally: Tally, theta: Floats, rng: np.random.Generator) -> Any:
     """Draw k with probability proportional to w(k) exp(k theta), for each theta."""
     counts, drawn = tally.spectrum.counts, []
-    for part in np.array_split(
-        theta.ravel(), min(theta.size * len(counts) // 2**22 + 1, theta.size)
-    ):
-        below = softmax(tally.spectrum.log_masses + np.outer(part, counts), axis=1).cumsum(axis=1)
-        drawn.append(counts[(below < rng.random((len(part), 1)) * below[:, -1:]).sum(axis=1)])
+    for log_chances in counts_given_theta(tally.spectrum, theta.ravel()):
+        below = np.exp(log_chances).cumsum(axis=1)
+        drawn.append(counts[(below < rng.random((len(below), 1)) * below[:, -1:]).sum(axis=1)])
     return np.concatenate(drawn).reshape(theta.shape)
-
-
-def _keep(posterior: xr.Dataset, name: str) -> xr.Dataset:
-    """Keep a settled variable as one, or PyMC's predictions would redraw it from the prior.
-
-    If it never moves it becomes a float, because ArviZ's plots fail on a constant integer.
-    """
-    if name not in posterior.coords:
-        return posterior
-    posterior = posterior.reset_coords(name)
-    values = posterior[name]
-    return posterior if np.ptp(values.data) else posterior.assign({name: values.astype(float)})

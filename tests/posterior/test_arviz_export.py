@@ -5,6 +5,8 @@ from pathlib import Path
 
 import arviz as az
 import numpy as np
+import pymc as pm
+import pytensor
 import pytest
 from pymc_cases import thresholds, unwarned
 from scipy import stats
@@ -18,6 +20,7 @@ PLOTS = (
     if NEW
     else ["plot_trace", "plot_rank", "plot_ppc"]
 )
+REFERENCE = Path(__file__).parents[1] / "reference"
 P, Y = thresholds()
 TALLY, SINGLE = bn.Columns().tally(P, Y), bn.Columns().tally(P[:, [4]], Y)
 CASES = {
@@ -58,18 +61,20 @@ def test_stored_format():
     sampled = bn.pymc.sample(TALLY, draws=50, prior=True, rng=0)
     assert layout(exported) == expected
     assert {name: layout(sampled)[name] for name in expected} == expected
-    facts = {"bayesnoise_format": 1, "rule": "full_bayes", "lam": 1, "support": "half", "m": 40}
+    facts = {"bayesnoise_format": 2, "rule": "full_bayes", "lam": 1, "support": "half", "m": 40}
     assert (facts | {"sampler": "independent"}).items() <= exported.posterior.attrs.items()
     assert (facts | {"sampler": "collapsed"}).items() <= sampled.posterior.attrs.items()
     assert "flip_rate" in layout(CASES["tempered"]().to_arviz(draws=50, rng=0))["posterior"]
-    assert list(layout(bn.mdl(TALLY).to_arviz(draws=50, rng=0))["posterior"]) == ["error_rate"]
+    constant = layout(bn.mdl(TALLY).to_arviz(draws=50, rng=0))["posterior"]
+    assert constant == parameters | {"error_rate": draws}
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")  # R-hat is 0/0 for a constant.
 @pytest.mark.parametrize("case", CASES)
 def test_every_rule_is_summarised_scored_and_saved(case, tmp_path):
     post = unwarned(CASES[case])
     idata = post.to_arviz(draws=250, prior=True, rng=0)
-    assert np.isfinite(az.summary(idata)["r_hat"].astype(float)).all()
+    assert float(az.summary(idata)["mean"]["eta"]) == pytest.approx(post.eta, abs=0.02)
     assert elpd(idata) == pytest.approx(post.loo().elpd, abs=0.1)
     assert bn.pymc.audit(idata, post).ok
     replicated = idata.posterior_predictive["y"].mean(("chain", "draw"))
@@ -79,6 +84,7 @@ def test_every_rule_is_summarised_scored_and_saved(case, tmp_path):
         assert group.equals(unpack(idata)[name])
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore:Your data appears to have a single")
 @pytest.mark.parametrize("case", ["mdl", "one hypothesis", "sampled"])
 def test_plots_need_no_arguments(case):
     size = {"draws": 60, "chains": 2, "rng": 0}
@@ -105,21 +111,39 @@ def test_a_constant_is_stored_exactly_and_reads_as_a_variable():
     assert stats.kstest(draws["error_rate"].values.ravel(), "beta", (k + 1, 41 - k)).pvalue > 0.001
 
 
+@pytest.mark.parametrize(
+    "case", ["full_bayes", "known rate", "empirical_bayes", "profile", "mdl", "one hypothesis"]
+)
+def test_pymc_predicts_from_an_export_as_the_posterior_does(case):
+    post = CASES[case]()
+    with bn.pymc.model(post.tally), pytensor.config.change_flags(mode="FAST_COMPILE"):
+        idata = post.to_arviz(draws=200, rng=0)
+        drawn = pm.sample_posterior_predictive(idata, random_seed=0, progressbar=False)
+    found = drawn.posterior_predictive["y"].mean(("chain", "draw"))
+    np.testing.assert_allclose(found, post.predict_proba(post.tally.rows)[:, 1], atol=0.06)
+
+
+def test_the_summary_shows_that_empirical_bayes_holds_eta_fixed():
+    summary = az.summary(bn.empirical_bayes(TALLY).to_arviz(draws=50, rng=0), kind="stats")
+    assert float(summary["sd"]["eta"]) == pytest.approx(0, abs=1e-12)
+
+
+@pytest.mark.parametrize("rate", [0.02, 0.5, 0.9])
+def test_replicated_flips_are_independent_at_their_rate(rate):
+    post = unwarned(bn.full_bayes, SINGLE, noise=rate, support="full")
+    replicated = post.to_arviz(log_likelihood=False, rng=0).posterior_predictive["y"]
+    flips = replicated.values.reshape(-1, 40) != P[:, 4]
+    assert np.abs(flips.mean(axis=0) - rate).max() < 4 * np.sqrt(rate * (1 - rate) / 4000)
+    assert flips.sum(axis=1).var() == pytest.approx(40 * rate * (1 - rate), rel=0.1)
+
+
 @pytest.mark.parametrize("rule", [bn.full_bayes, bn.profile])
-def test_one_constant_chain_among_others_raises_no_warning(rule):
-    post = rule(bn.tally_errors([10, 13], m=110))
-    exports = (post.to_arviz(draws=500, rng=seed) for seed in range(50))
-    idata = next(d for d in exports if 0 < d.posterior["h"].any("draw").sum() < 4)
-    assert (idata.posterior["errors"] == 10 + 3 * idata.posterior["h"]).all()
-    assert np.isfinite(az.summary(idata)["r_hat"].astype(float)).all()
-    assert getattr(az, PLOTS[0])(idata) is not None
-
-
-def test_a_short_run_keeps_a_variable_that_moves():
-    post = bn.full_bayes(bn.tally_errors([10, 11], m=100))
-    for seed in range(10):
-        draws = post.to_arviz(draws=10, rng=seed).posterior
-        assert ("h" in draws.data_vars) == bool(draws["h"].any())
+def test_optimistic_leave_one_out_predictions_are_pointed_out(rule):
+    rng = np.random.default_rng(1)
+    post = unwarned(rule, bn.Columns().tally(rng.random((50, 5000)) < 0.5, rng.random(50) < 0.5))
+    with pytest.warns(bn.BayesNoiseWarning, match=r"leave-one-out predictions.*post\.loo"):
+        post.to_arviz(draws=100, rng=0)
+    assert "log_likelihood" in layout(post.to_arviz(draws=100, posterior_predictive=False))
 
 
 def test_log_likelihood_is_that_of_a_row_given_the_others_and_eta():
@@ -179,7 +203,7 @@ def test_pointwise_groups_need_rows_and_room():
 
 def test_a_file_of_format_1_opens_whole():
     # Full Bayes on eight rows and four hypotheses, with 1, 1, 3 and 7 errors.
-    groups = unpack(az.from_netcdf(Path(__file__).parents[1] / "reference" / "stored_format_1.nc"))
+    groups = unpack(az.from_netcdf(REFERENCE / "stored_format_1.nc"))
     assert {name: sorted(group.data_vars) for name, group in groups.items()} == {
         "posterior": ["errors", "eta", "h", "logit_eta"],
         "prior": ["errors", "eta", "h", "logit_eta"],
@@ -192,3 +216,21 @@ def test_a_file_of_format_1_opens_whole():
     assert draws.attrs["bayesnoise_format"] == 1
     np.testing.assert_array_equal(draws["errors"], np.array([1, 1, 3, 7])[draws["h"]])
     assert groups["observed_data"]["y"].values.tolist() == [0, 0, 0, 1, 1, 1, 1, 1]
+
+
+def test_files_of_format_1_are_audited_and_vote_with_a_warning():
+    columns = ["00001111", "00011110", "00111100", "11110000"]
+    predictions = np.array([list(map(int, column)) for column in columns]).T
+    y = np.array([0, 0, 0, 1, 1, 1, 1, 1])
+    tally, fewer = (bn.Columns().tally(predictions[:m], y[:m]) for m in (8, 7))
+    # Empirical Bayes on the same rows, with its fixed eta stored as a coordinate.
+    fixed = az.from_netcdf(REFERENCE / "stored_format_1_coordinates.nc")
+    assert "eta" in fixed.posterior.coords
+    assert bn.pymc.audit(fixed, bn.empirical_bayes(tally)).ok
+    whole = az.from_netcdf(REFERENCE / "stored_format_1.nc")
+    assert bn.pymc.audit(whole, bn.full_bayes(tally)).total_variation < 0.15
+    with pytest.warns(bn.BayesNoiseWarning, match="no fingerprint"):
+        found = bn.pymc.vote(fixed, predictions, model=bn.pymc.model(tally))
+    np.testing.assert_allclose(found, bn.empirical_bayes(tally).vote(predictions), atol=0.1)
+    with pytest.raises(ValueError, match="of 8 rows, and it has 7"):
+        bn.pymc.vote(fixed, predictions, model=bn.pymc.model(fewer))

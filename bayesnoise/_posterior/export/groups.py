@@ -1,11 +1,12 @@
 """Draws from a posterior as ArviZ data. The names of groups and variables are a stored format.
 
-A variable that has settled on one value is stored as a coordinate on (chain, draw). It reads just
-the same, but ArviZ passes over it, where a constant chain would break R-hat and plots.
+Every free variable of `bn.pymc.model` is stored under every rule, even where it is constant, since
+PyMC would redraw a missing one from its prior.
 """
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -16,22 +17,24 @@ from scipy.special import expit
 
 from bayesnoise._base.arviz import pack
 from bayesnoise._base.checks import check_choice, check_count
-from bayesnoise._base.types import Floats, Ints, Seed
+from bayesnoise._base.types import Bools, Floats, Ints, Seed
 from bayesnoise._base.version import VERSION
 from bayesnoise._core.noise.forward import PriorSampler
 from bayesnoise._core.noise.prior import effective_lambda
 from bayesnoise._core.tally import Tally, has_rows, need_rows
+from bayesnoise._inputs.table import Table
 from bayesnoise._posterior.export import pointwise
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.fit import Fit
 from bayesnoise._rules.full_bayes import FullBayes
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+FINGERPRINT = "bayesnoise_fingerprint"
 # Draws times rows: past the first, such groups must be asked for, and past the second are refused.
 DEFAULT_CELLS, MAX_CELLS = 2 * 10**7, 5 * 10**8
 
 _DIMS = ("chain", "draw", "row")
-_LONG_CHAIN = 100  # A shorter chain is often constant by chance.
+_BLOCK_CELLS = 2**18  # Labels are flipped this many at a time, to stay in the cache.
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,12 +135,16 @@ def describe(
     if contents.posterior_predictive:
         labels = _labels(solution, drawn, for_posterior, solution.draw_hypotheses)
         groups["posterior_predictive"] = _labelled(labels)
+    if contents.log_likelihood and contents.posterior_predictive:
+        replicated, scores = groups["posterior_predictive"]["y"], groups["log_likelihood"]["y"]
+        pointwise.warn_if_optimistic(replicated.to_numpy(), scores.to_numpy(), tally.labels.bits)
     if contents.prior:
         groups |= _prior_groups(solution, drawn.errors.size, for_prior)
     facts = {
         "inference_library": "bayesnoise",
         "inference_library_version": VERSION,
         "bayesnoise_format": FORMAT_VERSION,
+        FINGERPRINT: fingerprint(tally),
         "rule": fit.name,
         "lam": fit.matching_lambda,
         "support": fit.support,
@@ -148,6 +155,23 @@ def describe(
     for group in groups.values():
         group.attrs.update(facts)
     return groups
+
+
+def fingerprint(tally: Tally) -> str:
+    """Return a digest of the class and the training rows, as far as a tally shows them."""
+    spectrum, rows = tally.spectrum, getattr(tally, "rows", None)
+    # Rounding, and adding 0 to lose the sign of a zero, make it the same on every machine.
+    parts = [spectrum.m, spectrum.counts, spectrum.log_masses.round(4) + 0.0]
+    if has_rows(tally):
+        parts.append(tally.labels.bits)
+    if tally._listed is not None:
+        parts.append(tally._listed.errors)
+    if isinstance(rows, Table):
+        parts.extend(rows.columns)
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(np.ascontiguousarray(part, dtype="<f8").data)
+    return digest.hexdigest()[:32]
 
 
 def plain_attributes(group: xr.Dataset) -> xr.Dataset:
@@ -161,11 +185,9 @@ def plain_attributes(group: xr.Dataset) -> xr.Dataset:
 
 
 def _variables(fit: Fit, drawn: Draws) -> dict[str, Any]:
-    variables: dict[str, Any] = {"eta": expit(drawn.theta)}
-    if samples_eta(fit):
-        variables["logit_eta"] = drawn.theta
-        if fit.lam != 1:
-            variables["flip_rate"] = _flip_rate(fit, drawn)
+    variables: dict[str, Any] = {"eta": expit(drawn.theta), "logit_eta": drawn.theta}
+    if samples_eta(fit) and fit.lam != 1:
+        variables["flip_rate"] = _flip_rate(fit, drawn)
     variables["errors"] = drawn.errors.astype(np.int64)
     return variables if drawn.h is None else variables | {"h": drawn.h.astype(np.int64)}
 
@@ -184,22 +206,13 @@ def _labelled(values: Any) -> xr.Dataset:
 
 
 def _parameters(variables: dict[str, Any]) -> xr.Dataset:
-    """Return a group of scalars over (chain, draw), with the settled ones as coordinates."""
-    named = {name: (_DIMS[:2], values) for name, values in variables.items()}
-    varying = {name: v for name, v in named.items() if not _is_settled(v[1])} or named
-    settled = {name: v for name, v in named.items() if name not in varying}
-    return xr.Dataset(varying, _indices(_DIMS[:2], variables["errors"].shape) | settled)
-
-
-def _is_settled(chains: Floats) -> bool:
-    """Return whether a chain is constant, at a value that all the chains mostly hold.
-
-    Chains that are stuck at different values must stay in sight of R-hat.
-    """
-    resolution = np.finfo(float).resolution  # ArviZ takes anything narrower for a constant.
-    is_constant = np.ptp(chains, axis=1) < resolution
-    is_stuck = is_constant.any() if chains.shape[1] >= _LONG_CHAIN else is_constant.all()
-    return bool(is_stuck and np.ptp(np.median(chains, axis=1)) < resolution)
+    """Return a group of scalars over (chain, draw)."""
+    # ArviZ's trace and rank plots raise on a constant integer, and not on a constant float.
+    named = {
+        name: (_DIMS[:2], values if values.min() < values.max() else values.astype(float))
+        for name, values in variables.items()
+    }
+    return xr.Dataset(named, _indices(_DIMS[:2], variables["errors"].shape))
 
 
 def _indices(dims: tuple[str, ...], shape: tuple[int, ...]) -> dict[str, Any]:
@@ -214,8 +227,11 @@ def _log_likelihood(solution: Solution, drawn: Draws) -> Floats:
     if _reweights_eta(solution.fit):
         values = pointwise.given_theta(solution.tally, drawn.theta.ravel())
     else:
-        values = np.tile(solution.leave_one_out().pointwise_elpd, (drawn.errors.size, 1))
-    return pointwise.fit_for_arviz(values).reshape(*drawn.errors.shape, -1)
+        scores = solution.leave_one_out().pointwise_elpd
+        # ArviZ raises on a probability of 0, so that becomes the least float.
+        scores = np.where(np.isneginf(scores), np.log(np.finfo(float).tiny), scores)
+        values = np.tile(scores, (drawn.errors.size, 1))
+    return pointwise.break_ties(values).reshape(*drawn.errors.shape, -1)
 
 
 def _labels(solution: Solution, drawn: Draws, rng: np.random.Generator, sample: Any) -> Any:
@@ -226,10 +242,28 @@ def _labels(solution: Solution, drawn: Draws, rng: np.random.Generator, sample: 
         hypotheses = tally._listed.hypotheses(indices)
     else:
         hypotheses, which = sample(errors, rng), np.arange(len(errors))
-    labels = np.array([tally.labels.encode(h(tally.rows)) for h in hypotheses], np.int8)[which]
-    for row, rate in zip(labels, _flip_rate(solution.fit, drawn).ravel(), strict=True):
-        row ^= rng.random(len(row)) < rate
-    return labels.reshape(*drawn.errors.shape, -1)
+    labels = np.array([tally.labels.encode(h(tally.rows)) for h in hypotheses], bool)[which]
+    rates = _flip_rate(solution.fit, drawn).ravel()
+    step = _BLOCK_CELLS // labels.shape[1] + 1
+    for start in range(0, len(labels), step):
+        part = slice(start, start + step)
+        labels[part] ^= _flips(rates[part], labels.shape[1], rng)
+    return labels.view(np.int8).reshape(*drawn.errors.shape, -1)
+
+
+def _flips(rates: Floats, m: int, rng: np.random.Generator) -> Bools:
+    """Return m independent Bernoulli draws at each rate, at a cost that follows the rarer outcome.
+
+    Scatter a Poisson number of points over m cells, with a mean of -log(1 - r) in each. Then each
+    cell is hit independently, with probability r.
+    """
+    points = rng.poisson(-m * np.log1p(-np.minimum(rates, 1 - rates)))
+    cells = np.repeat(m * np.arange(len(rates)), points)
+    cells += rng.integers(m, size=len(cells), dtype=np.uint32)
+    flips = np.zeros((len(rates), m), bool)
+    flips.ravel()[cells] = True
+    flips[rates > 0.5] ^= True
+    return flips
 
 
 def _prior_groups(solution: Solution, size: int, rng: np.random.Generator) -> dict[str, xr.Dataset]:

@@ -10,45 +10,108 @@ rules eta is fixed or is a temperature, and reweighting it does not take a row o
 draw holds log P(y_i | other rows) itself, from the posterior's own leave-one-out.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 from scipy.special import log_expit, log_softmax
 
-from bayesnoise._base.types import Floats
+from bayesnoise._base.numerics import LN2
+from bayesnoise._base.types import Bools, Floats, Ints
+from bayesnoise._base.warnings import warn
+from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._core.tally import Tally
 from bayesnoise._core.voting import batch_size, batched_mass, wrong_and_right
 
 _TIE_BREAK = 1e-10
-_NEGLIGIBLE, _HUGE = -30.0, 600.0
+_NEGLIGIBLE, _HUGE = -20.0, 600.0
+# Optimism is material once it is more than this share of the rows, and more than this many rows.
+_MATERIAL_SHARE, _MATERIAL_ROWS = 0.05, 3
+
+
+def counts_given_theta(spectrum: Spectrum, theta: Floats) -> Iterator[Floats]:
+    """Yield log P(k | theta, S), with a row for each theta, a few million numbers at a time."""
+    step = 2**22 // len(spectrum.counts) + 1
+    for start in range(0, len(theta), step):
+        tilt = np.outer(theta[start : start + step], spectrum.counts)
+        yield log_softmax(spectrum.log_masses + tilt, axis=1)
 
 
 def given_theta(tally: Tally, theta: Floats) -> Floats:
     """Return log P(y_i | other rows, theta), with shape (len(theta), m)."""
     spectrum = tally.spectrum
-    log_weight = log_softmax(spectrum.log_masses + np.outer(theta, spectrum.counts), axis=1)
-    log_flipped, log_kept = log_expit(theta)[:, None], log_expit(-theta)[:, None]
+    log_chances = log_expit(theta)[:, None], log_expit(-theta)[:, None]
     # A count that is light given all rows gains a factor of up to 1/eta without one of them.
-    slots = np.flatnonzero((log_weight - np.minimum(log_flipped, log_kept)).max(0) > _NEGLIGIBLE)
-    inverse, step = np.zeros((len(theta), spectrum.m)), batch_size(tally) // 4 + 1
-    for start in range(0, len(slots), step):
-        part = slots[start : start + step]
-        single = (part[:, None] == np.arange(len(spectrum.counts))).astype(float)
+    log_gain = -np.minimum(*log_chances)
+    slots = _possible_slots(spectrum, theta, _NEGLIGIBLE - log_gain.max())
+    tilt = np.outer(theta, spectrum.counts[slots])
+    log_weight = log_softmax(spectrum.log_masses[slots] + tilt, axis=1)
+    matters = (log_weight + log_gain).max(axis=0) > _NEGLIGIBLE
+    slots, log_weight = slots[matters], log_weight[:, matters]
+
+    def inverse_over(part: slice) -> Floats:
+        """Return these counts' share of e / eta + (1 - e) / (1 - eta)."""
+        single = (slots[part, None] == np.arange(len(spectrum.counts))).astype(float)
         shares = wrong_and_right(batched_mass(tally, tally.rows, single), tally.labels.bits)
-        for log_chance, share in zip((log_flipped, log_kept), shares, strict=True):
-            inverse += np.exp(np.minimum(log_weight[:, part] - log_chance, _HUGE)) @ share
-    return -np.log(np.maximum(inverse, 1))
+        log_factors = np.hstack([log_weight[:, part] - log_chance for log_chance in log_chances])
+        return np.exp(np.minimum(log_factors, _HUGE)) @ np.vstack(shares)
+
+    step = batch_size(tally) // 4 + 1
+    inverse = inverse_over(slice(step))
+    for start in range(step, len(slots), step):
+        inverse += inverse_over(slice(start, start + step))
+    # In place and a block at a time, since this is the largest array of an export.
+    for block in np.array_split(inverse, inverse.size // 2**16 + 1):
+        np.negative(np.log(block, out=block), out=block)
+    return inverse
 
 
-def fit_for_arviz(values: Floats) -> Floats:
-    """Mend, in place, the two things on which ArviZ's Pareto fit raises.
+def _possible_slots(spectrum: Spectrum, theta: Floats, least: float) -> Ints:
+    """Return the places of all counts whose log P(k | theta, S) may exceed `least` at some theta.
 
-    A probability of 0 becomes the least float. And a row of the data whose value is the same in
-    every draw, as under a fixed eta, has it spread evenly over 1e-10 of its size. Such constant
-    importance weights are the ideal case. The spread is below any digit reported, and gives a
-    Pareto k under 0, which rightly says that the estimate is reliable.
+    That is at most the log odds of k against any one count, which are linear in theta.
     """
-    values[np.isneginf(values)] = np.log(np.finfo(float).tiny)
-    least = values.min(0)
+    ends_and_middle = [theta.min(), theta.max(), np.median(theta)]
+    log_weight = spectrum.log_masses + np.outer(ends_and_middle, spectrum.counts)
+    log_odds = log_weight - log_weight[:, [log_weight[-1].argmax()]]
+    return np.flatnonzero(log_odds.max(axis=0) > least)
+
+
+def break_ties(values: Floats) -> Floats:
+    """Spread constant scores, in place, since ArviZ's Pareto fit raises on them.
+
+    A row of the data whose value is the same in every draw, as under a fixed eta, has it spread
+    evenly over 1e-10 of its size. Such constant importance weights are the ideal case. The spread is
+    below any digit reported, and gives a Pareto k under 0, which rightly says that the estimate is
+    reliable.
+    """
+    some_draws = _thinned(values)
+    least = some_draws.min(axis=0)
     scale = _TIE_BREAK * np.maximum(-least, 1)
-    tied = np.count_nonzero(values <= least + scale / 100, axis=0) >= len(values) / 5
+    tied = np.mean(some_draws <= least + scale / 100, axis=0) >= 1 / 5
     values[:, tied] -= np.outer(np.linspace(0, 1, len(values)), scale[tied])
     return values
+
+
+def warn_if_optimistic(replicated: Ints, log_likelihood: Floats, labels: Bools) -> None:
+    """Warn if ArviZ's leave-one-out predictions would be far more accurate than the true ones.
+
+    ArviZ reweights the replicated labels by the log-likelihood. Each replicate comes from an h that
+    saw the row, and weights with h summed out cannot undo that. Both arrays are (chain, draw, row).
+    """
+    m = len(labels)
+    ones = _thinned(replicated.reshape(-1, m)).mean(axis=0)
+    with_row = np.count_nonzero((ones > 0.5) == labels)
+    without_row = np.count_nonzero(_thinned(log_likelihood.reshape(-1, m)).mean(axis=0) > -LN2)
+    if with_row - without_row > max(_MATERIAL_SHARE * m, _MATERIAL_ROWS):
+        warn(
+            "ArviZ's leave-one-out predictions from these draws, such as az.loo_metrics, would be "
+            f"optimistic: an accuracy of about {with_row / m:.2f}, where leaving each row out gives "
+            f"{without_row / m:.2f}. Use the posterior's own post.loo(). az.loo and az.compare are "
+            "right, and posterior_predictive=False leaves out what misleads."
+        )
+
+
+def _thinned(draws: Any) -> Any:
+    """Return a few hundred evenly spaced draws, which are enough for a check."""
+    return draws[:: len(draws) // 400 + 1]
