@@ -4,7 +4,9 @@ import runpy
 import warnings
 from pathlib import Path
 
+import arviz as az
 import numpy as np
+import pandas as pd
 from scipy.special import betaln
 
 import bayesnoise as bn
@@ -47,3 +49,42 @@ def unwarned(rule, *args, **kwargs):
     """Apply a rule to data on which it rightly warns."""
     with warnings.catch_warnings(action="ignore", category=bn.BayesNoiseWarning):
         return rule(*args, **kwargs)
+
+
+def sites(m=30, seed=1):
+    """Return two columns, each row's site, and labels that the two sites flip at 0.1 and 0.35."""
+    rng = np.random.default_rng(seed)
+    X, site = pd.DataFrame(rng.random((m, 2)), columns=["a", "b"]), np.arange(m) % 2
+    flipped = rng.random(m) < np.array([0.1, 0.35])[site]
+    return X, site, ((X["a"].to_numpy() > 0.5) ^ flipped).astype(int)
+
+
+def stump_labels(X, new=None):
+    """Return the labels that every stump on `X` gives to new rows, with a row for each stump."""
+    above = []
+    for name in X:
+        values = np.unique(X[name])
+        cuts = (values[1:] + values[:-1]) / 2
+        above.append((X if new is None else new)[name].to_numpy() > cuts[:, None])
+    return np.vstack([*above, *(~block for block in above)])
+
+
+def by_group(labels, y, group, a=1, b=4):
+    """Return Q(h), each group's E[eta] and the log evidence, with Beta(a, b) rates and equal priors.
+
+    `labels` has a row for each hypothesis, and a column for each entry of `y` and `group`.
+    """
+    members = np.equal.outer(group, np.unique(group)).astype(int)
+    wrong, size = (labels != y) @ members, members.sum(axis=0)
+    joint = np.exp((betaln(a + wrong, b + size - wrong) - betaln(a, b)).sum(axis=1))
+    q = joint / joint.sum()
+    return q, q @ ((a + wrong) / (a + b + size)), np.log(joint.mean())
+
+
+def assert_mean(draws, expected):
+    """Assert that a variable's draws have this mean, within four Monte Carlo standard errors."""
+    values = draws.to_numpy().reshape(draws.sizes["chain"], draws.sizes["draw"], -1)
+    for chains, mean in zip(np.moveaxis(values, -1, 0), np.atleast_1d(expected), strict=True):
+        ess = float(az.ess(chains))
+        assert ess > 50
+        assert abs(chains.mean() - mean) < 4 * chains.std() / np.sqrt(ess)

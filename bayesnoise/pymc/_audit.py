@@ -6,7 +6,6 @@ An audit compares the chains with the answer.
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,6 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from bayesnoise._base.arviz import unpack
 from bayesnoise._base.checks import some
 from bayesnoise._base.display import html_table, text_table
 from bayesnoise._base.types import Floats, Ints
@@ -24,6 +22,7 @@ from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise.pymc._audit_plot import Picture
 from bayesnoise.pymc._distance import Distance, is_unlikely, measure, shares
 from bayesnoise.pymc._modes import Marginal
+from bayesnoise.pymc._stored import read_groups, variables_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -145,7 +144,8 @@ def audit(
             f"posterior must be the exact Posterior, got {type(posterior).__name__}. Call "
             "audit(idata, bn.full_bayes(tally))."
         )
-    tally, fit, source = posterior.tally, posterior._solution.fit, _variables(draws)
+    tally, fit = posterior.tally, posterior._solution.fit
+    source = variables_of(read_groups("draws", draws)["posterior"])
     for given, default in ((h, "h"), (errors, "errors"), (eta, "eta")):
         if given != default and given not in source and f"logit_{given}" not in source:
             raise ValueError(f"draws has no variable {given!r}. It has {some(source)}.")
@@ -210,17 +210,6 @@ def _fault(distances: dict[str, Distance], missed: list[tuple[float, float, floa
         if not d.ess >= _LEAST_ESS:
             return f"{name} has {d.ess:.0f} effective draws, too few to judge or to use."
     return ""
-
-
-def _variables(draws: Any) -> dict[str, Any]:
-    if hasattr(draws, "posterior") and hasattr(draws, "groups"):
-        draws = unpack(draws)["posterior"]
-    if not isinstance(draws, Mapping):
-        raise TypeError(
-            "draws must be ArviZ data with a posterior group, or a mapping from names to arrays; "
-            f"got {type(draws).__name__}."
-        )
-    return {name: draws[name] for name in getattr(draws, "variables", draws)}
 
 
 def _array(source: dict[str, Any], name: str) -> Floats:

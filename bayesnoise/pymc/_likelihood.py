@@ -9,7 +9,7 @@ import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Discrete, SymbolicRandomVariable
-from pymc.distributions.shape_utils import implicit_size_from_params, rv_size_is_none
+from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.pytensorf import normalize_rng_param
 from pytensor.compile.ops import ViewOp
 from pytensor.graph.basic import Constant
@@ -32,8 +32,6 @@ class NoisyBernoulliRV(SymbolicRandomVariable):
         """Build the variable. Its inner graph has inputs of its own, as the rates may be one."""
         given = [pt.as_tensor(value) for value in (p, eta0, eta1)]
         rng, size = normalize_rng_param(rng), normalize_size_param(size)
-        if rv_size_is_none(size):
-            size = implicit_size_from_params(*given, ndims_params=cls.ndims_params)
         inner = [value.type() for value in given]
         drawn = pm.Bernoulli.dist(_chance_of_one(*inner), size=size, rng=rng)
         return cls(inputs=[rng, size, *inner], outputs=drawn.owner.outputs)(rng, size, *given)
@@ -89,7 +87,8 @@ class NoisyBernoulli(Discrete):
 
     def support_point(rv: Any, size: Any, p: Any, eta0: Any, eta1: Any) -> Any:
         """Return the likelier label."""
-        return pt.full(size, _chance_of_one(p, eta0, eta1) >= 0.5, dtype=rv.dtype)
+        likelier = (_chance_of_one(p, eta0, eta1) >= 0.5).astype(rv.dtype)
+        return likelier if rv_size_is_none(size) else pt.full(size, likelier)
 
     def logp(value: Any, p: Any, eta0: Any, eta1: Any) -> Any:
         """Return log P(y = value), in nats."""

@@ -8,7 +8,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
-from scipy.special import xlog1py, xlogy
+from scipy.special import logit
 
 from bayesnoise._analyses.rules import full_bayes
 from bayesnoise._base.checks import check_choice
@@ -18,9 +18,11 @@ from bayesnoise._classes.matrix.storage import Predictions
 from bayesnoise._core.noise.prior import NoisePrior
 from bayesnoise._core.tally import ListedTally, Tally, check_tally, has_rows
 from bayesnoise._inputs.table import Table
-from bayesnoise.pymc._call import Call
+from bayesnoise._posterior.export.groups import fingerprint
+from bayesnoise.pymc._graph import Call
 from bayesnoise.pymc._likelihood import NoisyBernoulli
 from bayesnoise.pymc._prior import noise_prior, read_prior
+from bayesnoise.pymc._stored import add_class
 
 MAX_DATA_CELLS = 10**7
 
@@ -56,9 +58,12 @@ def model(
 
     Notes
     -----
-    To predict new rows, give `pm.set_data` a new ``"X"``: the features for stumps, and the 0/1
-    predictions for `Columns` and `Predictors`. PyMC holds only finite numbers. So for other tables,
-    and past 10^7 cells, the data are ``"rows"`` instead: positions among the training rows.
+    Predict new rows with `vote`. PyMC's own predictions take a new ``"X"`` from `pm.set_data`: the
+    features for stumps, by position, and the 0/1 predictions for `Columns` and `Predictors`. PyMC
+    holds only finite numbers. So for other tables, and past 10^7 cells, the data are ``"rows"``
+    instead: positions among the training rows.
+
+    `pm.do` can set `eta` in every form. PyMC refuses `pm.observe` on it, but takes `logit_eta`.
 
     `pm.sample` with its default steps can be badly wrong on this model. Use `sample`.
 
@@ -81,10 +86,11 @@ def model(
         )
     with pm.Model(model=None) as built:
         eta = noise_prior(m=prior.m, lam=prior.lam, noise=prior.noise, support=prior.support)
+        add_class("h", tally, fingerprint(tally))
         if marginalize:
             # Shifting by the fewest errors keeps the digits of the sum when m is huge.
-            fewest, theta = spectrum.counts[0], built["logit_eta"]
-            terms = spectrum.log_masses + (spectrum.counts - fewest) * theta
+            fewest, theta = spectrum.counts[0], _logit(built)
+            terms = spectrum.log_masses + _times(spectrum.counts - fewest, theta)
             pm.Potential("likelihood", _log_likelihood(fewest, built, prior) + pt.logsumexp(terms))
             return built
         if (listed := tally._listed) is not None:
@@ -111,12 +117,23 @@ def _categorical(name: str, log_prior: Floats) -> Any:
     return choice
 
 
+def _logit(built: Any) -> Any:
+    """Return logit(eta): the free variable, which never underflows, unless `pm.do` has set eta."""
+    eta, theta = built["eta"], built["logit_eta"].astype("float64")
+    is_free = pt.eq(eta, pt.sigmoid(theta))
+    return pt.switch(is_free, theta, pm.math.logit(pt.switch(is_free, 0.5, eta)))
+
+
 def _log_likelihood(errors: Any, built: Any, prior: NoisePrior) -> Any:
-    if prior.known is None:
-        return errors * built["logit_eta"] - prior.m * pt.softplus(built["logit_eta"])
-    # A rate of 0 or 1 has an infinite log, which no count of 0 may multiply.
-    terms = ((errors, xlogy(1, prior.known)), (prior.m - errors, xlog1py(1, -prior.known)))
-    return sum(pt.switch(count > 0, count * np.array(each), 0) for count, each in terms)
+    theta = (
+        _logit(built) if prior.known is None else pt.constant(logit(prior.known), dtype="float64")
+    )
+    return -_times(errors, pt.softplus(-theta)) - _times(prior.m - errors, pt.softplus(theta))
+
+
+def _times(count: Any, value: Any) -> Any:
+    """Multiply, where a count of 0 cancels the infinite log of a rate of 0 or 1."""
+    return count * pt.switch(count > 0, value, 0)
 
 
 def _clean_labels(tally: ListedTally, h: Any) -> Any:

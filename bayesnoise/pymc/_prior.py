@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.distributions.transforms import Interval
@@ -26,7 +27,7 @@ from bayesnoise._core.noise.beta_pair import beta_shapes
 from bayesnoise._core.noise.density import check_noise
 from bayesnoise._core.noise.forward import PriorSampler
 from bayesnoise._core.noise.prior import NoisePrior, effective_lambda
-from bayesnoise.pymc._call import Call
+from bayesnoise.pymc._graph import Call
 
 
 def noise_prior(
@@ -87,20 +88,22 @@ def noise_prior(
 
     def forward(size: Any) -> Any:
         sizes = pt.zeros(0, dtype="int64") if rv_size_is_none(size) else size
-        output = pt.TensorType("float64", (None,) * pt.get_vector_length(sizes))
+        output = pt.TensorType(pytensor.config.floatX, (None,) * pt.get_vector_length(sizes))
         return Call(draw, output)(pm.Uniform.dist(0, 2.0**53), sizes)
 
     theta = pm.CustomDist(
         f"logit_{name}",
         dist=forward,
-        logp=lambda value: _log_density(value, prior, min(ends), max(ends)),
-        support_point=lambda rv, size: pt.full(() if rv_size_is_none(size) else size, typical),
+        logp=lambda value: _log_density(value.astype("float64"), prior, min(ends), max(ends)),
+        support_point=lambda rv, size: pt.full(
+            () if rv_size_is_none(size) else size, typical, dtype=rv.dtype
+        ),
         default_transform=None if bounds == [None, None] else Interval(*bounds),
         class_name="LogitNoisePrior",
         dims=dims,
         shape=shape,
     )
-    return pm.Deterministic(name, pt.sigmoid(theta), dims=dims)
+    return pm.Deterministic(name, pt.sigmoid(theta.astype("float64")), dims=dims)
 
 
 def read_prior(m: int, lam: Lambda, noise: Any, support: Support) -> NoisePrior:

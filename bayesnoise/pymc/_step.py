@@ -8,6 +8,7 @@ k is known. Drawing k, then h and eta given k, is a Gibbs step on the pair that 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,17 @@ from bayesnoise._core.noise.side import log_jacobian
 from bayesnoise._posterior.export.groups import draw_posterior, samples_eta
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._rules.full_bayes import FullBayes
+from bayesnoise.pymc._graph import INTERPRETED, uses
 from bayesnoise.pymc._prior import read_prior
 
 _BATCH, _LIKELY_PROBES, _UNLIKELY_PROBES = 1000, 24, 6
+
+
+@dataclass(kw_only=True)
+class _State(StepMethodState):
+    """The generator, and the draws already made from it, so that a chain can be resumed."""
+
+    _waiting: Any
 
 
 class Collapsed(BlockedStep):
@@ -63,7 +72,7 @@ class Collapsed(BlockedStep):
 
     name = "collapsed"
     default_tune_steps = 0
-    _state_class = StepMethodState
+    _state_class = _State
 
     def __init__(
         self, vars: Sequence[Any], posterior: Posterior, *, model: Any = None, rng: Seed = None
@@ -79,18 +88,22 @@ class Collapsed(BlockedStep):
         terms = _own_terms(model, self.vars)
         self._transform = _transform(model, free[-1])
         self.rng = get_random_generator(rng)
-        self._source: Any = None
         self._waiting: list[tuple[Any, ...]] = []
         self._check_conditional(terms, fit)
 
     def step(self, point: dict[str, Any]) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         """Replace the step's variables in `point` by one exact draw."""
-        # Draws are made in batches. Each chain brings a new generator, and so a new batch.
-        if not self._waiting or self._source is not self.rng:
+        if not self._waiting:
             drawn = draw_posterior(self._solution, _BATCH, self.rng)
             columns = self._columns(drawn.errors if drawn.h is None else drawn.h, drawn.theta)
-            self._source, self._waiting = self.rng, list(zip(*columns, strict=True))
+            self._waiting = list(zip(*columns, strict=True))
         return point | dict(self._named(self._waiting.pop())), [{}]
+
+    def setup_chain(self, rng: np.random.Generator, *lengths: Any, **options: Any) -> None:
+        """Start a chain, whose draws come from its own generator alone."""
+        self.rng, self._waiting = rng, []
+
+    set_rng = setup_chain  # Its name before PyMC 6.
 
     def _named(self, values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
         for variable, value in zip(self.vars, values, strict=True):
@@ -103,7 +116,7 @@ class Collapsed(BlockedStep):
 
     def _check_conditional(self, terms: list[Any], fit: FullBayes) -> None:
         logp = pytensor.function(
-            self.vars, sum(term.sum() for term in terms), mode=_PYTHON, on_unused_input="ignore"
+            self.vars, sum(term.sum() for term in terms), mode=INTERPRETED, on_unused_input="ignore"
         )
         choices, theta, exact = self._probes(fit)
         found = np.full(len(exact), -np.inf)
@@ -111,9 +124,10 @@ class Collapsed(BlockedStep):
             if np.isfinite(values).all():
                 with np.errstate(invalid="ignore", divide="ignore"):
                     found[j] = logp(*(value for _, value in self._named(values)))
-        slack = 1e-6 + 1e-12 * abs(exact[0])
+        rounding = np.finfo(pytensor.config.floatX).eps
+        slack = 1e-6 + (1e-12 + 30 * rounding) * abs(exact[0])
         if not np.isfinite(found[0]) or not np.allclose(
-            found - found[0], exact - exact[0], rtol=1e-6, atol=slack
+            found - found[0], exact - exact[0], rtol=1e-6 + 30 * rounding, atol=slack
         ):
             raise ValueError(
                 "The model's conditional for h and eta is not the given posterior, so the "
@@ -153,21 +167,10 @@ class Collapsed(BlockedStep):
         return choices, theta, log_prior + errors * theta - m * softplus(theta) + noise
 
 
-# A few evaluations do not repay a compiler.
-_PYTHON = pytensor.compile.Mode(linker="py", optimizer="fast_compile").including(
-    "local_check_parameter_to_ninf_switch"
-)
-
-
-def _uses(graphs: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
-    found = set(ancestors(graphs))
-    return [variable for variable in variables if variable in found]
-
-
 def _own_terms(model: Any, own: Sequence[Any]) -> list[Any]:
     """Return the terms of the log density that involve `own`, if they involve nothing else."""
-    terms = [term for term in model.logp(jacobian=False, sum=False) if _uses([term], own)]
-    if others := [value for value in _uses(terms, model.value_vars) if value not in own]:
+    terms = [term for term in model.logp(jacobian=False, sum=False) if uses([term], own)]
+    if others := [value for value in uses(terms, model.value_vars) if value not in own]:
         raise ValueError(
             "The collapsed step is not valid in this model: the conditional of h and eta depends "
             f"on {some(model.values_to_rvs[value].name for value in others)}. Let pm.sample "
@@ -196,4 +199,4 @@ def _transform(model: Any, variable: Any) -> Any:
         return np.asarray
     values = pytensor.tensor.dvector()
     moved = transform.forward(values, *variable.owner.inputs)
-    return pytensor.function([values], moved, mode=_PYTHON)
+    return pytensor.function([values], moved, mode=INTERPRETED)

@@ -186,3 +186,26 @@ def test_model_refuses_with_a_remedy():
         bn.pymc.model(tally, noise=0.1, marginalize=True)
     with pytest.raises(TypeError, match="tally must be a Tally"):
         bn.pymc.model(bn.full_bayes(tally))
+
+
+@pytest.mark.parametrize("form", ["rows", "counts", "no list", "marginal"])
+def test_an_intervention_on_eta_reaches_the_likelihood_in_every_form(form):
+    P, y = thresholds()
+    tally = {
+        "counts": bn.tally_errors([10, 14], 40),
+        "no list": bn.Stumps(bounds=(0, 9)).tally(P.sum(axis=1, keepdims=True), y),
+    }.get(form, bn.Columns().tally(P, y))
+    model, spectrum = bn.pymc.model(tally, marginalize=form == "marginal"), tally.spectrum
+    for eta in (0.05, 0.45):
+        done = pm.do(model, {"eta": eta})
+        point = done.initial_point()
+        terms = np.arange(41) * np.log(eta) + np.arange(40, -1, -1) * np.log1p(-eta)
+        if form == "marginal":
+            expected = logsumexp(spectrum.log_mass + terms)
+        else:
+            expected = terms[point["errors"] if form == "no list" else tally.errors[point["h"]]]
+        assert done.compile_fn(done.datalogp, inputs=done.value_vars, on_unused_input="ignore")(
+            point
+        ) == pytest.approx(expected)
+    with pytest.raises(RuntimeError, match="could not be derived"):
+        pm.observe(model, {"eta": np.array(0.05)}).logp()

@@ -5,6 +5,7 @@ import pickle
 import arviz as az
 import numpy as np
 import pymc as pm
+import pytensor
 import pytensor.tensor as pt
 import pytest
 from pymc_cases import QUIET, enumerated, script, separated_modes, thresholds, unwarned
@@ -264,6 +265,7 @@ def test_sample_names_bad_arguments():
     for options, message in [
         ({"method": "gibbs"}, "method must be one of"),
         ({"draws": 0}, "draws must be"),
+        ({"draws": 10**10}, "past the limit"),
         ({"draws": 1, "method": "smc"}, "must be at least 2"),
         ({"rng": 0, "random_seed": 0}, "not both"),
         ({"method": "nuts", "model": own_model()}, "needs method='collapsed'"),
@@ -289,3 +291,22 @@ def test_inconsistent_draws_and_misplaced_options_are_named():
         bn.pymc.audit({"h": zeros, "errors": zeros}, bn.full_bayes(tally))
     with pytest.raises(ValueError, match="method='nuts'"):
         bn.pymc.sample(tally, target_accept=0.9)
+
+
+def test_single_precision_graphs():
+    def log_density(precision):
+        with pytensor.config.change_flags(floatX=precision, mode="FAST_COMPILE"):
+            assert_matches_enumeration(bn.pymc.sample(TALLY, draws=300, chains=1, rng=0))
+            bn.pymc.sample(TALLY, method="nuts", draws=2, tune=2, chains=1, rng=0, **QUIET)
+            model = bn.pymc.model(TALLY, marginalize=True)
+            return model.compile_logp()(model.initial_point())
+
+    assert log_density("float32") == pytest.approx(log_density("float64"), abs=1e-4)
+
+
+def test_the_collapsed_step_resumes_from_its_sampling_state():
+    with bn.pymc.model(TALLY) as model:
+        first, second = (bn.pymc.Collapsed(model.free_RVs, bn.full_bayes(TALLY)) for _ in "12")
+    first.step({})
+    second.sampling_state = first.sampling_state
+    assert [first.step({}) for _ in range(1500)] == [second.step({}) for _ in range(1500)]

@@ -1,4 +1,4 @@
-"""A PyTensor node that calls a Python function, under the C and the Numba back ends alike."""
+"""PyTensor plumbing: a node that calls Python under the C and the Numba back ends alike."""
 
 from __future__ import annotations
 
@@ -7,14 +7,30 @@ from typing import Any
 
 import numba
 import numpy as np
+import pytensor
 import pytensor.tensor as pt
 from pytensor.graph.basic import Apply
 from pytensor.graph.op import Op
+from pytensor.graph.traversal import ancestors
 from pytensor.link.numba.dispatch.basic import get_numba_type, numba_funcify
+
+# A few evaluations do not repay a compiler.
+INTERPRETED = pytensor.compile.Mode(linker="py", optimizer="fast_compile").including(
+    "local_check_parameter_to_ninf_switch"
+)
+
+
+def uses(graphs: Sequence[Any], variables: Sequence[Any]) -> list[Any]:
+    """Return those of `variables` on which any of the graphs depends."""
+    found = set(ancestors(graphs))
+    return [variable for variable in variables if variable in found]
 
 
 class Call(Op):
-    """Apply `function` to arrays. If it is elementwise in one array, `slope` is its derivative."""
+    """Apply `function` to arrays.
+
+    If it takes one array, and is elementwise or returns a scalar, `slope` may give its gradient.
+    """
 
     def __init__(
         self, function: Callable[..., Any], output: Any, slope: Callable[..., Any] | None = None
@@ -37,7 +53,7 @@ class Call(Op):
         """Apply the chain rule."""
         if self.slope is None:
             raise NotImplementedError("This function has no gradient.")
-        return [cotangents[0] * Call(self.slope, self.output)(*inputs)]
+        return [cotangents[0] * Call(self.slope, inputs[0].type)(*inputs)]
 
     L_op = pullback  # Its name before PyTensor 3.
 

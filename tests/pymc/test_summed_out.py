@@ -1,0 +1,167 @@
+"""The summed-out potential against enumeration, and votes from the draws of every kind of model."""
+
+import arviz as az
+import numpy as np
+import pymc as pm
+import pytensor
+import pytensor.tensor as pt
+import pytest
+from pymc_cases import (
+    QUIET,
+    assert_mean,
+    by_group,
+    separated_modes,
+    sites,
+    stump_labels,
+    unwarned,
+)
+from scipy.special import logsumexp, softmax
+
+import bayesnoise as bn
+
+X, SITE, Y = sites()
+LABELS = stump_labels(X)
+NEW = sites(7, seed=5)[0]
+RUN = {"chains": 2, "tune": 150, "random_seed": 0, **QUIET}
+
+
+@pytest.fixture(autouse=True)
+def interpreted(request):
+    """A few evaluations do not repay a compiler."""
+    flags = {} if "compiled" in request.node.name else {"mode": "FAST_COMPILE"}
+    with pytensor.config.change_flags(**flags), np.errstate(all="ignore"):
+        yield
+
+
+def loglik(y, eta):
+    return pm.logp(bn.pymc.NoisyBernoulli.dist([0, 1], eta[:, None]), y[:, None])
+
+
+def site_model(rows=X, y=Y):
+    with pm.Model() as model:
+        eta, site = pm.Beta("eta", 1, 4, shape=2), pm.Data("site", SITE[: len(y)])
+        bn.pymc.summed_out("h", bn.Stumps(), rows, loglik(y, eta[site]))
+    return model
+
+
+@pytest.fixture(scope="module")
+def site_draws():
+    return pm.sample(300, model=site_model(), **RUN)
+
+
+def test_compiled_rates_for_sites_match_enumeration(site_draws, tmp_path):
+    q, rates, _ = by_group(LABELS, Y, SITE)
+    assert_mean(site_draws.posterior["eta"], rates)
+    assert_mean(pm.sample(300, model=site_model(), **RUN | {"cores": 2}).posterior["eta"], rates)
+    site_draws.to_netcdf(tmp_path / "draws.nc")
+    found = bn.pymc.vote(az.from_netcdf(tmp_path / "draws.nc"), NEW[["b", "a"]], model=site_model())
+    np.testing.assert_allclose(found, q @ stump_labels(X, NEW), atol=0.03)
+
+
+def test_compiled_several_labels_a_row_match_enumeration():
+    rng = np.random.default_rng(0)
+    row, annotator = rng.integers(25, size=40), np.arange(40) % 2
+    y = (X["a"].to_numpy()[row] > 0.5) ^ (rng.random(40) < 0.15 + 0.2 * annotator)
+    with pm.Model():
+        each = loglik(y.astype(int), pm.Beta("eta", 1, 4, shape=2)[annotator])
+        bn.pymc.summed_out("h", bn.Stumps(), X, pt.zeros((30, 2))[row].inc(each))
+        idata = pm.sample(300, **RUN)
+    assert_mean(idata.posterior["eta"], by_group(LABELS[:, row], y, annotator)[1])
+
+
+def test_the_value_and_gradient_are_exact_with_trusted_rows_too():
+    values = np.random.default_rng(0).normal(size=(30, 2))
+    values[[3, 8], [0, 1]] = -np.inf
+    given = pt.dmatrix()
+    with pm.Model():
+        evidence = bn.pymc.summed_out("h", bn.Stumps(), X, given)
+    both = pytensor.function([given], [evidence, pt.grad(2 * evidence, given)])
+    terms = values[np.arange(30), LABELS.astype(int)].sum(axis=1)
+    value, gradient = both(values)
+    assert value == pytest.approx(logsumexp(terms) - np.log(len(terms)))
+    np.testing.assert_allclose(gradient[:, 1], 2 * softmax(terms) @ LABELS, atol=1e-12)
+    np.testing.assert_allclose(gradient.sum(axis=1), 2)
+    assert both(np.where(Y[:, None] == [0, 1], 0, -np.inf))[0] == -np.inf
+    assert np.isnan(both(values * np.nan)[0])
+    with pytest.raises(ValueError, match=r"shape \(30, 2\)"):
+        both(values.T)
+    with pm.Model(), pytest.raises(ValueError, match="axis=1"):
+        bn.pymc.summed_out("h", bn.Stumps(), X, values.T)
+
+
+@pytest.mark.filterwarnings("ignore:`find_MAP` will:FutureWarning")
+def test_find_map_is_empirical_bayes():
+    post = bn.empirical_bayes(bn.Stumps().tally(X, Y))
+    with pm.Model():
+        bn.pymc.summed_out("h", bn.Stumps(), X, loglik(Y, pm.Uniform("eta", 0, 0.5, shape=1)))
+        best = pm.find_MAP(progressbar=False)
+        assert best["eta"] == pytest.approx([post.eta], abs=1e-4)
+        np.testing.assert_allclose(bn.pymc.vote(best, NEW), post.vote(NEW), atol=1e-3)
+
+
+def test_compiled_smc_weighs_separated_modes():
+    tally, y = separated_modes(), np.arange(569) % 2
+    predictions = y[:, None] ^ (np.arange(569)[:, None] < tally.errors)
+    with pm.Model():
+        eta = pm.Uniform("eta", 0, 0.5, shape=1)
+        bn.pymc.summed_out("h", bn.Columns(log_prior=tally.log_prior), predictions, loglik(y, eta))
+        idata = pm.sample_smc(1000, chains=1, random_seed=0, **QUIET)
+        assert bn.pymc.vote(idata, [[1, 0]]) == pytest.approx([0.9], abs=0.06)
+
+
+def test_a_vote_refuses_the_draws_of_another_model(site_draws):
+    changed = site_model()
+    pm.set_data({"site": 1 - SITE}, model=changed)
+    for model, message in [
+        (site_model(X[:20], Y[:20]), "fingerprint is of another class"),
+        (site_model(X * 2), "fingerprint is of another class"),
+        (site_model(y=Y[::-1]), "likelihood has changed"),
+        (changed, "likelihood has changed"),
+        (pm.do(site_model(), {"eta": [0.1, 0.1]}), "likelihood has changed"),
+        (pm.Model(), "no hypothesis class"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            bn.pymc.vote(site_draws, NEW, model=model)
+    with pytest.raises(ValueError, match="needs draws of 'eta'"):
+        bn.pymc.vote({"rate": np.zeros((2, 9))}, NEW, model=site_model())
+
+
+def test_a_vote_from_clean_labels_needs_their_draws_and_no_likelihood():
+    with pm.Model() as model:
+        bn.pymc.CleanLabels("h", bn.Stumps(), X)
+    with pytest.warns(bn.BayesNoiseWarning, match="no fingerprint"):
+        found = bn.pymc.vote({"h": LABELS[None]}, NEW, model=model)
+    np.testing.assert_allclose(found, stump_labels(X, NEW).mean(axis=0))
+    for draws, message in [
+        ({"eta": [[0.1]]}, "needs draws of 'h'"),
+        ({"h": LABELS[None, :, :20]}, "each of 30 rows"),
+        ({"h": Y[None, None]}, "no hypothesis gives"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            bn.pymc.vote(draws, NEW, model=model)
+    with pytest.raises(ValueError, match="fixed by pm.do"):
+        bn.pymc.vote({"h": LABELS[None]}, NEW, model=pm.do(model, {"h": Y}))
+
+
+@pytest.mark.parametrize("rule", [bn.full_bayes, bn.empirical_bayes, bn.mdl])
+@pytest.mark.parametrize("hypotheses", [bn.Stumps(), bn.Trees(2)], ids=["stumps", "trees"])
+def test_a_vote_from_an_export_is_the_posteriors_own(hypotheses, rule, tmp_path):
+    post = unwarned(rule, hypotheses.tally(X, Y))
+    post.to_arviz(rng=0, posterior_predictive=False).to_netcdf(tmp_path / "draws.nc")
+    idata = az.from_netcdf(tmp_path / "draws.nc")
+    found = bn.pymc.vote(idata, NEW[["b", "a"]], model=bn.pymc.model(hypotheses.tally(X, Y)))
+    np.testing.assert_allclose(found, post.vote(NEW), atol=0.03)
+    with pytest.raises(ValueError, match="fingerprint is of another class"):
+        bn.pymc.vote(idata, NEW, model=bn.pymc.model(hypotheses.tally(X * 2, Y)))
+
+
+@pytest.mark.parametrize("marginalize", [False, True])
+def test_plain_draws_of_the_papers_model_carry_the_fingerprint(marginalize):
+    tally = bn.Trees(2).tally(X, Y)
+    post = unwarned(bn.full_bayes, tally)
+    with bn.pymc.model(tally, marginalize=marginalize) as model:
+        step = pm.Slice() if marginalize else bn.pymc.Collapsed(model.free_RVs, post)
+        idata = pm.sample(300, step=step, **RUN | {"tune": 20, "chains": 1})
+        np.testing.assert_allclose(bn.pymc.vote(idata, NEW), post.vote(NEW), atol=0.05)
+    with pytest.raises(ValueError, match="fingerprint is of another class"):
+        bn.pymc.vote(idata, NEW, model=bn.pymc.model(bn.Trees(2).tally(X[:25], Y[:25])))
