@@ -17,28 +17,30 @@ from bayesnoise._base.types import Floats, LabelsLike, Lambda, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._estimator import pilot, validation
 from bayesnoise._estimator.crossfit import model_pairs, named_models
+from bayesnoise._estimator.ensemble import Ensemble, Settings
 from bayesnoise._estimator.groups import Groups
 from bayesnoise._estimator.leaks import find_leaks
-from bayesnoise._estimator.panel import Panel, Settings
 from bayesnoise._estimator.warnings import caution
 from bayesnoise._inputs.cells import is_frame, pandas_index
-from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import read_table
 from bayesnoise._posterior.certificate import Certificate
+from bayesnoise._real_labels.inputs import Checks, Verified
+from bayesnoise._real_labels.label_noise import from_flip_model
 
 _SLIGHTLY = 1e-6
 
 
 class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
-    """A binary classifier that estimates its labels' noise and ranks the rows that look flipped.
+    """A classifier that estimates its labels' noise and ranks the rows that look flipped.
 
     Four voters score every row without seeing its label: the leave-one-out vote of the full Bayes
     posterior (equation 15) over trees and half-spaces, and three ridge regressions. Then
 
-        P(observed label is the second) = eta + (1 - 2 eta) sigmoid(w . scores + b)
+        P(given label is j) = sum over k of softmax_k(w . scores_k + b_k) T[k, j]
 
-    is fitted to those scores. The sigmoid absorbs class overlap, and the floor eta is the share of
-    labels that flipped. X may be an array, or a pandas or polars frame with text and gaps.
+    is fitted to those scores, as in `label_noise`. The softmax absorbs class overlap, and T holds
+    the rates at which each class flips. X may be an array, or a pandas or polars frame with text
+    and gaps, and y may have any number of classes.
 
     Parameters
     ----------
@@ -46,30 +48,36 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         The posterior's lambda. The default takes the best of 1, 2, 4 and 8 by leave-one-out.
     models : list or mapping of scikit-learn classifiers, optional
         More voters. Each is cloned and cross-fitted in five folds, on X and y as they are or, if
-        the model refuses those, on standardised and one-hot columns, or on labels of 0 and 1.
+        the model refuses those, on standardised and one-hot columns, or on labels of 0, 1, ...
     pilot : float in (0, 1), optional
         The share of rows to set aside for fixing the prior, which makes `certificate` available.
         `predict` then uses one hypothesis, chosen by MDL (equation 1) at the lambda with the least
-        bound, and is usually a little less accurate. Everything else still uses all rows.
+        bound, and is usually a little less accurate. Everything else still uses all rows. It needs
+        two classes.
     max_rows : int
         The posterior and the ridges learn from a random sample of at most this many rows. All rows
-        get a flip probability, and count towards the noise rate.
+        get a flip probability.
     random_state : int, Generator, RandomState or None
         Seeds the sampler and every choice of rows.
 
     Attributes
     ----------
+    label_noise_ : LabelNoise
+        What `label_noise` returns, from these voters: the confusion, the plots, and the rows that
+        are best to check.
     noise_rate_ : float
-        The posterior mean of eta.
+        The posterior mean of the share of labels that flip at random. With `verified`, that of the
+        share that is wrong for any reason, which on real labels can be many times larger.
     noise_interval_ : tuple of float
-        The shortest interval that holds eta with probability 0.95.
+        A 95% interval for `noise_rate_`. Without `verified`, it starts at 0 where flips cannot be
+        told from overlap.
     flip_probability_ : ndarray of shape (n_samples,)
         The probability that each training label was flipped.
     voter_weights_ : pandas.Series
-        Each voter's w, in log odds for a score of 1.
-    posterior_ : Posterior
+        Each voter's w, in log odds for a score of 1, or 0 if it was left out.
+    posterior_ : Posterior or None
         Full Bayes over trees and half-spaces. With `pilot`, the MDL choice among trees and the
-        classifier fitted to the pilot rows.
+        classifier fitted to the pilot rows. None for more than two classes.
     posterior_rows_ : ndarray of int
         The positions of the rows that `posterior_` was tallied on.
     classes_, n_features_in_, feature_names_in_
@@ -79,8 +87,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     -----
     BayesNoiseWarning
         If a label can reach its own score, through one column, copied rows or a model that is
-        already fitted. Or if a constant has won, the flips are clearly one-sided, or the features
-        say too little.
+        already fitted. Or if a constant has won, or the features say too little.
 
     Examples
     --------
@@ -111,15 +118,24 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         self.max_rows = max_rows
         self.random_state = random_state
 
-    def fit(self, X: TableLike, y: LabelsLike, groups: LabelsLike | None = None) -> Self:
+    def fit(
+        self,
+        X: TableLike,
+        y: LabelsLike,
+        groups: LabelsLike | None = None,
+        verified: Verified | None = None,
+    ) -> Self:
         """Fit to rows `X` and their noisy labels `y`, and return the estimator.
 
         `groups` has one value a row, equal for rows of one subject. Each group is then scored by
         voters that saw none of it, which takes five more fits, and counts as only so many rows as
         its errors are independent. With `pilot`, it lies on one side of the split.
+
+        `verified` holds the true labels of checked rows, as in ``label_noise_.verify``. They settle
+        the noise rate and the flip probabilities. The voters still learn from `y`.
         """
         X = validation.read_rows(X)
-        labels, models = validation.read_labels(y, X), named_models(self.models)
+        targets, models = validation.read_targets(y, X), named_models(self.models)
         table = read_table(X, text_is_used=bool(models))
         if len(table) < 2:
             raise ValueError(
@@ -130,69 +146,83 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         max_rows = check_count("max_rows", self.max_rows, 2)
         settings = Settings(self.lam, models, max_rows)
         subjects = Groups.read(groups, X, len(table))
+        index = pandas_index(X)
+        index = pd.RangeIndex(len(table)) if index is None else index
+        checks = Checks().add(verified, index, targets.classes)
         # Separate streams, so that the pilot changes nothing else and depends on nothing else.
         rng, pilot_rng = validation.read_random_state(self.random_state).spawn(2)
         if self.pilot is not None:
+            if len(targets.classes) > 2:
+                raise ValueError(
+                    f"Only binary classification is supported with pilot, but y has "
+                    f"{len(targets.classes)} classes. Leave pilot out, or recode y as two labels."
+                )
             split = pilot.Split.draw(self.pilot, subjects, settings, pilot_rng)
 
-        panel = Panel.fit(X, table, labels, subjects, settings, rng)
+        ensemble = Ensemble.fit(X, table, targets, subjects, settings, rng)
         if self.pilot is None:
-            self.posterior_, self.posterior_rows_ = panel.own.posterior, panel.own.learnt
+            self.posterior_ = ensemble.own.posterior
+            self.posterior_rows_ = ensemble.own.posterior_rows
         else:
             self.posterior_ = pilot.certifiable_posterior(
-                X, table, labels, subjects, split, settings, pilot_rng
+                X, table, targets, subjects, split, settings, pilot_rng
             )
             self.posterior_rows_ = split.rest
-        self._leaks = (*find_leaks(table, labels.bits.astype(int), subjects), *panel.leaks)
+        self._leaks = (*find_leaks(table, targets.codes, subjects), *ensemble.leaks)
         self._grouped = not subjects.are_single_rows
-        self._panel, self._certified = panel, self.pilot is not None
-        self._labels, self._index = labels, pandas_index(X)
-        self.classes_, self.n_features_in_ = labels.classes.copy(), table.schema.width
+        self._ensemble, self._certified = ensemble, self.pilot is not None
+        self.classes_, self.n_features_in_ = targets.classes.copy(), table.schema.width
         if (names := table.schema.names) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
-        self.noise_rate_, self.noise_interval_ = panel.floor.mean, panel.floor.interval(0.95)
-        self.flip_probability_ = panel.floor.flip_probability(panel.held_out, labels.bits)
-        self.voter_weights_ = pd.Series(panel.floor.weights, panel.voters, name="weight")
-        counted = Labels(labels.classes, labels.bits[panel.counted])
+        self.label_noise_ = from_flip_model(
+            ensemble.flips, ensemble.held_out, targets.codes, targets.classes, index, checks, rng
+        )
+        rate = self.label_noise_.rate or self.label_noise_.random_rate
+        self.noise_rate_, self.noise_interval_ = rate.mean, (rate.lower, rate.upper)
+        self.flip_probability_ = self.label_noise_.flip_probability()
+        self.voter_weights_ = ensemble.weights
         hiding = [leak.message for leak in self._leaks if leak.hides_flips]
         for message in hiding:
             warn(message)
-        if not hiding and (doubt := caution(panel.floor, panel.held_out[panel.counted], counted)):
+        if not hiding and (doubt := caution(ensemble, targets)):
             warn(doubt)
         return self
 
-    def predict(self, X: Any) -> NDArray[Any]:
-        """Return the likelier clean label of each row, or with `pilot` the certified choice's."""
-        X = self._new_rows(X)
-        if self._certified:
-            return self.posterior_.predict(X)
-        return self._labels.decode(self._panel.predict(X))
+    def predict(self, X: TableLike) -> NDArray[Any]:
+        """Return the likeliest clean label of each row, or with `pilot` the certified choice's."""
+        likeliest = self.predict_clean_proba(X).argmax(axis=1)
+        return self.classes_[likeliest]
 
-    def predict_clean_proba(self, X: Any) -> Floats:
-        """Return the probabilities of the two labels before any flip, with shape (n, 2).
+    def predict_clean_proba(self, X: TableLike) -> Floats:
+        """Return the probabilities of the labels before any flip, as rows by classes.
 
-        With `pilot`, a row on which the voters disagree with `predict` gets just over 1/2 for the
-        predicted label.
+        With `pilot`, a row on which the voters disagree with the certified choice gets just over
+        1/2 for the chosen label.
         """
         X = self._new_rows(X)
-        second = self._panel.clean_probability(X)
-        if self._certified:
-            sides = 2 * self.posterior_.vote(X) - 1
-            second = 0.5 + sides * np.maximum(sides * (second - 0.5), _SLIGHTLY)
+        clean = self._ensemble.clean_proba(X)
+        if not self._certified:
+            return clean
+        sides = np.where(self.posterior_.predict(X) == self.classes_[1], 1.0, -1.0)
+        second = 0.5 + sides * np.maximum(sides * (clean[:, 1] - 0.5), _SLIGHTLY)
         return np.column_stack([1 - second, second])
 
-    def predict_proba(self, X: Any) -> Floats:
-        """Return the probabilities of the two labels as they would be observed, flips included.
+    def predict_proba(self, X: TableLike) -> Floats:
+        """Return the probabilities of the labels as they would be observed, random flips included.
 
-        This is r + (1 - 2 r) times `predict_clean_proba`, where r is `noise_rate_`.
+        This is `predict_clean_proba` times T. Where two classes more likely share one rate r than
+        not, it is r + (1 - 2 r) times `predict_clean_proba`. Otherwise the label that is most often
+        observed may differ from the clean one that `predict` gives.
         """
-        clean = self.predict_clean_proba(X)
-        return self.noise_rate_ + (1 - 2 * self.noise_rate_) * clean
+        clean, flips = self.predict_clean_proba(X), self._ensemble.flips
+        if len(self.classes_) == 2 and flips.one_rate > 0.5:
+            return flips.mean + (1 - 2 * flips.mean) * clean
+        return clean @ flips.confusion
 
     def suspects(self, n: int | None = None) -> pd.DataFrame:
-        """Rank the training rows by the probability that their label was flipped.
+        """Rank the unchecked training rows by the probability that their label was flipped.
 
         Parameters
         ----------
@@ -206,15 +236,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
             or else under the rows' positions.
         """
         check_is_fitted(self)
-        bits, flipped = self._labels.bits, self.flip_probability_ > 0.5
-        columns = {
-            "label": self._labels.decode(bits),
-            "likelier_label": self._labels.decode(bits ^ flipped),
-            "flip_probability": self.flip_probability_,
-        }
-        order = np.argsort(-self.flip_probability_, kind="stable")
-        count = np.count_nonzero(flipped) if n is None else check_count("n", n, 0)
-        return pd.DataFrame(columns, index=self._index).iloc[order[:count]]
+        ranked = self.label_noise_.suspects(n)
+        return ranked[ranked["flip_probability"] > 0.5] if n is None else ranked
 
     def certificate(self, *, delta: float = 0.05, least_noise: float | None = None) -> Certificate:
         """Bound the error on new rows, as `Posterior.certificate` does. It needs `pilot`.
@@ -269,7 +292,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
                 self.models = [(name, value) if entry == old else entry for entry in self.models]
         return self
 
-    def _new_rows(self, X: Any) -> Any:
+    def _new_rows(self, X: TableLike) -> TableLike:
         check_is_fitted(self)
         X = validation.read_rows(X)
         if not is_frame(X) and X.shape[1] != self.n_features_in_:
@@ -282,6 +305,6 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
+        tags.classifier_tags.multi_class = self.pilot is None
         tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
         return tags

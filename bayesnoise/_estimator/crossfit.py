@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import softmax
 from sklearn.base import clone, is_classifier
 
+from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Floats, Ints, TableLike
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._classes.mixture import distinct_names
 from bayesnoise._estimator.groups import Groups
 from bayesnoise._estimator.leaks import Leak
 from bayesnoise._estimator.prefitted import find_prefitted
+from bayesnoise._estimator.validation import Targets
 from bayesnoise._inputs.frames import take_rows
-from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
 
 
@@ -46,11 +48,12 @@ def model_pairs(models: Any) -> list[tuple[str, Any]]:
 class CrossFitted:
     """One copy of a model for each fold. With an `encoding`, they take the table as numbers.
 
-    `leak` says so if the model was already fitted.
+    `classes` is their coding of the labels. `leak` says so if the model was already fitted.
     """
 
     copies: tuple[Any, ...]
     encoding: Encoding | None
+    classes: NDArray[Any]
     leak: Leak | None
 
     @classmethod
@@ -60,12 +63,12 @@ class CrossFitted:
         model: Any,
         X: TableLike,
         table: Table,
-        labels: Labels,
+        targets: Targets,
         groups: Groups,
         rng: np.random.Generator,
     ) -> tuple[CrossFitted, Floats]:
-        """Return the copies, and each row's score from the copy that did not see its group."""
-        codes = labels.bits.astype(int)
+        """Return the copies, and each row's scores from the copy that did not see its group."""
+        codes = targets.codes
         folds = groups.folds(codes, rng)
         if any(len(np.unique(codes[seen])) < 2 for seen, _ in folds):
             raise ValueError(
@@ -78,14 +81,14 @@ class CrossFitted:
             rows: TableLike, encoding: Encoding | None, classes: NDArray[Any]
         ) -> tuple[CrossFitted, Floats]:
             def cross_predict(other_codes: Ints) -> Ints:
-                return (_cross_fit(seeded, rows, classes[other_codes], folds)[1] > 0).astype(int)
+                return _cross_fit(seeded, rows, classes, other_codes, folds)[1].argmax(axis=1)
 
-            copies, scores = _cross_fit(seeded, rows, classes[codes], folds)
-            leak = find_prefitted(name, model, codes, (scores > 0).astype(int), cross_predict)
-            return cls(copies, encoding, leak), scores
+            copies, scores = _cross_fit(seeded, rows, classes, codes, folds)
+            leak = find_prefitted(name, model, codes, scores.argmax(axis=1), cross_predict)
+            return cls(copies, encoding, classes, leak), scores
 
         refusals = []
-        for form in _forms(X, table, labels.classes):
+        for form in _forms(X, table, targets.classes):
             try:
                 return attempt(*form)
             except (ValueError, TypeError) as refusal:
@@ -96,7 +99,7 @@ class CrossFitted:
     def score(self, X: TableLike, table: Table) -> Floats:
         """Score new rows by the mean of the copies."""
         rows = X if self.encoding is None else self.encoding.matrix(table)
-        return np.mean([_score(copy, rows) for copy in self.copies], axis=0)
+        return np.mean([_score(copy, rows, self.classes) for copy in self.copies], axis=0)
 
 
 def _forms(
@@ -104,7 +107,7 @@ def _forms(
 ) -> Iterator[tuple[TableLike, Encoding | None, NDArray[Any]]]:
     """Yield the rows and the classes to offer a model, the user's own first.
 
-    A model's settings may name columns or labels, but few take text or gaps, and some only 0 and 1.
+    A model's settings may name columns or labels, but few take text or gaps, and some only codes.
     """
     codings = [classes, np.arange(len(classes))]
     if classes.tolist() == codings[1].tolist():
@@ -126,23 +129,27 @@ def _seeded(model: Any, seed: int) -> Any:
 
 
 def _cross_fit(
-    model: Any, X: TableLike, y: NDArray[Any], folds: list[tuple[Ints, Ints]]
+    model: Any, X: TableLike, classes: NDArray[Any], codes: Ints, folds: list[tuple[Ints, Ints]]
 ) -> tuple[tuple[Any, ...], Floats]:
-    copies, scores = [], np.empty(len(y))
-    for seen, unseen in folds:
-        copies.append(clone(model).fit(take_rows(X, seen), y[seen]))
-        scores[unseen] = _score(copies[-1], take_rows(X, unseen))
+    copies, scores = [], np.empty((len(codes), len(classes)))
+    for seen, unseen in with_progress(folds, len(folds), f"Fitting {type(model).__name__}"):
+        copies.append(clone(model).fit(take_rows(X, seen), classes[codes[seen]]))
+        scores[unseen] = _score(copies[-1], take_rows(X, unseen), classes)
     return tuple(copies), scores
 
 
-def _score(model: Any, X: Any) -> Floats:
-    """Return a score in [-1, 1] that is positive for the second label."""
+def _score(model: Any, X: TableLike, classes: NDArray[Any]) -> Floats:
+    """Return scores in [0, 1] as rows by `classes`, with 0 for a class that the model never saw."""
+    known = np.asarray(getattr(model, "classes_", classes))
     if hasattr(model, "predict_proba"):
-        scores = 2 * model.predict_proba(X)[:, 1] - 1
+        scores = np.asarray(model.predict_proba(X))
     elif hasattr(model, "decision_function"):
-        scores = np.tanh(model.decision_function(X))
+        margins = model.decision_function(X)
+        scores = softmax(np.column_stack([-margins, margins]) if margins.ndim == 1 else margins, 1)
     else:
-        scores = np.where(model.predict(X) == model.classes_[1], 1.0, -1.0)
+        scores = np.asarray(model.predict(X))[:, None] == known
     if np.isnan(scores).any():
         raise ValueError(f"The model {model!r} in models gave a score of NaN.")
-    return scores
+    if len(known) == len(classes):
+        return scores.astype(float)
+    return scores @ (known[:, None] == classes).astype(float)

@@ -24,7 +24,7 @@ _LAMBDAS = (1.0, 2.0, 4.0, 8.0)
 _CUTS = 100
 # The most questions at which each depth stays quick. A wide table has one for every column.
 _MOST_QUESTIONS = {4: 20, 3: 150, 2: 2_000, 1: np.inf}
-_MOST_WEIGHTS, _FEW_CELLS = 150, 30_000
+MOST_WEIGHTS, _FEW_CELLS = 150, 30_000
 
 
 def sized_trees(table: Table, **options: Any) -> Trees:
@@ -37,7 +37,7 @@ def sized_trees(table: Table, **options: Any) -> Trees:
 def sized_mixture(table: Table, encoding: Encoding) -> Mixture:
     """Return trees and half-spaces, or trees alone if the table is too wide for a short run."""
     classes: dict[str, HypothesisClass] = {"trees": sized_trees(table)}
-    if (weights := len(encoding.terms)) <= _MOST_WEIGHTS:
+    if (weights := len(encoding.terms)) <= MOST_WEIGHTS:
         particles = 64 if weights * len(table) <= _FEW_CELLS else 32
         classes["half-spaces"] = HalfSpaces(particles=particles, replicates=2)
     return Mixture(classes)

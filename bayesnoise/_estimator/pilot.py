@@ -17,12 +17,12 @@ from bayesnoise._base.warnings import warn
 from bayesnoise._classes.matrix.predictors import Predictors
 from bayesnoise._classes.mixture import Mixture
 from bayesnoise._core.tally import HypothesisClass
+from bayesnoise._estimator.ensemble import Ensemble, Settings
 from bayesnoise._estimator.groups import Groups
 from bayesnoise._estimator.hypotheses import candidates, labels_of, sized_trees
 from bayesnoise._estimator.leaks import Leak
-from bayesnoise._estimator.panel import Panel, Settings
+from bayesnoise._estimator.validation import Targets
 from bayesnoise._inputs.frames import take_rows
-from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
 from bayesnoise._posterior.certificate import Certificate, certify_choice
 from bayesnoise._posterior.posterior import Posterior
@@ -59,7 +59,7 @@ class Split:
 def certifiable_posterior(
     X: TableLike,
     table: Table,
-    labels: Labels,
+    targets: Targets,
     groups: Groups,
     split: Split,
     settings: Settings,
@@ -70,15 +70,15 @@ def certifiable_posterior(
     Both classes are counted exactly. Half-spaces and the user's models act through the second.
     """
     pilot, rest = split.pilot, split.rest
-    pilot_table, pilot_labels = table.take(pilot), Labels(labels.classes, labels.bits[pilot])
-    fit = Panel.fit(
+    pilot_table, pilot_labels = table.take(pilot), targets.take(pilot)
+    fit = Ensemble.fit(
         take_rows(X, pilot), pilot_table, pilot_labels, groups.take(pilot), settings, rng
     )
     classes: dict[str, HypothesisClass] = {
         "trees": sized_trees(pilot_table, reference=pilot_table),
         "pilot fit": Predictors({"the classifier fitted to the pilot rows": fit}),
     }
-    tally = Mixture(classes).tally(take_rows(X, rest), labels_of(labels, rest))
+    tally = Mixture(classes).tally(take_rows(X, rest), labels_of(targets.binary, rest))
     choices = [Posterior(solve(tally, MDL, lam)) for lam in candidates(settings.lam)]
     # The prior pays for the choice of hypothesis, however it is made, so lambda costs nothing more.
     return min(choices, key=lambda choice: certificate(choice).vote)

@@ -1,9 +1,9 @@
-"""Kernel ridge regression on labels of -1 and +1, with leave-one-out in closed form.
+"""Ridge regressions of each class's indicator, with leave-one-out in closed form.
 
-Trees and half-spaces are hard rules, and say little about how far a row is from the boundary. These
-smooth scores do. A ridge fit is linear in the labels, f = H t, so without row i it would give
-(f_i - H_ii t_i) / (1 - H_ii). The kernel is taken against a few hundred landmark rows (Nystrom's
-method), which keeps the cost linear in the rows.
+Trees and half-spaces are hard rules, and say little about how far a row is from a boundary. These
+smooth scores do. A ridge fit is linear in the targets, f = H t, so without row i its residual would
+be (t_i - f_i) / (1 - H_ii). A kernel is taken against a few hundred landmark rows (Nystrom's
+method), which keeps the cost linear in the rows. All the classes share one factorisation.
 """
 
 from __future__ import annotations
@@ -11,97 +11,186 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.stats import rankdata
 
-from bayesnoise._base.types import Bools, Floats
+from bayesnoise._base.threads import with_progress
+from bayesnoise._base.types import Floats
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._inputs.table import Table
 
-LANDMARKS = 400
+# Whether each ridge works on ranks, and whether it is linear or has a Gaussian kernel.
+RIDGES = {
+    "linear on ranks": (True, True),
+    "kernel on ranks": (True, False),
+    "kernel on values": (False, False),
+}
 
+_LANDMARKS = 400
 _PENALTIES = 10 ** np.arange(-2, 2.6, 0.5)
-_BLOCK_CELLS = 2**22
+# From this many rows, single precision halves the time, and no row has leverage enough to mind.
+_MANY_ROWS = 4_000
+_BLOCK_CELLS = 2**21
 # A new row further out than this many deviations is no more informative, and could overflow.
 _FARTHEST = 1e6
-
-
-@dataclass(frozen=True, eq=False)
-class Space:
-    """Coordinates of total variance 1. The terms in `ranks` are replaced by their ranks."""
-
-    encoding: Encoding
-    ranks: dict[int, tuple[Floats, Floats]]
-
-    @classmethod
-    def of(cls, table: Table, encoding: Encoding, *, ranked: bool) -> Space:
-        """Fit to these rows. Ranks tame long tails, and plain values keep the geometry."""
-        ranks = {}
-        for j, term in enumerate(encoding.terms):
-            if ranked and term.level is None:
-                cells = term.values(table.columns[term.column], centred=True)
-                values, which, sizes = np.unique(cells, return_inverse=True, return_counts=True)
-                middle = np.cumsum(sizes) - sizes / 2 - len(cells) / 2
-                ranks[j] = values, middle / (middle[which].std() or 1.0)
-        return cls(encoding, ranks)
-
-    def coordinates(self, table: Table) -> Floats:
-        """Return an array of rows by terms."""
-        matrix = np.clip(self.encoding.matrix(table), -_FARTHEST, _FARTHEST)
-        for j, (values, ranks) in self.ranks.items():
-            matrix[:, j] = np.interp(matrix[:, j], values, ranks)
-        return matrix / np.sqrt(self.encoding.variance)
+# A column is near normal if it correlates this well with its ranks. A normal one has 0.977.
+_MANY_COLUMNS, _LIKE_RANKS = 100, 0.95
 
 
 @dataclass(frozen=True, eq=False)
 class Ridge:
-    """A fitted score: a row's kernel with the landmarks, times `weights`, plus `offset`."""
+    """Fitted scores: a row's kernel with the `landmarks`, times `weights`, plus `offsets`.
 
-    space: Space
-    sharpness: float | None
-    landmarks: Floats
+    A linear ridge has no landmarks, and its weights apply to the row itself.
+    """
+
+    landmarks: Floats | None
     weights: Floats
-    offset: float
+    offsets: Floats
 
     @classmethod
     def fit(
-        cls, space: Space, sharpness: float | None, table: Table, bits: Bools, landmarks: Table
+        cls, points: Floats, targets: Floats, landmarks: Floats, *, linear: bool
     ) -> tuple[Ridge, Floats]:
         """Return the fit with the best penalty by leave-one-out, and its leave-one-out scores."""
-        centres, targets = space.coordinates(landmarks), np.where(bits, 1.0, -1.0)
-        variances, axes = np.linalg.eigh(_kernel(centres, centres, sharpness))
-        whitening = axes[:, variances > 1e-7] / np.sqrt(variances[variances > 1e-7])
-        features = _kernel(space.coordinates(table), centres, sharpness) @ whitening
-        features = np.column_stack([features, np.ones(len(table))])
+        centres = landmarks.astype(float)
+        if not linear:
+            basis = _whitening(_gaussian_kernel(centres, centres), points.dtype)
+            features = _gaussian_kernel(points, landmarks) @ basis.astype(points.dtype)
+        elif points.shape[1] > len(landmarks):
+            basis = centres.T @ _whitening(centres @ centres.T, points.dtype)
+            features = points @ basis.astype(points.dtype)
+        else:
+            basis, features = np.eye(points.shape[1]), points
+        weights, left_out = _best_ridge(features, targets)
+        return cls(None if linear else centres, basis @ weights[:-1], weights[-1]), left_out
 
-        variances, axes = np.linalg.eigh(features.T @ features)
-        features, shrinkage = features @ axes, 1 / (variances[:, None] + _PENALTIES)
-        coefficients = shrinkage * (targets @ features)[:, None]
-        leverage = features**2 @ shrinkage
-        held_out = (features @ coefficients - leverage * targets[:, None]) / (1 - leverage)
-        best = ((held_out - targets[:, None]) ** 2).sum(axis=0).argmin()
-        *weights, offset = axes @ coefficients[:, best]
-        return cls(space, sharpness, centres, whitening @ weights, offset), _bounded(
-            held_out[:, best]
-        )
+    def score(self, points: Floats) -> Floats:
+        """Score new rows."""
+        features = points if self.landmarks is None else _gaussian_kernel(points, self.landmarks)
+        return features @ self.weights + self.offsets
+
+
+@dataclass(frozen=True, eq=False)
+class Ridges:
+    """The ridges of `RIDGES`, on coordinates of total variance 1.
+
+    Ranks tame long tails, and plain values keep the geometry. `ranks` maps each numeric term's
+    values to its ranks. It is empty if the kernel on ranks is left out.
+    """
+
+    encoding: Encoding
+    ranks: dict[int, tuple[Floats, Floats]]
+    fits: dict[str, Ridge]
+
+    @classmethod
+    def fit(
+        cls,
+        names: list[str],
+        table: Table,
+        encoding: Encoding,
+        targets: Floats,
+        rng: np.random.Generator,
+    ) -> tuple[Ridges, Floats]:
+        """Return the fits, and their leave-one-out scores as voters by rows by classes."""
+        values = _coordinates(encoding, table)
+        landmarks = rng.permutation(len(table))[:_LANDMARKS]
+        ranks = _rank_maps(values, encoding) if "kernel on ranks" in names else {}
+        precision = np.float32 if len(table) >= _MANY_ROWS else np.float64
+        fits, scores = {}, []
+        ranked = _ranked(values, ranks)
+        for name in names:
+            on_ranks, linear = RIDGES[name]
+            points = (ranked if on_ranks else values).astype(precision, copy=False)
+            fits[name], left_out = Ridge.fit(points, targets, points[landmarks], linear=linear)
+            scores.append(left_out)
+        return cls(encoding, ranks, fits), _bounded(np.stack(scores))
 
     def score(self, table: Table) -> Floats:
-        """Score new rows."""
-        scores, step = np.empty(len(table)), max(1, _BLOCK_CELLS // max(self.landmarks.shape))
-        for start in range(0, len(table), step):
+        """Score new rows, as voters by rows by classes."""
+        classes = len(self.fits["linear on ranks"].offsets)
+        scores = np.empty((len(self.fits), len(table), classes))
+        step = max(1, _BLOCK_CELLS // max(_LANDMARKS, len(self.encoding.terms)))
+        starts = range(0, len(table), step)
+        for start in with_progress(starts, len(starts), "Scoring rows"):
             block = slice(start, start + step)
-            points = self.space.coordinates(table.take(block))
-            scores[block] = _kernel(points, self.landmarks, self.sharpness) @ self.weights
-        return _bounded(scores + self.offset)
+            values = _coordinates(self.encoding, table.take(block))
+            ranked = _ranked(values, self.ranks)
+            for voter, (name, ridge) in enumerate(self.fits.items()):
+                on_ranks, _ = RIDGES[name]
+                scores[voter, block] = ridge.score(ranked if on_ranks else values)
+        return _bounded(scores)
 
 
-def _kernel(points: Floats, centres: Floats, sharpness: float | None) -> Floats:
-    """Return exp(-sharpness * squared distance), or the dot product if there is no sharpness."""
-    products = points @ centres.T
-    if sharpness is None:
-        return products
-    squares = (points**2).sum(axis=1)[:, None] + (centres**2).sum(axis=1) - 2 * products
-    return np.exp(-sharpness * np.maximum(squares, 0))
+def useful_ridges(table: Table, encoding: Encoding) -> list[str]:
+    """Name the ridges to fit. The ranks of many near-normal columns would add nothing but time."""
+    if len(encoding.terms) >= _MANY_COLUMNS:
+        values = encoding.matrix(table.take(slice(None, None, len(table) // _LANDMARKS + 1)))
+        values, ranks = (each - each.mean(axis=0) for each in (values, rankdata(values, axis=0)))
+        norms = np.linalg.norm(values, axis=0) * np.linalg.norm(ranks, axis=0)
+        if np.mean((values * ranks).sum(axis=0) > _LIKE_RANKS * norms) > 0.95:
+            return ["linear on ranks", "kernel on values"]
+    return list(RIDGES)
+
+
+def _best_ridge(features: Floats, targets: Floats) -> tuple[Floats, Floats]:
+    """Return the weights, with the intercept last, and the leave-one-out scores."""
+    precision = features.dtype
+    features = np.column_stack([features, np.ones(len(features), precision)])
+    variances, axes = np.linalg.eigh((features.T @ features).astype(float))
+    features, targets = features @ axes.astype(precision), targets.astype(precision)
+    shrinkages = 1 / (np.maximum(variances, 0) + _PENALTIES[:, None])
+    shrinkages = shrinkages.astype(precision)
+    leverages, products = shrinkages @ (features**2).T, features.T @ targets
+
+    def residuals(choice: int) -> Floats:
+        fitted = features @ (shrinkages[choice, :, None] * products)
+        return (targets - fitted) / (1 - leverages[choice, :, None])
+
+    best = min(range(len(_PENALTIES)), key=lambda choice: np.sum(residuals(choice) ** 2))
+    return axes @ (shrinkages[best, :, None] * products), (targets - residuals(best)).astype(float)
+
+
+def _whitening(kernel: Floats, precision: np.dtype) -> Floats:
+    """Return W with W' kernel W = I, without the directions that rounding would swamp."""
+    variances, axes = np.linalg.eigh(kernel)
+    kept = variances > max(1e-7, len(kernel) * np.finfo(precision).eps)
+    return axes[:, kept] / np.sqrt(variances[kept])
+
+
+def _gaussian_kernel(points: Floats, centres: Floats) -> Floats:
+    """Return exp(-squared distance), in one array."""
+    kernel = points @ (2 * centres.T)
+    kernel -= np.einsum("ij,ij->i", points, points)[:, None]
+    kernel -= np.einsum("ij,ij->i", centres, centres)
+    # Products of still smaller numbers underflow, which is slow.
+    return np.exp(np.clip(kernel, -40, 0, out=kernel), out=kernel)
+
+
+def _coordinates(encoding: Encoding, table: Table) -> Floats:
+    matrix = encoding.matrix(table)
+    np.clip(matrix, -_FARTHEST, _FARTHEST, out=matrix)
+    matrix /= np.sqrt(encoding.variance)
+    return matrix
+
+
+def _rank_maps(values: Floats, encoding: Encoding) -> dict[int, tuple[Floats, Floats]]:
+    maps = {}
+    for j, term in enumerate(encoding.terms):
+        if term.level is None:
+            distinct, sizes = np.unique(values[:, j], return_counts=True)
+            ranks = np.cumsum(sizes) - sizes / 2 - len(values) / 2
+            deviation = np.sqrt(sizes @ ranks**2 / len(values)) or 1.0
+            maps[j] = distinct, ranks / deviation / np.sqrt(encoding.variance)
+    return maps
+
+
+def _ranked(values: Floats, maps: dict[int, tuple[Floats, Floats]]) -> Floats:
+    ranked = values.copy(order="K") if maps else values
+    for j, (distinct, ranks) in maps.items():
+        ranked[:, j] = np.interp(values[:, j], distinct, ranks)
+    return ranked
 
 
 def _bounded(scores: Floats) -> Floats:
     """Keep an outlier's score from outvoting every other voter."""
-    return np.clip(scores, -2, 2)
+    return np.clip(scores, -0.5, 1.5)

@@ -1,19 +1,43 @@
 """Reading X and y as the rest of the library does, with the errors that scikit-learn expects."""
 
+from __future__ import annotations
+
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 
 from bayesnoise._base.checks import some
-from bayesnoise._base.types import TableLike
+from bayesnoise._base.types import Ints, LabelsLike, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.cells import as_array, factorise, is_dask, is_frame, is_sparse
 from bayesnoise._inputs.frames import as_matrix, column_names
-from bayesnoise._inputs.labels import Labels
+from bayesnoise._inputs.labels import Labels, _check_pairing, label_vector
+from bayesnoise._real_labels.inputs import read_labels
+
+_MOST_CLASSES = 1_000
 
 
-def read_rows(X: Any) -> Any:
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """The sorted classes, and the position among them of each row's label."""
+
+    classes: NDArray[Any]
+    codes: Ints
+
+    @property
+    def binary(self) -> Labels:
+        """Two classes, as the hypothesis classes take them."""
+        return Labels(self.classes, self.codes == 1)
+
+    def take(self, rows: Ints) -> Targets:
+        """Return the labels of the rows at these positions."""
+        return Targets(self.classes, self.codes[rows])
+
+
+def read_rows(X: TableLike) -> TableLike:
     """Return a frame as it is, and anything else as a matrix whose rows can be indexed."""
     if is_frame(X) or is_dask(X):
         return X
@@ -21,8 +45,8 @@ def read_rows(X: Any) -> Any:
     return check_array(matrix, dtype=None, ensure_all_finite=False, input_name="X")
 
 
-def read_labels(y: Any, X: Any) -> Labels:
-    """Read two classes of labels."""
+def read_targets(y: LabelsLike, X: TableLike) -> Targets:
+    """Read labels of any number of classes, and check that they pair with the rows of `X`."""
     if y is None:
         raise ValueError("NoisyLabelClassifier requires y to be passed, but the target y is None.")
     values = as_array("y", y)
@@ -30,15 +54,22 @@ def read_labels(y: Any, X: Any) -> Labels:
         column_or_1d(values, warn=True)
     if values.dtype.kind == "f" and np.isinf(values).any():
         raise ValueError("y holds infinity, which is not a label. Drop those rows.")
-    found = [label for label in factorise("y", values.ravel())[0] if label is not None]
-    if values.size == len(np.atleast_1d(values)) and len(found) > 2:
-        continuous = values.dtype.kind == "f" and (values % 1).any()
-        kind = " The target looks continuous." if continuous else ""
+    found = [label for label in factorise("y", label_vector(values))[0] if label is not None]
+    # A third spelling of two labels is a slip, and is refused as the rest of the library does.
+    if len({str(label).strip().casefold() for label in found}) <= 2:
+        labels = Labels.read(y, X)
+        return Targets(labels.classes, labels.bits.astype(np.intp))
+    if any(isinstance(label, float) and not label.is_integer() for label in found):
         raise ValueError(
-            f"Only binary classification is supported.{kind} y has {len(found)} distinct values: "
-            f"{some(found)}. Recode it as two labels."
+            f"Unknown label type: y looks continuous, with the values {some(found)}. Give classes "
+            "as strings or whole numbers."
         )
-    return Labels.read(y, X)
+    if len(found) > _MOST_CLASSES:
+        raise ValueError(
+            f"y has {len(found):,} classes, past the limit of {_MOST_CLASSES:,}. Merge some."
+        )
+    _check_pairing(X, y, len(values), None)
+    return Targets(*read_labels(y))
 
 
 def warn_about_names(X: TableLike, estimator: Any) -> None:

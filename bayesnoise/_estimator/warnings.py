@@ -1,63 +1,58 @@
 """When the estimator's answers should not be trusted.
 
 The posterior's own checks read every error as a flip, which overlap would fool. Here they rest on
-the floor and on the out-of-sample scores.
+the flip model and on the out-of-sample scores.
 """
 
 import numpy as np
 
 from bayesnoise._base.checks import some
 from bayesnoise._base.types import Floats
-from bayesnoise._estimator.floor import Floor, laplace
-from bayesnoise._inputs.labels import Labels
+from bayesnoise._estimator.ensemble import Ensemble
+from bayesnoise._estimator.validation import Targets
 from bayesnoise._posterior.diagnostics import constant_winner
+from bayesnoise._real_labels.flip_model import FlipRateModel
 
-# Pairs of flip rates that are far enough apart to matter.
-_UNEQUAL_RATES = [
-    (low, high)
-    for low in (0.005, 0.05, 0.15)
-    for high in (0.17, 0.24, 0.32, 0.42)
-    if high > 2 * low
-]
-# The log evidence by which such a pair must beat one rate: odds of 150 to 1.
-_CLEAR_GAIN = 5.0
-# The prior's own 95% interval has a width of 0.475.
-_WIDEST_INTERVAL, _PURE_NOISE = 0.4, 0.48
+# As shares of the highest possible rate. The prior's own 95% interval has a width of 0.95.
+_WIDEST_INTERVAL, _PURE_NOISE = 0.8, 0.96
 _FEWEST_ROWS = 30
 
 
-def caution(floor: Floor, scores: Floats, labels: Labels) -> str | None:
-    """Return the most important warning about a floor that was fitted to `scores`, or None."""
-    if len(scores) < _FEWEST_ROWS:
+def caution(ensemble: Ensemble, targets: Targets) -> str | None:
+    """Return the most important warning about an ensemble that was fitted to `targets`, or None."""
+    flips, scores = ensemble.flips, ensemble.held_out[:, ensemble.counted]
+    targets = targets.take(ensemble.counted)
+    if len(targets.codes) < _FEWEST_ROWS:
         return None
-    return _constant(floor, scores, labels) or _one_sided(floor, scores, labels) or _vague(floor)
+    if len(targets.classes) == 2:
+        return _constant(flips, scores, targets) or _vague(flips)
+    return _vague(flips) or _unseen_classes(flips, scores, targets)
 
 
-def _constant(floor: Floor, scores: Floats, labels: Labels) -> str | None:
-    if 0.4 < labels.bits.mean() < 0.6:  # Neither label is rare, so the cause lies elsewhere.
+def _constant(flips: FlipRateModel, scores: Floats, targets: Targets) -> str | None:
+    if 0.4 < targets.codes.mean() < 0.6:  # Neither label is rare, so the cause lies elsewhere.
         return None
-    second = floor.clean_probability(scores) > 0.5
-    return constant_winner(np.column_stack([~second, second]).astype(float), labels)
+    return constant_winner(np.eye(2)[flips.clean_proba(scores).argmax(axis=1)], targets.binary)
 
 
-def _one_sided(floor: Floor, scores: Floats, labels: Labels) -> str | None:
-    mode = floor.log_density.argmax()
-    pairs = [(floor.rates[mode],) * 2, *_UNEQUAL_RATES, *(pair[::-1] for pair in _UNEQUAL_RATES)]
-    evidence = [laplace(scores, labels.bits, pair, floor.parameters[mode])[0] for pair in pairs]
-    if max(evidence) - evidence[0] < _CLEAR_GAIN:
+def _unseen_classes(flips: FlipRateModel, scores: Floats, targets: Targets) -> str | None:
+    likeliest = flips.clean_proba(scores, targets.codes).argmax(axis=1)
+    sizes = np.bincount(targets.codes, minlength=len(targets.classes))
+    kept = np.bincount(targets.codes, likeliest == targets.codes, len(targets.classes))
+    lost = (sizes >= _FEWEST_ROWS) & (kept < 0.1 * sizes)
+    if not lost.any():
         return None
-    rarely, often = labels.classes[np.argsort(pairs[np.argmax(evidence)])]
     return (
-        f"The noise is not symmetric: true {some([often])} rows look flipped far more often than "
-        f"true {some([rarely])} rows. One rate describes neither, so the noise rate and the "
-        "probabilities mislead. See class_conditional."
+        f"Almost all the rows labelled {some(targets.classes[lost])} look flipped. The features "
+        "may simply not show those classes, so check a few of their rows before you relabel any."
     )
 
 
-def _vague(floor: Floor) -> str | None:
-    lower, upper = floor.interval(0.95)
-    if upper - lower < _WIDEST_INTERVAL and upper < _PURE_NOISE:
+def _vague(flips: FlipRateModel) -> str | None:
+    lower, upper = flips.posterior_interval(0.95)
+    if upper - lower < _WIDEST_INTERVAL * flips.highest and upper < _PURE_NOISE * flips.highest:
         return None
+    lower, upper = flips.interval(0.95)
     return (
         "The features say too little about the labels to tell flips from overlap: the noise rate "
         f"may be anywhere from {lower:.2f} to {upper:.2f}. Do not rely on the suspects. More rows, "

@@ -109,6 +109,8 @@ class FlipRateModel:
         The Dirichlet parameters of the label that each class flips to.
     components : tuple of Component
         The modes that the rows' probabilities average over.
+    one_rate : float
+        The posterior probability that all the classes flip at the same rate.
     levels_off : bool
         Whether flips fit clearly better than overlap alone.
     anchors : ndarray of shape (3, 2)
@@ -119,6 +121,7 @@ class FlipRateModel:
     share_draws: Floats
     destinations: Floats
     components: tuple[Component, ...]
+    one_rate: float
     levels_off: bool
     anchors: Floats
 
@@ -159,12 +162,19 @@ class FlipRateModel:
         count = int(np.clip(_MOST_CELLS // (rows * classes), 1, _MOST_COMPONENTS))
         components = _components(grids, probabilities, count)
         levels_off = _levels_off(grids[probabilities.argmax()], mean_score)
-        return cls(rate_draws, share_draws, destinations, components, levels_off, anchors)
+        return cls(
+            rate_draws, share_draws, destinations, components, probabilities[0], levels_off, anchors
+        )
 
     @property
     def mean(self) -> float:
         """The posterior mean of the share of labels that flip at random."""
         return float(self._overall_rates().mean())
+
+    @property
+    def highest(self) -> float:
+        """The one rate at which the given labels would say nothing about the clean ones."""
+        return 1 - 1 / len(self.destinations)
 
     @property
     def confusion(self) -> Floats:
@@ -191,8 +201,8 @@ class FlipRateModel:
     def interval(self, prob: float) -> tuple[float, float]:
         """Return the posterior interval, widened where flips cannot be told from overlap."""
         lower, upper = self.posterior_interval(prob)
-        highest = min(highest_rate(self.anchors, (1 + prob) / 2), 1 - 1 / len(self.destinations))
-        return lower if self.levels_off else 0.0, max(upper, highest)
+        ceiling = min(highest_rate(self.anchors, (1 + prob) / 2), self.highest)
+        return lower if self.levels_off else 0.0, max(upper, ceiling)
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Return joint draws of T and of the clean classes' shares, one to a row."""

@@ -23,6 +23,7 @@ from sklearn.tree import DecisionTreeClassifier
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesnoise as bn
+from bayesnoise._estimator import voters
 
 X, CLEAN, Y = patients(200)
 
@@ -97,7 +98,10 @@ def test_constant_and_empty_columns_change_nothing(fitted):
     ("y", "message"),
     [
         (np.resize(["Yes", "yes ", "no"], 200), "'Yes', 'yes ', 'no'"),
-        (np.resize([1, 2, 3], 200), "Only binary.*1, 2, 3"),
+        (np.linspace(0, 1, 200), "continuous"),
+        (np.resize([0, 1, 2, np.nan], 200), "missing label"),
+        (np.resize([0, 1, 2], 199), "lengths differ"),
+        (pd.Series(np.resize([0, 1, 2], 200), X.index)[::-1], "another order"),
         (np.resize([0, 1, np.nan], 200), "missing label"),
         (np.full(200, "ill"), "only one class"),
         (pd.Series(Y, X.index)[::-1], "another order"),
@@ -157,11 +161,90 @@ def test_rare_positives_warn_that_a_constant_has_won():
 
 
 @pytest.mark.parametrize("side", [0, 1])
-def test_one_sided_flips_warn(side):
+def test_one_sided_flips_are_found(side):
     rows, clean = make_moons(400, noise=0.2, random_state=0)
     y = clean ^ ((clean == side) & (np.random.default_rng(0).random(400) < 0.3))
-    with pytest.warns(bn.BayesNoiseWarning, match=f"not symmetric: true {side} rows"):
+    clf = bn.NoisyLabelClassifier().fit(rows, y)
+    rates = 1 - np.diag(clf.label_noise_.confusion)
+    np.testing.assert_allclose(rates, 0.3 * (np.arange(2) == side), atol=0.07)
+    assert average_precision_score(clean != y, clf.flip_probability_) > 0.9
+    assert clf.predict_proba(rows)[:, 1].mean() == pytest.approx(y.mean(), abs=0.02)
+
+
+def test_overlap_that_looks_like_flips_widens_the_interval():
+    rng = np.random.default_rng(0)
+    rows = rng.integers(0, 2, (1000, 2))
+    clf = bn.NoisyLabelClassifier().fit(rows, rng.random(1000) < np.where(rows[:, 0], 0.8, 0.2))
+    assert clf.noise_interval_[0] == 0
+    assert 0.2 < clf.noise_interval_[1] < 0.26
+
+
+def test_checked_rows_give_the_total_rate():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": rng.normal(size=600)}, index=np.arange(600) + 1000)
+    truth, y = rows["x"] > 0, rows["x"] + rng.logistic(0, 0.3, 600) > 0
+    first = bn.NoisyLabelClassifier().fit(rows, y)
+    checked = truth[first.label_noise_.to_check(100, rng=0).index]
+    clf = bn.NoisyLabelClassifier().fit(rows, y, verified=checked)
+    lower, upper = clf.noise_interval_
+    assert first.noise_interval_[1] < lower < np.mean(y != truth) < upper
+    assert clf.noise_rate_ == pytest.approx(first.label_noise_.verify(checked).rate.mean)
+    known = pd.Series(clf.flip_probability_, rows.index)[checked.index]
+    assert (known == (y != truth)[checked.index]).all()
+    assert clf.suspects(600).index.intersection(checked.index).empty
+
+
+def quadrants(m, seed=0):
+    """Return rows, their four clean classes by a tree, and those with 15% flipped."""
+    rng = np.random.default_rng(seed)
+    rows, names = rng.integers(4, size=(m, 5)), np.array(["a", "b", "c", "d"])
+    clean = np.where(rows[:, 0] > 1, 2 + (rows[:, 1] > 0), rows[:, 2] > 1)
+    shifts = rng.integers(1, 4, m) * (rng.random(m) < 0.15)
+    return rows, names[clean], names[(clean + shifts) % 4]
+
+
+def test_many_classes():
+    rows, clean, y = quadrants(600)
+    clf = bn.NoisyLabelClassifier().fit(rows, y)
+    assert clf.noise_interval_[0] < np.mean(y != clean) < clf.noise_interval_[1] < 0.25
+    assert average_precision_score(clean != y, clf.flip_probability_) > 0.99
+    assert (clf.suspects(50)["likelier_label"] == clean[clf.suspects(50).index]).all()
+    assert clf.voter_weights_["posterior vote"] > 1
+    new, new_clean, _ = quadrants(200, seed=1)
+    assert (clf.predict(new) == new_clean).all()
+    assert clf.predict_proba(new).max(axis=1).mean() == pytest.approx(0.85, abs=0.03)
+    with pytest.raises(ValueError, match="pilot, but y has 4 classes"):
+        bn.NoisyLabelClassifier(pilot=0.3).fit(rows, y)
+
+
+def test_many_classes_with_models_groups_and_a_class_of_one_row():
+    rows, clean, y = quadrants(300)
+    y[0] = "e"
+    clf = bn.NoisyLabelClassifier(models=[LogisticRegression(), LinearSVC()])
+    clf.fit(rows, y, groups=np.arange(300) // 2)
+    assert average_precision_score(clean != y, clf.flip_probability_) > 0.9
+    np.testing.assert_allclose(clf.predict_proba(rows).sum(axis=1), 1)
+
+
+def test_a_class_that_the_features_do_not_show_warns():
+    rows, _, y = quadrants(600)
+    y[::12] = "e"
+    with pytest.warns(bn.BayesNoiseWarning, match="labelled 'e' look flipped"):
         bn.NoisyLabelClassifier().fit(rows, y)
+
+
+@pytest.mark.parametrize("by_tree", [False, True])
+def test_trees_vote_on_a_wide_table_only_if_they_beat_the_ridges(monkeypatch, by_tree):
+    monkeypatch.setattr(voters, "_SAMPLE_ROWS", 200)
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(500, 160))
+    rows += 0 if by_tree else 0.3 * rng.choice([-1, 1], (500, 1))
+    clean = rows[:, 0] * rows[:, 1] > 0 if by_tree else rows.sum(axis=1) > 0
+    y = clean ^ (rng.random(500) < 0.1)
+    clf = bn.NoisyLabelClassifier().fit(rows, y)
+    assert (clf.voter_weights_["posterior vote"] > 0) == by_tree
+    assert clf.posterior_.tally.spectrum.m == len(clf.posterior_rows_) == (500 if by_tree else 200)
+    assert np.mean(clf.predict(rows) == clean) > 0.92
 
 
 def test_unequal_classes_that_overlap_do_not_warn():
