@@ -76,7 +76,7 @@ _LAZY = {
     "NoisyLabelClassifier": "_estimator",
     "Trees": "_classes.trees",
     "class_conditional": "_analyses.class_conditional",
-    "consensus": "_real_labels.consensus",
+    "consensus": "_real_labels.annotators.consensus",
     "given": "_analyses.given",
     "label_noise": "_real_labels.label_noise",
 }

@@ -1,0 +1,1 @@
+"""Several annotators: their labels, Dawid and Skene's model, and its fits."""
