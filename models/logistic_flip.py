@@ -2,7 +2,7 @@
 
     P(y = 1 | x) = eta + (1 - 2 eta) sigmoid(b + w . x)
 
-A hard classifier must call every error a flip, so its eta is only an upper estimate. Here overlap
+A hard classifier must call every error a flip, so class overlap inflates its eta. Here overlap
 makes errors near the boundary, and the sigmoid explains those. Flips also make errors far from it,
 where the curve levels off at eta and 1 - eta.
 

@@ -115,6 +115,80 @@ class ClassConditional(Voter):
         mass = normalised(self._label_mass(self.tally.rows))
         return wrong_and_right(mass, self.tally.labels.bits)[0]
 
+    def to_arviz(
+        self,
+        *,
+        draws: int = 1000,
+        chains: int = 4,
+        rng: Seed = None,
+        log_likelihood: bool | None = None,
+        posterior_predictive: bool | None = None,
+    ) -> Any:
+        """Return independent draws of `h`, `errors`, `eta0` and `eta1`, as ArviZ data.
+
+        The arguments are those of `Posterior.to_arviz`. Every draw's log-likelihood is the exact
+        log P(y_i | other rows) in nats, so that ``az.compare`` can rank this against one rate.
+
+        Examples
+        --------
+        >>> import bayesnoise as bn
+        >>> tally = bn.Stumps().tally([[x] for x in range(20)], [0] * 10 + [1] * 10)
+        >>> bn.class_conditional(tally).to_arviz(draws=50, rng=0).posterior["eta0"].shape
+        (4, 50)
+        """
+        from bayesnoise._base.arviz import pack
+        from bayesnoise._posterior.export import groups, pointwise
+
+        tally, generator = self.tally, np.random.default_rng(rng)
+        shape = check_count("chains", chains), check_count("draws", draws)
+        size = shape[0] * shape[1]
+        wanted = groups.Contents.within_limits(
+            tally, size, log_likelihood, posterior_predictive, False
+        )
+        h, eta0, eta1 = (column.to_numpy() for _, column in self.draws(size, rng=generator).items())
+        variables = {"eta0": eta0, "eta1": eta1, "errors": tally.errors[h].astype(np.int64), "h": h}
+        made = {
+            "posterior": groups.parameters({k: v.reshape(shape) for k, v in variables.items()}),
+            "observed_data": groups.observed(tally),
+        }
+        if wanted.log_likelihood:
+            scores = pointwise.break_ties(np.tile(self._leave_one_out(), (size, 1)))
+            made["log_likelihood"] = groups.labelled(scores.reshape(*shape, -1))
+        if wanted.posterior_predictive:
+            labels = self._replicate(h, eta0, eta1, generator)
+            made["posterior_predictive"] = groups.labelled(labels.reshape(*shape, -1))
+        if wanted.log_likelihood and wanted.posterior_predictive:
+            pointwise.warn_if_optimistic(labels, scores, tally.labels.bits)
+        facts = {"rule": "class_conditional", "support": "half" if self._restricted else "full"}
+        return pack(groups.with_provenance(made, tally, sampler="independent", **facts))
+
+    def _leave_one_out(self) -> Floats:
+        """Return log P(y_i | other rows).
+
+        Its inverse is the posterior mean, over h, of the factor by which h's integral over the
+        rates grows when row i leaves its cell of h's table.
+        """
+        bulk = self.log_probabilities > self.log_probabilities.max() - NEGLIGIBLE
+        table, weights = _table(self.tally), np.zeros((4, len(bulk)))
+        for cell in range(4):
+            kept = bulk & (table[cell] > 0)
+            whole = self._shapes[:, kept]
+            less = whole - np.eye(4)[:, [cell]]
+            gain = _log_integral(less, self._restricted) - _log_integral(whole, self._restricted)
+            weights[cell, kept] = np.exp(self.log_probabilities[kept] + gain)
+        wrong0, right0, wrong1, right1 = self.tally.weighted_mass(self.tally.rows, weights)
+        if_one, if_zero = wrong0[:, 0] + right1[:, 1], right0[:, 0] + wrong1[:, 1]
+        return -np.log(np.where(self.tally.labels.bits, if_one, if_zero))
+
+    def _replicate(self, h: Ints, eta0: Floats, eta1: Floats, rng: np.random.Generator) -> Ints:
+        """Label the training rows anew with each draw's hypothesis, and flip at its rates."""
+        tally, (distinct, which) = self.tally, np.unique(h, return_inverse=True)
+        clean = [tally.labels.encode(each(tally.rows)) for each in tally.hypotheses(distinct)]
+        labels = np.array(clean, bool)[which]
+        for row, first, second in zip(labels, eta0, eta1, strict=True):
+            row ^= rng.random(len(row)) < np.where(row, second, first)
+        return labels.view(np.int8)
+
     def _draw_indices(self, size: int, rng: Seed) -> Ints:
         generator = np.random.default_rng(rng)
         return generator.choice(len(self.tally.errors), check_draws(size), p=self.probabilities)

@@ -40,8 +40,9 @@ def noise_rate(tally: Tally, *, prob: float = 0.95, noise: Any = None) -> NoiseR
     The density is P(eta) times the sum over k of w(k) eta^k (1 - eta)^(m - k), from equation (12).
     Lambda is always 1 here, since at any other value eta is a temperature.
 
-    The model counts every error of the class as a flip, class overlap included. So on real data
-    this is an upper estimate, and a richer class lowers it.
+    The model counts every error of the class as a flip, class overlap included. And it cannot see
+    wrong labels that follow the features. So on real data this is not the share of wrong labels,
+    which may lie on either side of it. For that share, check some rows with `label_noise`.
 
     Parameters
     ----------

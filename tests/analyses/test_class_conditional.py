@@ -3,6 +3,7 @@
 import pickle
 from math import comb, log
 
+import arviz as az
 import numpy as np
 import pytest
 from pymc_cases import thresholds
@@ -130,3 +131,31 @@ def test_a_very_sharp_prior_is_integrated_or_refused():
         bn.class_conditional(bn.Stumps().tally(X, X[:, 0] > 0.5), noise=noise)
     with pytest.raises(ValueError, match="too sharp"):
         bn.class_conditional(post.tally, noise=stats.beta(1e14, 9e14))
+
+
+@pytest.mark.parametrize("support", ["half", "full"])
+def test_the_export_scores_and_replicates_rows_as_refits_do(support):
+    P, y = thresholds(m=25, size=4, rate=0.3)
+    P = np.column_stack([P, np.ones(25, bool)])
+    options = {"noise": (stats.beta(0.5, 2), stats.beta(3, 2)), "support": support}
+    post = bn.class_conditional(bn.Columns().tally(P, y), **options)
+    idata = post.to_arviz(draws=2000, rng=0)
+    without = [
+        bn.class_conditional(bn.Columns().tally(np.delete(P, i, 0), np.delete(y, i)), **options)
+        for i in range(25)
+    ]
+    scores = [post.log_evidence - other.log_evidence for other in without]
+    np.testing.assert_allclose(idata.log_likelihood["y"].mean(("chain", "draw")), scores, rtol=1e-8)
+    replicated = idata.posterior_predictive["y"].mean(("chain", "draw"))
+    np.testing.assert_allclose(replicated, post.predict_proba(P)[:, 1], atol=0.025)
+    means = [idata.posterior[name].mean() for name in ("eta0", "eta1")]
+    np.testing.assert_allclose(means, post.rates, atol=0.01)
+    assert (idata.posterior["errors"] == post.tally.errors[idata.posterior["h"]]).all()
+
+
+def test_arviz_ranks_two_rates_above_one_when_flips_are_one_sided(tmp_path):
+    truth, y = np.repeat([0, 1], 100), np.repeat([0, 1, 0, 1], [99, 1, 35, 65])
+    tally = bn.Columns().tally(np.column_stack([truth, np.roll(truth, 1)]), y)
+    bn.class_conditional(tally).to_arviz(draws=200, rng=0).to_netcdf(str(tmp_path / "two.nc"))
+    one = bn.full_bayes(tally).to_arviz(draws=200, rng=0)
+    assert az.compare({"one": one, "two": az.from_netcdf(tmp_path / "two.nc")}).index[0] == "two"

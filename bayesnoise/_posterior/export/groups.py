@@ -7,7 +7,7 @@ PyMC would redraw a missing one from its prior.
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
@@ -64,7 +64,19 @@ class Contents:
         cls, solution: Solution, size: int, scores: bool | None, labels: bool | None, prior: bool
     ) -> Contents:
         """Settle the defaults for `size` draws, and refuse what cannot be made."""
-        tally, cells = solution.tally, size * solution.tally.spectrum.m
+        contents = cls.within_limits(solution.tally, size, scores, labels, prior)
+        if solution.loo_refusal and not _reweights_eta(solution.fit):
+            if scores:
+                raise ValueError(f"log_likelihood cannot be made. {solution.loo_refusal}")
+            return replace(contents, log_likelihood=False)
+        return contents
+
+    @classmethod
+    def within_limits(
+        cls, tally: Tally, size: int, scores: bool | None, labels: bool | None, prior: bool
+    ) -> Contents:
+        """Settle the defaults by the groups' size, and refuse groups that are too large."""
+        cells = size * tally.spectrum.m
         for name, wanted in (("log_likelihood", scores), ("posterior_predictive", labels)):
             if wanted is not None and check_choice(name, wanted, (False, True)):
                 need_rows(tally, name)
@@ -73,11 +85,6 @@ class Contents:
                         f"{name} would hold {cells:,} values, and the limit is {MAX_CELLS:,}. Take "
                         "fewer draws, or use the posterior's own loo and predict_proba."
                     )
-        refusal = solution.loo_refusal
-        if refusal and not _reweights_eta(solution.fit):
-            if scores:
-                raise ValueError(f"log_likelihood cannot be made. {refusal}")
-            scores = False
         usual = has_rows(tally) and cells <= DEFAULT_CELLS
         chosen = [usual if wanted is None else bool(wanted) for wanted in (scores, labels)]
         return cls(chosen[0], chosen[1], check_choice("prior", prior, (False, True)))
@@ -125,32 +132,40 @@ def describe(
         variables["error_rate"] = rng.beta(drawn.errors + 1, fit.spectrum.m - drawn.errors + 1)
     # The prior and the posterior get streams of their own, so that neither option moves the other.
     for_posterior, for_prior = map(np.random.default_rng, rng.integers(2**63, size=2))
-    groups = {"posterior": _parameters(variables)}
+    groups = {"posterior": parameters(variables)}
     if has_rows(tally):
-        bits = tally.labels.bits
-        groups["observed_data"] = _labelled(bits.astype(np.int8))
-        groups["observed_data"].attrs["labels"] = [str(label) for label in tally.labels.classes]
+        groups["observed_data"] = observed(tally)
     if contents.log_likelihood:
-        groups["log_likelihood"] = _labelled(_log_likelihood(solution, drawn))
+        groups["log_likelihood"] = labelled(_log_likelihood(solution, drawn))
     if contents.posterior_predictive:
         labels = _labels(solution, drawn, for_posterior, solution.draw_hypotheses)
-        groups["posterior_predictive"] = _labelled(labels)
+        groups["posterior_predictive"] = labelled(labels)
     if contents.log_likelihood and contents.posterior_predictive:
         replicated, scores = groups["posterior_predictive"]["y"], groups["log_likelihood"]["y"]
         pointwise.warn_if_optimistic(replicated.to_numpy(), scores.to_numpy(), tally.labels.bits)
     if contents.prior:
         groups |= _prior_groups(solution, drawn.errors.size, for_prior)
-    facts = {
+    facts = {"rule": fit.name, "lam": fit.matching_lambda, "support": fit.support}
+    return with_provenance(groups, tally, sampler=sampler, **facts)
+
+
+def observed(tally: Tally) -> xr.Dataset:
+    """Return the labels as 0 and 1, with their names as an attribute."""
+    names = [str(label) for label in tally.labels.classes]
+    return labelled(tally.labels.bits.astype(np.int8)).assign_attrs(labels=names)
+
+
+def with_provenance(
+    groups: dict[str, xr.Dataset], tally: Tally, **facts: Any
+) -> dict[str, xr.Dataset]:
+    """Record in every group which library, format, class and rows the draws came from."""
+    facts |= {
         "inference_library": "bayesnoise",
         "inference_library_version": VERSION,
         "bayesnoise_format": FORMAT_VERSION,
         FINGERPRINT: fingerprint(tally),
-        "rule": fit.name,
-        "lam": fit.matching_lambda,
-        "support": fit.support,
-        "m": fit.spectrum.m,
-        "spectrum": "exact" if fit.spectrum.exact else "estimated",
-        "sampler": sampler,
+        "m": tally.spectrum.m,
+        "spectrum": "exact" if tally.spectrum.exact else "estimated",
     }
     for group in groups.values():
         group.attrs.update(facts)
@@ -199,13 +214,13 @@ def _flip_rate(fit: Fit, drawn: Draws) -> Floats:
     return fit.rate(counts)[which].reshape(drawn.errors.shape)
 
 
-def _labelled(values: Any) -> xr.Dataset:
+def labelled(values: Any) -> xr.Dataset:
     """Return a group whose one variable, y, runs over the rows."""
     dims = _DIMS[-values.ndim :]
     return xr.Dataset({"y": (dims, values)}, _indices(dims, values.shape))
 
 
-def _parameters(variables: dict[str, Any]) -> xr.Dataset:
+def parameters(variables: dict[str, Any]) -> xr.Dataset:
     """Return a group of scalars over (chain, draw)."""
     # ArviZ's trace and rank plots raise on a constant integer, and not on a constant float.
     named = {
@@ -272,12 +287,12 @@ def _prior_groups(solution: Solution, size: int, rng: np.random.Generator) -> di
     errors, h = _draw_from_prior(tally, size, rng)
     if not isinstance(fit, FullBayes) or not (samples_eta(fit) or fit.prior.known is not None):
         variables = {"errors": errors[None]} | ({} if h is None else {"h": h[None]})
-        return {"prior": _parameters(variables)}
+        return {"prior": parameters(variables)}
     theta = PriorSampler(fit.prior)(size, rng) if samples_eta(fit) else fit.draw_theta(errors, rng)
     drawn = Draws(errors, theta, h).reshape(1)
-    groups = {"prior": _parameters(_variables(fit, drawn))}
+    groups = {"prior": parameters(_variables(fit, drawn))}
     if has_rows(tally) and size * fit.spectrum.m <= DEFAULT_CELLS:
-        groups["prior_predictive"] = _labelled(_labels(solution, drawn, rng, tally.sample))
+        groups["prior_predictive"] = labelled(_labels(solution, drawn, rng, tally.sample))
     return groups
 
 
