@@ -212,7 +212,7 @@ def test_many_classes():
     assert clf.voter_weights_["posterior vote"] > 1
     new, new_clean, _ = quadrants(200, seed=1)
     assert (clf.predict(new) == new_clean).all()
-    assert clf.predict_proba(new).max(axis=1).mean() == pytest.approx(0.85, abs=0.03)
+    assert clf.predict_proba(new).max(axis=1).mean() == pytest.approx(np.mean(y == clean), abs=0.03)
     with pytest.raises(ValueError, match="pilot, but y has 4 classes"):
         bn.NoisyLabelClassifier(pilot=0.3).fit(rows, y)
 
