@@ -22,7 +22,8 @@ def check_noise(noise: Any, support: str) -> Any:
         if rate > 0.5 and support == "half":
             raise ValueError(f"noise is {rate:g}, above 1/2. Pass support='full' to allow that.")
         return rate
-    if hasattr(noise, "pmf") and (not hasattr(noise, "pdf") or noise.pmf(noise.median()) > 0):
+    # SciPy's random variables all have both methods, and a discrete one has an infinite density.
+    if hasattr(noise, "pmf") and (not hasattr(noise, "pdf") or np.isinf(noise.pdf(noise.median()))):
         raise TypeError("noise is a discrete distribution. Give a density on eta, or one rate.")
     try:
         mass = noise.cdf(0.5 if support == "half" else 1.0) - noise.cdf(0.0)
