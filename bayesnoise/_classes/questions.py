@@ -54,6 +54,16 @@ class Question:
         return repr(float(shown)).removesuffix(".0")
 
 
+def single_precision_twin(number: float) -> float:
+    """Return what float32 data holds in place of `number`, such as 0.20000000298 for 0.2.
+
+    If that is a round number, which float64 data may well hold in its own right, return `number`.
+    """
+    with np.errstate(over="ignore"):
+        twin = float(np.float32(number))
+    return number if float(f"{twin:.12g}") == twin else twin
+
+
 def midpoints(low: Floats, high: Floats) -> Floats:
     """Return thresholds with low <= t < high, also where the two are neighbouring floats."""
     middle = low / 2 + high / 2

@@ -1,5 +1,6 @@
 """Splitting any frame or array into named columns, and finding those columns again later."""
 
+import math
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.types import Ints, TableLike
 from bayesnoise._inputs.cells import as_array, is_dask, is_frame, is_sparse, pandas_index
 
-MAX_DENSIFIED_CELLS = 10**9
+MAX_DENSIFIED_BYTES = 10**9
 
 
 @dataclass(frozen=True)
@@ -82,12 +83,8 @@ def take_rows(X: TableLike, positions: Ints) -> TableLike:
 def as_matrix(X: TableLike) -> NDArray[Any]:
     """Return array-like `X` with two dimensions. A vector is one column."""
     if is_sparse(X):
-        if np.prod(X.shape, dtype=float) > MAX_DENSIFIED_CELLS:
-            raise ValueError(
-                f"X is sparse with shape {X.shape}, and would have to be made dense. The limit is "
-                f"{MAX_DENSIFIED_CELLS:,} cells: select fewer columns or rows."
-            )
-        X = X.toarray()
+        check_dense_size(X.shape, 8)  # A table holds floats, whatever X holds.
+        X = X.toarray(order="F")
     matrix = as_array("X", X)
     if matrix.ndim == 0:
         raise TypeError(f"X must be an array or a data frame, got {type(X).__name__}.")
@@ -116,7 +113,18 @@ def split_columns(X: TableLike) -> tuple[tuple[Hashable, ...] | None, list[RawCo
     return names, [_raw(series) for series in frame.iter_columns()], len(frame)
 
 
+def check_dense_size(shape: tuple[int, ...], cell_bytes: int) -> None:
+    """Refuse a sparse matrix that would take too much memory once it is dense."""
+    if math.prod(shape) * cell_bytes > MAX_DENSIFIED_BYTES:
+        raise ValueError(
+            f"X is sparse with shape {shape}, and would have to be made dense. The limit is "
+            f"{MAX_DENSIFIED_BYTES // cell_bytes:,} cells: select fewer columns or rows."
+        )
+
+
 def _transposed(matrix: NDArray[Any]) -> NDArray[Any]:
+    if matrix.flags.f_contiguous:
+        return matrix.T
     # Block by block, the rows stay in the cache while each column takes its share.
     columns = np.empty(matrix.shape[::-1], matrix.dtype)
     step = max(64, 2**15 // max(1, matrix.shape[1]))

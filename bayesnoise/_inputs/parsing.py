@@ -107,12 +107,16 @@ def to_codes(name: str, values: NDArray[Any], categories: Sequence[str]) -> NDAr
     distinct, codes = factorise(name, values)
     position = {"": MISSING} | {category: j for j, category in enumerate(categories)}
     found = np.array([position.get(category_text(c), UNSEEN) for c in distinct], np.int32)
-    recoded = values.dtype.kind in "biuf" and UNSEEN in found and found.max() < 0
-    if recoded and categories and not any(map(_NUMBER.fullmatch, categories)):
-        raise ValueError(
-            f"{name} holds {some(distinct, 3)}, but its categories are {some(categories)}. "
-            "Code it as in the fit."
-        )
+    unseen = [cell for cell, code in zip(distinct, found, strict=True) if code == UNSEEN]
+    if numbers := [cell for cell in unseen if isinstance(cell, Real)]:
+        # Reading a file turns the codes "01" and "1.0" into the number 1.
+        numerals = {float(text) for text in categories if _NUMBER.fullmatch(text)}
+        recoded = values.dtype.kind in "biuf" and found.max() < 0 and categories and not numerals
+        if recoded or numerals.intersection(numbers):
+            raise ValueError(
+                f"{name} holds {some(numbers, 3)}, but its categories are {some(categories)}. "
+                "Code it as in the fit."
+            )
     return found[codes]
 
 

@@ -29,6 +29,8 @@ from bayesnoise._inputs.parsing import (
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: \d+)|.*[a-z]I[dD]")
 # With fewer distinct values than this, nothing tells an ID from a feature.
 _FEWEST_IDS = 20
+# One new row may well have a new category. Several, with no known one, suggest another coding.
+_FEWEST_UNSEEN = 2
 
 
 @dataclass(frozen=True)
@@ -68,10 +70,10 @@ class Schema:
         names, raw, n_rows = split_columns(X)
         wanted = [field.position for field in self.fields]
         found = locate(names, len(raw), self.names, self.width, wanted)
-        columns = (
-            field.convert(raw[j].values) for field, j in zip(self.fields, found, strict=True)
-        )
-        return Table(self, tuple(columns), n_rows)
+        pairs = zip(self.fields, found, strict=True)
+        table = Table(self, tuple(field.convert(raw[j].values) for field, j in pairs), n_rows)
+        _warn_if_all_unseen(table, _FEWEST_UNSEEN)
+        return table
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +140,18 @@ def read_table(
             "IDs or free text. Drop them to silence this, or give one a categorical type to use it."
         )
     columns = tuple(field.convert(raw[field.position].values) for field in fields)
-    for field, codes in zip(fields, columns, strict=True):
-        if declared.get(field.key) is not None and codes.max() < 0 and codes.min() == UNSEEN:
-            warn(f"{_mention(field.key)} has none of its categories, {some(field.categories)}.")
-    return Table(Schema(tuple(fields), names, len(raw)), columns, n_rows)
+    table = Table(Schema(tuple(fields), names, len(raw)), columns, n_rows)
+    _warn_if_all_unseen(table, 1)
+    return table
+
+
+def _warn_if_all_unseen(table: Table, fewest: int) -> None:
+    for field, codes in zip(table.schema.fields, table.columns, strict=True):
+        if field.categories and np.count_nonzero(codes == UNSEEN) >= fewest and codes.max() < 0:
+            warn(
+                f"{_mention(field.key)} has none of its categories, {some(field.categories)}, so "
+                "it tells no rows apart. Check how it is coded."
+            )
 
 
 def _mention(key: Hashable) -> str:

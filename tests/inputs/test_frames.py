@@ -10,6 +10,8 @@ import pytest
 from scipy import sparse
 
 import bayesnoise as bn
+from bayesnoise._inputs.frames import take_rows
+from bayesnoise._inputs.table import read_table
 
 rng = np.random.default_rng(0)
 CLEAN = pd.DataFrame(
@@ -168,3 +170,39 @@ def test_bounds_on_dates_may_be_text():
     dated = bn.Stumps(bounds={"age": ("1970-01-01", "1970-04-11")}).tally(DAYS.to_frame(), Y)
     plain = bn.Stumps(bounds=(0, 100)).tally(CLEAN[["age"]], Y)
     np.testing.assert_allclose(dated.spectrum.log_mass, plain.spectrum.log_mass)
+
+
+def test_new_rows_whose_categories_are_coded_otherwise():
+    X = pd.DataFrame({"ward": ["007", "012", "30", "B", "E"] * 10})
+    tally = bn.Stumps().tally(X, X["ward"] == "007")
+    best = tally.best(0)
+    for numbers in ([7], [30, 12], [7.0, np.nan], [7, "B"]):
+        with pytest.raises(ValueError, match="'ward'.*Code it as in the fit"):
+            best(pd.DataFrame({"ward": numbers}))
+    with pytest.warns(bn.BayesNoiseWarning, match="'ward'.*none of its categories"):
+        best(pd.DataFrame({"ward": ["7", "b", None]}))
+    for sound in (["C"], [30, 31], ["B", "C", "D"], [None, None]):
+        assert not best(pd.DataFrame({"ward": sound})).any()
+
+
+@pytest.mark.parametrize("fitted", [np.float32, np.float64])
+@pytest.mark.parametrize("cut", [0.3, 0.7, 1 / 3, -1.1, 98.4])
+def test_a_value_in_single_precision_lies_on_its_declared_cut(fitted, cut):
+    X, y = np.tile([cut - 0.001, cut, cut + 0.001], 5)[:, None], [1, 1, 0] * 5
+    best = bn.Trees(1, cuts={0: [cut]}).tally(X.astype(fitted), y).best(0)
+    for rows in (X, X.astype(np.float32), X.astype(np.float32).astype(float)):
+        assert best(rows).tolist() == y
+
+
+def test_a_cut_just_below_a_round_number_stays_below_it():
+    tally = bn.Trees(1, cuts={0: [2.99999999]}).tally([[2.0], [3.0]], [1, 0])
+    assert tally.best(0)([[2.9], [3.0]]).tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "container", [np.asarray, list, sparse.coo_array, pd.DataFrame, pl.DataFrame]
+)
+def test_rows_are_taken_by_position(container):
+    matrix, positions = np.arange(8.0).reshape(4, 2), np.array([3, 0, 3])
+    taken = take_rows(container(matrix), positions)
+    np.testing.assert_array_equal(np.transpose(read_table(taken).columns), matrix[positions])

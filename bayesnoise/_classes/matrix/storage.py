@@ -15,8 +15,8 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.threads import run_tasks
 from bayesnoise._base.types import Bools, Floats, Ints, TableLike
-from bayesnoise._inputs.cells import is_frame
-from bayesnoise._inputs.frames import as_matrix, split_columns
+from bayesnoise._inputs.cells import is_frame, is_sparse
+from bayesnoise._inputs.frames import as_matrix, check_dense_size, split_columns
 from bayesnoise._inputs.labels import encode
 
 NAME = "The prediction matrix X"
@@ -37,6 +37,12 @@ def read_matrix(X: TableLike, classes: NDArray[Any]) -> NDArray[Any]:
         names, columns, _ = split_columns(X)
         named = zip(names or (), columns, strict=True)
         return np.column_stack([encode(classes, c.values, f"Column {n!r} of X") for n, c in named])
+    if is_sparse(X) and X.ndim == 2:
+        check_dense_size(X.shape, 1)
+        compressed, bits = X.tocsr(), np.empty(X.shape, bool)
+        for tile in tiles(X.shape, _TILE_CELLS):
+            bits[tile] = encode(classes, compressed[tile].toarray(), NAME)
+        return bits
     return as_matrix(X)
 
 

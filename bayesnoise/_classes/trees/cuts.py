@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.checks import some
-from bayesnoise._base.types import Floats, Ints
-from bayesnoise._classes.questions import Question, midpoints
+from bayesnoise._base.types import Bools, Floats, Ints
+from bayesnoise._classes.questions import Question, midpoints, single_precision_twin
 from bayesnoise._inputs.parsing import MISSING, category_text
 from bayesnoise._inputs.table import Field, Table
 
@@ -86,6 +86,13 @@ class _CompleteQuestion(Question):
         return str(Question(self.column, self.field, self.value, False, self.gap))
 
 
+class _DeclaredQuestion(Question):
+    """A threshold of the user's. A value that is the threshold in single precision lies on it."""
+
+    def ask(self, values: Floats) -> Bools:
+        return super().ask(values) | (values == single_precision_twin(self.value))
+
+
 def _share_out(budget: int, room: Ints) -> Ints:
     """Give each column one cut, and the rest in equal shares as far as there is room."""
     shares = np.minimum(room, 1)
@@ -128,4 +135,5 @@ def _declared_thresholds(column: int, field: Field, cuts: Sequence[Any]) -> list
         raise ValueError(f"cuts[{field.key!r}] holds NaN. Write None to ask if a value is present.")
     presence = [np.inf] * (len(finite) < len(cuts))
     # With itself as the gap, a declared threshold prints in full.
-    return [Question(column, field, t, gap=(t, t)) for t in np.unique(values).tolist() + presence]
+    thresholds = np.unique(values).tolist() + presence
+    return [_DeclaredQuestion(column, field, t, gap=(t, t)) for t in thresholds]
