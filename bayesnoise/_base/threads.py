@@ -5,15 +5,18 @@ A pool that lives for one call is safe under both, and lets the main thread see 
 """
 
 import os
+import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 _QUIET_SECONDS = 2.0
+_worker = threading.local()
 
 
 def thread_count() -> int:
@@ -21,23 +24,38 @@ def thread_count() -> int:
     for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
         if (value := os.environ.get(variable, "")).isdigit() and int(value) > 0:
             return int(value)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return _cores()
+
+
+@cache  # Counting reads a container's quota from files, which is slower than a small task.
+def _cores() -> int:
+    from joblib import cpu_count
+
+    return cpu_count()
 
 
 def run_tasks(work: Callable[[T], R], tasks: Sequence[T], *, title: str | None = None) -> list[R]:
     """Return ``[work(task) for task in tasks]``, computed on threads.
 
-    Ctrl-C takes effect when the running tasks end, so each should be short. With a `title`, a
-    run that proves long shows a progress bar.
+    Ctrl-C takes effect when the running tasks end, so each should be short or call
+    `stop_if_interrupted`. With a `title`, a run that proves long shows a progress bar.
     """
-    threads = min(thread_count(), len(tasks))
-    if threads <= 1:
+    threads = min(thread_count(), len(tasks)) if len(tasks) > 1 else 1
+    if threads == 1:
         return list(with_progress(map(work, tasks), len(tasks), title))
-    pool = ThreadPoolExecutor(threads)
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "stop", stop))
     try:
         return list(with_progress(pool.map(work, tasks), len(tasks), title))
     finally:
+        stop.set()
         pool.shutdown(cancel_futures=True)
+
+
+def stop_if_interrupted() -> None:
+    """End the calling task if `run_tasks` has stopped waiting for it."""
+    if hasattr(_worker, "stop") and _worker.stop.is_set():
+        raise CancelledError
 
 
 def with_progress(results: Iterable[R], total: int, title: str | None) -> Iterator[R]:

@@ -8,6 +8,9 @@ from angular_sweep import noisy_plane, wedges
 from scipy import stats
 
 import bayesnoise as bn
+from bayesnoise._classes.halfspaces import smc
+from bayesnoise._classes.halfspaces.encoding import Encoding
+from bayesnoise._inputs.table import read_table
 
 SMALL = {"particles": 32, "replicates": 2}
 
@@ -185,3 +188,35 @@ def test_a_printed_half_space_is_the_same_classifier():
     line = bn.full_bayes(bn.HalfSpaces().tally(x, x > 51.505, rng=0)).sample(1, rng=0)[0]
     weight, _, _, constant, *_ = str(line).split()
     assert np.mean((float(weight) * x > float(constant)) == line(x)) >= 0.99
+
+
+def test_batches_between_checks_for_ctrl_c_change_nothing(monkeypatch):
+    X = np.random.default_rng(3).normal(size=(40, 3))
+    hypotheses, checks = bn.HalfSpaces(particles=16, replicates=2), []
+    whole = hypotheses.tally(X, X[:, 0] > 0, rng=0)
+    monkeypatch.setattr(smc, "_BATCH_CELLS", 3 * 40 * 4)
+    monkeypatch.setattr(smc, "stop_if_interrupted", lambda: checks.append(None))
+    batched = hypotheses.tally(X, X[:, 0] > 0, rng=0)
+    assert checks
+    np.testing.assert_array_equal(batched.spectrum.log_masses, whole.spectrum.log_masses)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_a_column_that_varies_only_by_rounding_is_constant(dtype):
+    parts = np.random.default_rng(0).dirichlet(np.ones(5), 200).astype(dtype)
+    total = parts.sum(axis=1)
+    assert total.min() < total.max()
+    steps = np.arange(200) % 2
+    X = pd.DataFrame({"total": total, "id": 2**23 + steps, "clock": 1.7e9 + steps / 10})
+    X["tiny"] = 1e-30 * steps
+    terms = Encoding.of(read_table(X)).terms
+    assert list(map(str, terms)) == ["id", "clock", "tiny"]
+
+
+@pytest.mark.parametrize("gap", [5e-324, 1e-320, 1e308])
+def test_columns_at_the_ends_of_the_floats(gap):
+    y = np.arange(30) % 3 == 0
+    tally = bn.HalfSpaces(particles=64).tally(gap * y[:, None], y, rng=0)
+    best = tally.sample(np.array([0]), np.random.default_rng(0))[0]
+    assert best([[-1e308], [0], [gap], [1e308]]).tolist() == [False, False, True, True]
+    assert "x[0]" in str(best)

@@ -13,6 +13,11 @@ from bayesnoise._base.types import Floats
 from bayesnoise._inputs.parsing import MISSING
 from bayesnoise._inputs.table import Field, Schema, Table
 
+# Values that differ by less than this share of their size are one value, rounded in different ways.
+_DOUBLE_ROUNDING, _SINGLE_ROUNDING = 2.0**-46, 2.0**-21
+# No standardised value is larger, so that sums of them stay finite.
+_FARTHEST = 1e150
+
 
 @dataclass(frozen=True)
 class Term:
@@ -35,7 +40,9 @@ class Term:
             values = np.where(np.isnan(cells), self.mean, cells)
         else:
             values = cells == self.level if self.field.kind == "category" else np.isnan(cells)
-        return values / self.scale - centred * self.mean / self.scale
+        with np.errstate(over="ignore"):
+            scaled = np.clip(values / self.scale, -_FARTHEST, _FARTHEST)
+        return scaled - self.mean / self.scale if centred else scaled
 
     def __str__(self) -> str:
         if self.level is None:
@@ -49,7 +56,7 @@ class Encoding:
     """Standardised numbers, with an indicator for each category and for missing values.
 
     Indicators keep a scale of 1, since standardising would blow up the rare ones. A term that does
-    not vary is left out, so constant and empty columns change nothing.
+    not vary beyond rounding is left out, so constant and empty columns change nothing.
     """
 
     schema: Schema
@@ -74,6 +81,23 @@ class Encoding:
         return matrix.T
 
 
+def _varies(values: Floats) -> bool:
+    """Return whether the values differ by more than rounding, which standardising would blow up."""
+    if not len(values) or values.min() == values.max():
+        return False
+    size = np.abs(values).max()
+    spread = values.max() / size - values.min() / size
+    if spread > _SINGLE_ROUNDING:
+        return True
+    with np.errstate(over="ignore"):
+        single = np.array_equal(values, values.astype(np.float32))
+    # Whole numbers are exact up to the size at which floats start to skip them.
+    whole = np.array_equal(values, np.round(values))
+    if whole and size <= (2**24 if single else 2**53):
+        return True
+    return not single and spread > _DOUBLE_ROUNDING
+
+
 def _terms(column: int, field: Field, cells: NDArray[Any]) -> Iterator[Term]:
     if field.kind == "category":
         levels, counts = np.unique(cells[cells >= MISSING], return_counts=True)
@@ -81,9 +105,10 @@ def _terms(column: int, field: Field, cells: NDArray[Any]) -> Iterator[Term]:
     else:
         present = cells[~np.isnan(cells)]
         shares = {MISSING: 1 - len(present) / len(cells)}
-        if len(present) and present.min() < present.max():
+        if _varies(present):
             unit = np.abs(present).max()  # Squares of the raw values could overflow.
             mean, scale = unit * (present / unit).mean(), unit * (present / unit).std()
+            scale = max(scale, np.finfo(float).smallest_subnormal)
             yield Term(column, field, None, float(mean), float(scale), 1 - shares[MISSING])
     for level, share in shares.items():
         if 0 < share < 1:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from bayesnoise._base.types import Floats
+from bayesnoise._base.types import Floats, TableLike
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._inputs.table import Table
 
@@ -53,7 +53,7 @@ class HalfSpace:
     classes: NDArray[Any]
     weights: Floats
 
-    def __call__(self, X: Any) -> NDArray[Any]:
+    def __call__(self, X: TableLike) -> NDArray[Any]:
         """Predict a label for each row."""
         scores = self.design.matrix(self.design.encoding.schema.read(X)) @ self.weights
         return self.classes[(scores > 0).astype(np.intp)]
@@ -84,7 +84,8 @@ class HalfSpace:
         # A column far from 0, such as a year, cancels leading digits against the constant.
         offset = max((abs(term.mean) / term.scale for term in terms), default=0.0)
         digits = 4 + int(np.log10(max(offset, 1.0)))
-        parts = [f"{_signed(self.weights[j] / terms[j].scale, digits)} {terms[j]}" for j in shown]
+        weights = self.weights.tolist()
+        parts = [f"{_signed(weights[j] / terms[j].scale, digits)} {terms[j]}" for j in shown]
         if len(terms) > len(shown):
             parts.append(f"+ ({len(terms) - len(shown)} smaller terms)")
         score = " ".join(parts).removeprefix("+ ") or "0"

@@ -53,22 +53,25 @@ def _project(weights: Floats, signed: Singles, margins: Singles) -> None:
 
 
 @kernel()
-def project(weights: Floats, signed: Singles) -> Singles:
-    """Return ``weights @ signed``."""
-    margins = np.empty((len(weights), signed.shape[1]), np.float32)
+def project(weights: Floats, signed: Singles, margins: Singles) -> None:
+    """Write ``weights @ signed`` into `margins`."""
     for row in range(len(weights)):
         _project(weights[row], signed, margins[row])
-    return margins
 
 
 @kernel()
-def conjugate_directions(scaled: Singles) -> Floats:
-    """Return rows V with V H V' = I, for H = I + ``scaled @ scaled.T``, by Gram-Schmidt."""
-    size = len(scaled)
-    precision, directions, images = np.eye(size), np.eye(size), np.zeros((size, size))
-    for j in range(size):
+def add_products(scaled: Singles, start: int, stop: int, precision: Floats) -> None:
+    """Add to `precision` the rows from `start` to `stop` of the symmetric ``scaled @ scaled.T``."""
+    for j in range(start, stop):
         for i in range(j + 1):
             precision[i, j] = precision[j, i] = precision[j, i] + _dot(scaled[i], scaled[j])
+
+
+@kernel()
+def conjugate_directions(precision: Floats) -> Floats:
+    """Return rows V with V H V' = I, for the precision H, by Gram-Schmidt."""
+    size = len(precision)
+    directions, images = np.eye(size), np.zeros((size, size))
     for j in range(size):
         direction, image = directions[j], images[j]
         for i in range(j):
@@ -122,10 +125,11 @@ def sweep(
     widths: Floats,
     beta: float,
     rng: np.random.Generator,
-) -> Ints:
-    """Move each particle, in place, once along each unit direction; return the folded counts."""
+    counts: Ints,
+) -> None:
+    """Move each particle, in place, once along each unit direction, and note its folded count."""
     rows = signed.shape[1]
-    counts, margins = np.empty(len(particles), np.int64), np.empty(rows, np.float32)
+    margins = np.empty(rows, np.float32)
     for p in range(len(particles)):
         weights = particles[p]
         # The errors do not depend on the length, so it is drawn afresh from its prior.
@@ -146,4 +150,3 @@ def sweep(
             for i in range(len(weights)):
                 weights[i] = -weights[i]
         counts[p] = count
-    return counts

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from bayesnoise._base.checks import check_choice, check_count
-from bayesnoise._base.types import Seed
+from bayesnoise._base.types import LabelsLike, Seed, TableLike
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._classes.halfspaces.hypothesis import Design
 from bayesnoise._core.tally import Tally
@@ -62,7 +62,7 @@ class HalfSpaces:
     """
 
     intercept: bool = True
-    reference: Any = None
+    reference: TableLike = None
     particles: int = 256
     replicates: int = 4
 
@@ -76,7 +76,7 @@ class HalfSpaces:
         for name, value in checked.items():
             object.__setattr__(self, name, value)
 
-    def tally(self, X: Any, y: Any, *, rng: Seed = None) -> Tally:
+    def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> Tally:
         """Estimate the prior mass of the half-spaces at each number of errors on these rows."""
         labels = Labels.read(y, X)
         table = self.reference.schema.read(X) if self.reference else read_table(X)
@@ -116,7 +116,9 @@ class HalfSpaces:
         names = ("intercept", "particles", "replicates")
         changed = [n for n in names if getattr(self, n) != getattr(HalfSpaces, n)]
         options = [f"{name}={getattr(self, name)}" for name in changed]
-        return f"HalfSpaces({', '.join(options + ['reference=...'] * bool(self.reference))})"
+        if self.reference:
+            options.append("reference=...")
+        return f"HalfSpaces({', '.join(options)})"
 
 
 _REMEDY = "HalfSpaces took its scaling from these rows. Pass other rows as reference."

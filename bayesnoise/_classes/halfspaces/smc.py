@@ -25,7 +25,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesnoise._base.numerics import log, log_normalise, log_sum
-from bayesnoise._base.threads import run_tasks, with_progress
+from bayesnoise._base.threads import run_tasks, stop_if_interrupted, with_progress
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.halfspaces import kernels
 from bayesnoise._classes.halfspaces.kernels import Singles
@@ -40,6 +40,8 @@ _BRACKET = 12.0
 # This many particles are enough to tell which rows lie near the boundary.
 _SCOUTS = 32
 _PROGRESS_TICKS = 50
+# A kernel cannot be interrupted, so one call passes over about this many cells.
+_BATCH_CELLS = 10**8
 
 
 def coldest(rows: int) -> float:
@@ -71,7 +73,7 @@ class Run:
             self.log_normalisers[-1] + log_sum(log_weights) - math.log(len(counts))
         )
         directions, widths = self._directions()
-        slopes = kernels.project(directions, self.signed)
+        slopes = self._project(directions)
         parents = _resample(log_normalise(log_weights), len(self.particles), self.rng)
         self.particles = np.concatenate(self.visited[-self.sweeps :])[parents].astype(float)
         for _ in range(self.sweeps):
@@ -93,25 +95,42 @@ class Run:
         return log_normalise(masses)
 
     def _sweep(self, directions: Floats, slopes: Singles, widths: Floats) -> None:
-        counts = kernels.sweep(
-            self.particles, self.signed, directions, slopes, widths, self.betas[-1], self.rng
-        )
+        counts, beta = np.empty(len(self.particles), np.int64), self.betas[-1]
+        for batch in self._batches(len(counts)):
+            particles, out = self.particles[batch], counts[batch]
+            kernels.sweep(particles, self.signed, directions, slopes, widths, beta, self.rng, out)
         self.visited.append(self.particles.astype(np.float32))
         self.visited_counts.append(counts)
+
+    def _project(self, weights: Floats) -> Singles:
+        margins = np.empty((len(weights), self.rows), np.float32)
+        for batch in self._batches(len(weights)):
+            kernels.project(weights[batch], self.signed, margins[batch])
+        return margins
+
+    def _batches(self, passes: int) -> Iterator[slice]:
+        """Split this many passes over the data into batches, between which Ctrl-C takes effect."""
+        step = max(1, _BATCH_CELLS // self.signed.size)
+        for start in range(0, passes, step):
+            stop_if_interrupted()
+            yield slice(start, min(start + step, passes))
 
     def _directions(self) -> tuple[Floats, Floats]:
         """Guess the precision I + c sum of nearness_i x_i x_i', with c matched to the particles."""
         scouts = self.particles[:: max(1, len(self.particles) // _SCOUTS)]
         dimensions = scouts.shape[1]
         scouts = scouts / np.sqrt((scouts**2).mean(axis=1, keepdims=True))
-        margins = kernels.project(scouts, self.signed)
+        margins = self._project(scouts)
         variance = margins.var(axis=0) + 1e-12
         distance = margins.mean(axis=0) ** 2 / variance
         nearness = np.exp(np.maximum(distance.min() - distance, -40) / 2)
         # The rows have length 1, so under the prior each margin has variance 1.
         strength = dimensions * max(0.0, 1 / (nearness * variance).sum() - 1 / nearness.sum())
         scaled = self.signed * np.sqrt(strength * nearness).astype(np.float32)
-        directions = kernels.conjugate_directions(scaled)
+        precision = np.eye(dimensions)
+        for batch in self._batches(dimensions):
+            kernels.add_products(scaled, batch.start, batch.stop, precision)
+        directions = kernels.conjugate_directions(precision)
         deviations = np.sqrt((directions**2).sum(axis=1))
         return directions / deviations[:, None], np.minimum(_BRACKET * deviations, 2 * np.pi)
 
