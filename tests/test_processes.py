@@ -5,6 +5,8 @@ import pickle
 import shutil
 import subprocess
 import sys
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import numpy as np
 import pytest
 
 import bayesnoise as bn
+from bayesnoise._base.threads import run_tasks, stop_if_interrupted
 
 FITS = """
 import numpy as np
@@ -108,6 +111,50 @@ print(tally.spectrum.counts, len(keyed_sums.stats.cache_hits))
         assert run(tmp_path, script, **environment).strip() == "[6 8] 1"
 
 
+def test_a_kernel_is_compiled_again_when_anything_that_it_imports_changes(tmp_path):
+    package = tmp_path / "toy"
+    package.mkdir()
+    sources = {
+        "__init__": "",
+        "unrelated": "",
+        "sizes": "WIDTH = 4",
+        "middle": "from toy import sizes\nAREA = sizes.WIDTH**2",
+        "kernels": "from bayesnoise._base.jit import kernel\nfrom toy.middle import AREA\n"
+        "@kernel()\ndef area():\n    return AREA",
+    }
+    for name, source in sources.items():
+        (package / f"{name}.py").write_text(source)
+    script = """
+import toy.unrelated
+from toy.kernels import area
+print(area(), len(area.stats.cache_hits))
+"""
+    assert run(tmp_path, script).split() == ["16", "0"]
+    (package / "unrelated.py").write_text("OTHER = 1")
+    assert run(tmp_path, script).split() == ["16", "1"]
+    (package / "sizes.py").write_text("WIDTH = 10")
+    assert run(tmp_path, script).split() == ["100", "0"]
+
+
+def test_an_interruption_ends_the_tasks_that_are_running(monkeypatch):
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "2")
+    started, finished = threading.Event(), []
+
+    def work(task):
+        if task == "interrupt":
+            started.wait()
+            raise KeyboardInterrupt
+        started.set()
+        for _ in range(10_000):
+            stop_if_interrupted()
+            time.sleep(0.001)
+        finished.append(task)
+
+    with pytest.raises(KeyboardInterrupt):
+        run_tasks(work, ["interrupt", "long"])
+    assert not finished
+
+
 def test_work_past_a_limit_is_refused_under_a_cap_on_memory(tmp_path):
     script = """
 import resource
@@ -121,6 +168,7 @@ y = X[:, 0] > 0.5
 stumps = bn.full_bayes(bn.Stumps().tally(X, y))
 trees = bn.full_bayes(bn.Trees(2, cuts=10).tally(X, y))
 stumps.to_arviz(draws=10)
+wide = sparse.eye_array(2000, 150_000, format="csr")
 held = psutil.Process().memory_info().vms
 resource.setrlimit(resource.RLIMIT_AS, (held + 2**29,) * 2)
 for call in (
@@ -131,6 +179,10 @@ for call in (
     lambda: stumps.sample(10**10),
     lambda: stumps.to_arviz(draws=10**6, log_likelihood=True),
     lambda: bn.Stumps().tally(sparse.csr_array((2000, 10**7)), y),
+    lambda: bn.Stumps().tally(wide, y),
+    lambda: bn.Trees().tally(wide.astype(bool), y),
+    lambda: bn.HalfSpaces().tally(wide, y),
+    lambda: bn.Columns().tally(sparse.csr_array((2000, 10**6)), y),
     lambda: bn.HalfSpaces(particles=10**8).tally(X, y),
     lambda: bn.theory.WorstCase().tally(10**10),
 ):
@@ -138,5 +190,7 @@ for call in (
         call()
     except ValueError:
         print("refused")
+# As floats these predictions would take 640 MB.
+print(*bn.Columns().tally(wide[:, :40_000], y > 1).errors[1999:2001])
 """
-    assert run(tmp_path, script).split() == ["refused"] * 9
+    assert run(tmp_path, script).split() == ["refused"] * 13 + ["1", "0"]

@@ -1,6 +1,17 @@
-"""The decorator of every Numba kernel. Import kernel modules late: Numba is slow to load."""
+"""The decorator of every Numba kernel. Import kernel modules late: Numba is slow to load.
 
+A compiled kernel contains the constants and functions that it takes from other modules, but Numba
+checks only the kernel's own file before it reuses one. After an upgrade, stale code could then run
+on arrays laid out for the new code. So the name under which a kernel is cached includes a digest of
+its module, and of every module of the package that this imports, directly or not.
+"""
+
+import ast
+import hashlib
+import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -10,6 +21,7 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
     """Compile a function without the GIL, and cache it on disk wherever that is possible."""
 
     def decorate(function: Callable[..., Any]) -> Any:
+        function.__qualname__ += f"_{_digest(function.__module__)}"
         settings = {"nogil": True, "error_model": "numpy", **options}
         try:
             return numba.njit(cache=True, **settings)(function)
@@ -17,3 +29,31 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
             return numba.njit(**settings)(function)
 
     return decorate
+
+
+@cache
+def _digest(module: str) -> str:
+    """Return a digest of the source of a module, and of all that it imports from its package."""
+    package = module.partition(".")[0]
+    sources: dict[str, bytes] = {}
+    pending = [module]
+    while pending:
+        name = pending.pop()
+        path = getattr(sys.modules.get(name), "__file__", None)
+        if path and name.partition(".")[0] == package and name not in sources:
+            sources[name] = Path(path).read_bytes()
+            pending += _imports(sources[name])
+    return hashlib.sha256(b"".join(sources.values())).hexdigest()[:12]
+
+
+@cache
+def _imports(source: bytes) -> list[str]:
+    """Return the names that a module imports at its top, by absolute imports."""
+    names = []
+    for statement in ast.parse(source).body:
+        if isinstance(statement, ast.Import):
+            names += [alias.name for alias in statement.names]
+        elif isinstance(statement, ast.ImportFrom):
+            names.append(f"{statement.module}")
+            names += [f"{statement.module}.{alias.name}" for alias in statement.names]
+    return names
