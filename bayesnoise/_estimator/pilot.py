@@ -1,8 +1,8 @@
 """A classifier that can be certified: pilot rows fix a prior, and MDL chooses on the others.
 
-The prior gives half its mass to the classifier fitted to the pilot rows, and half to all the trees
-on the pilot's cuts. One hypothesis is chosen, so its error has the exact binomial bound, which
-holds for all hypotheses at once. A majority vote's bound would be up to twice as large.
+The prior gives 9/10 to the classifier fitted to the pilot rows, which is nearly always the choice,
+and the rest to all the trees on the pilot's cuts. The error of one hypothesis has the exact
+binomial bound, which holds for all hypotheses at once. A vote's would be up to twice as large.
 """
 
 from __future__ import annotations
@@ -78,7 +78,7 @@ def certifiable_posterior(
         "trees": sized_trees(pilot_table, reference=pilot_table),
         "pilot fit": Predictors({"the classifier fitted to the pilot rows": fit}),
     }
-    tally = Mixture(classes).tally(take_rows(X, rest), labels_of(targets.binary, rest))
+    tally = Mixture(classes, [1, 9]).tally(take_rows(X, rest), labels_of(targets.binary, rest))
     choices = [Posterior(solve(tally, MDL, lam)) for lam in candidates(settings.lam)]
     # The prior pays for the choice of hypothesis, however it is made, so lambda costs nothing more.
     return min(choices, key=lambda choice: certificate(choice).vote)

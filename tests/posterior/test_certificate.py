@@ -9,7 +9,7 @@ from scipy import stats
 
 import bayesnoise as bn
 from bayesnoise import bounds
-from bayesnoise._posterior.certificate import certify, refusal
+from bayesnoise._posterior.certificate import _unspent_share, certify, refusal
 
 DATA_SETS = 1_000
 # x is uniform on these cells, so that every true error is a finite sum.
@@ -60,6 +60,20 @@ def test_the_exact_failure_probability_for_one_hypothesis():
     )
     for truth in np.linspace(0.01, 0.99, 99):
         assert stats.binom.pmf(np.flatnonzero(promised < truth), m, truth).sum() <= delta
+
+
+@pytest.mark.parametrize("m", [1, 2, 7, 8, 30, 1_000, 100_000])
+def test_the_binomial_tail_spends_only_what_maurers_inequality_leaves(m):
+    k = np.arange(m + 1)
+    moment = stats.binom.pmf(k, m, k / m).sum()  # E exp(m kl), at any true error.
+    assert moment / (2 * np.sqrt(m)) + max(_unspent_share(m), 0) <= 1 + 1e-12
+
+
+def test_mdl_gets_the_binomial_tail_and_pays_for_its_choice():
+    found = bn.mdl(bn.tally_errors([50, 300, 310, 320], 1_000)).certificate()
+    spent = 4 * stats.binom.cdf(50, 1_000, found.vote)
+    assert spent == pytest.approx(0.05 * _unspent_share(1_000))
+    assert found.gibbs == found.vote < bounds.maurer(0.05, np.log(4), 1_000) - 0.008
 
 
 def test_delta_is_shared_between_the_bounds():
@@ -130,6 +144,8 @@ def test_it_says_what_it_rests_on_and_prints_safe_numbers():
     assert "your promise" in repr(promised)
     assert "your promise" in promised._repr_html_()
     assert "promise" not in repr(fixed)
+    clean = bn.profile(bn.tally_errors([100], 1_000)).certificate(least_noise=0.05)
+    assert "every row" in repr(clean)
     printed = float(repr(promised).splitlines()[1].split()[-1])
     assert promised.gibbs <= printed < promised.gibbs + 1e-4
     assert pickle.loads(pickle.dumps(promised)) == promised
