@@ -12,6 +12,7 @@ import numpy as np
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.trees.kernels.choices import choose_splits, choose_stumps
+from bayesnoise._classes.trees.kernels.layout import Counts
 from bayesnoise._classes.trees.recursion import Path, Recursion, extend
 
 
@@ -27,11 +28,11 @@ def descend(recursion: Recursion, errors: Ints, rng: np.random.Generator | None)
     def uniforms(*shape: int) -> Floats:
         return np.zeros(shape) if rng is None else rng.random(shape)
 
-    def finish(visits: Ints, nodes: Ints, counts: Ints) -> None:
+    def finish(visits: Ints, nodes: Ints, counts: Counts) -> None:
         draw, position, k = visits.T.copy()
         out, room = np.empty((len(k), 3), np.int64), np.empty(4 * len(weights.ask))
-        prior = weights.ask, weights.leaves[1]
-        choose_stumps(out, nodes, k, uniforms(len(k)), counts, *prior, room, weights.largest)
+        node = counts.errors, counts.sizes, weights.ask, weights.leaves[1]
+        choose_stumps(out, nodes, k, uniforms(len(k)), *node, room, weights.largest)
         trees[draw, position] = out[:, 0]
         trees[draw, 2 * position + 1], trees[draw, 2 * position + 2] = out[:, 1], out[:, 2]
 
@@ -45,8 +46,10 @@ def descend(recursion: Recursion, errors: Ints, rng: np.random.Generator | None)
         for path, arrivals in with_progress(level.items(), len(level), "Drawing trees"):
             visits, counts = np.concatenate(arrivals), recursion.counts(path)
             draw, position, k = visits[np.argsort(visits[:, 2], kind="stable")].T.copy()
-            out, room = np.empty((len(k), 3), np.int64), np.empty(len(counts) + counts[0, -1] + 1)
-            node = recursion.children(path, counts), counts[0], weights.ask, weights.leaves[height]
+            out, size = np.empty((len(k), 3), np.int64), counts.sizes[0]
+            room = np.empty(len(counts.sizes) + size + 1)
+            spectra = recursion.children(path, counts, int(k.max(initial=0)))
+            node = spectra, (counts.errors[0, 0], size), weights.ask, weights.leaves[height]
             choose_splits(out, k, uniforms(len(k), 2), *node, room, weights.largest)
             trees[draw, position] = out[:, 0]
             split, answer = np.nonzero(np.repeat(out[:, :1] > 1, 2, axis=1))

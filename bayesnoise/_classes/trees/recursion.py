@@ -11,9 +11,11 @@ posterior lives, keeps its relative accuracy. A fast Fourier transform would los
 maximum in place of each sum, the same recursion gives the largest prior of a single tree.
 
 The order of a path's answers does not change its rows, so a path is kept sorted. The lowest three
-levels are done together, in `kernels.squares`. Only the spectra above them are stored.
+levels are done together, in `kernels.spectra`. The spectra above them are always stored, and those
+of height 2 if memory allows.
 """
 
+import math
 from collections.abc import Mapping
 from itertools import combinations_with_replacement, product
 
@@ -21,15 +23,21 @@ import numpy as np
 
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.trees import cost, schedule
-from bayesnoise._classes.trees.kernels.layout import Bands, Rows, Square, Words
-from bayesnoise._classes.trees.kernels.spectra import add_splits, add_squares, complete
-from bayesnoise._classes.trees.kernels.squares import count_children
+from bayesnoise._classes.trees.kernels.lanes import LANES
+from bayesnoise._classes.trees.kernels.layout import Bands, Counts, Rows, Square, padded
+from bayesnoise._classes.trees.kernels.spectra import (
+    add_squares,
+    complete,
+    correlate_each,
+    count_children,
+)
 from bayesnoise._classes.trees.weights import Weights
 
 # The children that lead to a node, as 2 c for yes and 2 c + 1 for no to question c.
 Path = tuple[int, ...]
 
 _TITLE = "Counting trees"
+_KEPT_BYTES = 1.5e8
 
 
 def extend(path: Path, child: int) -> Path:
@@ -49,100 +57,140 @@ class Recursion:
         self, rows: Rows, weights: Weights, ceilings: Mapping[Path, Ints] | None = None
     ) -> None:
         self.rows, self.weights, self._ceilings = rows, weights, ceilings
-        self.spectra: dict[Path, Floats] = {}
+        self._wrong = rows.wrong_by_strip()
         self._merge = np.maximum if weights.largest else np.add
+        self.spectra: dict[Path, Floats] = {}
+        # For each node of height 3 or more: its children's fewest errors, and perhaps spectra.
+        self._fewest: dict[Path, Ints] = {}
+        self._kept: dict[Path, Bands] = {}
         if weights.depth == 1:
-            self.spectra[()] = self._stump_spectra(self.counts((), 1)[:1]).entries(0)[:, 0]
+            self.spectra[()] = self._stump_spectra(self.counts((), 1), 1).entries(0)
             return
-        for level in range(weights.depth - 3, 0, -1):
-            paths = list(combinations_with_replacement(range(2, 2 * len(weights.ask)), level))
-            found = schedule.in_order(self._spectrum, paths, _TITLE)
+        children, m = range(2, 2 * len(weights.ask)), int(self.counts((), 1).sizes[0])
+        for level in range(max(weights.depth - 3, 0), -1, -1):
+            paths = list(combinations_with_replacement(children, level))
+            size = 8 * len(paths) * len(children) * (math.ldexp(m, -level - 1) + 2 * LANES)
+            self._keeps = level == 0 or (size <= _KEPT_BYTES and ceilings is None)
+            found = schedule.in_order(self._spectrum, paths, _TITLE if level else None)
             self.spectra.update(zip(paths, found, strict=True))
-        self.top = self._find_children((), self.counts(()))
-        self.spectra[()] = self._spectrum(())
 
-    def node(self, path: Path) -> Words:
-        """Return a node's rows as a bit set."""
-        node = self.rows.yes[0].copy()
+    def counts(self, path: Path, questions: int | None = None) -> Counts:
+        """Count the rows of a node's children, under all questions or only the first few."""
+        yes, ask, stumps = self.rows.yes, self.weights.ask, self.weights.stumps
+        rows = yes[0].copy()
         for child in path:
-            node &= ~self.rows.yes[child // 2] if child % 2 else self.rows.yes[child // 2]
+            rows &= ~yes[child // 2] if child % 2 else yes[child // 2]
+        asked, width = questions or len(ask), padded(len(ask))
+        sizes, errors = np.empty(2 * asked, np.int64), np.empty((2 * asked, width), np.int64)
+        node = Counts(
+            rows, sizes, errors, yes, self._wrong, ask, stumps, len(rows), len(ask), width
+        )
+        count_children(node, np.empty_like(rows), asked)
         return node
 
-    def counts(self, path: Path, questions: int | None = None) -> Ints:
-        """Return, for each child under the first questions, each stump's errors and its size."""
-        node, width = self.node(path), len(self.weights.ask)
-        counts = np.empty((2 * (questions or width), width + 1), np.int32)
-        count_children(node, self.rows, np.empty_like(node), counts)
-        return counts
+    def children(self, path: Path, node: Counts, most: int) -> Bands:
+        """Return the spectra of a node's children, as far as they matter up to `most` errors."""
+        if path in self._kept:
+            return self._kept[path]
+        ceiling = self._ceiling(path, most) if path in self._fewest else node.sizes
+        return self._find_children(path, node, ceiling)
 
-    def children(self, path: Path, counts: Ints) -> Bands:
-        """Return the spectra of the children of a node of height 2 or more."""
-        return self._find_children(path, counts) if path else self.top
+    def ceilings(self, most: int) -> dict[Path, Ints] | None:
+        """Return the ceilings under which a `Recursion` is right up to `most` errors."""
+        if self.weights.depth < 3:
+            return None
+        level: dict[Path, int] = {(): most}
+        for _ in range(self.weights.depth - 3):
+            below: dict[Path, int] = {}
+            for path, limit in level.items():
+                for child, ceiling in enumerate(self._ceiling(path, limit).tolist()):
+                    if child > 1 and ceiling > below.get(extend(path, child), -1):
+                        below[extend(path, child)] = ceiling
+            level = below
+        return {path: self._ceiling(path, limit) for path, limit in level.items()}
 
-    def _find_children(self, path: Path, counts: Ints) -> Bands:
-        height = self.weights.depth - len(path)
+    def _ceiling(self, path: Path, most: int) -> Ints:
+        """Return the most errors of each child, or -1, that leave the node within `most`."""
+        fewest = self._fewest[path]
+        ceiling = most - fewest[np.arange(len(fewest)) ^ 1]
+        ceiling[ceiling < fewest] = -1
+        ceiling[0] = most
+        return ceiling
+
+    def _find_children(self, path: Path, node: Counts, ceiling: Ints) -> Bands:
+        height, number = self.weights.depth - len(path), len(node.sizes)
         if height == 2:
-            return self._stump_spectra(counts)
-        children = _room_for(counts)
+            return self._stump_spectra(node, number)
+        children = Bands.zeros(0 * node.sizes, node.sizes)
         if height == 3:
-            self._add_squares(children, path, counts)
+            self._add_squares(children, path, node, np.minimum(ceiling, node.sizes // 2))
         else:
-            for child in range(2, len(counts)):
-                children.entries(child)[:, 0] = self.spectra[extend(path, child)]
+            for child in range(2, number):
+                children.entries(child)[:] = self.spectra[extend(path, child)]
         leaf = self.weights.leaves[2] if height == 3 else 0.0
-        complete(children, counts, leaf, self.weights.largest)
+        complete((children, node), number, leaf, self.weights.largest)
         return children
 
-    def _stump_spectra(self, counts: Ints) -> Bands:
-        bands, errors = _room_for(counts), counts[:, :-1]
-        masses = np.tile(self.weights.stumps, len(counts))
-        for k in (errors, counts[:, -1:] - errors):
-            self._merge.at(bands.values, (bands.origin[:, None] + k).ravel(), masses)
+    def _stump_spectra(self, node: Counts, number: int) -> Bands:
+        sizes, errors = node.sizes[:number], node.errors[:number, : node.questions]
+        bands, masses = Bands.zeros(0 * sizes, sizes), np.tile(node.stumps, number)
+        for k in (errors, sizes[:, None] - errors):
+            self._merge.at(bands.values, (bands.bounds[:, :1] + k).ravel(), masses)
         if self.weights.depth > 1:
-            complete(bands, counts, 0.0, self.weights.largest)
+            complete((bands, node), number, 0.0, self.weights.largest)
         return bands
 
-    def _add_squares(self, children: Bands, path: Path, counts: Ints) -> None:
-        weights, node, size = self.weights, self.node(path), int(counts[0, -1])
-        ceiling = np.where(np.repeat(weights.ask, 2) > 0, children.high // 2, -1)
-        if self._ceilings is not None:
-            ceiling = np.minimum(ceiling, self._ceilings.get(path, -1))
-        problem = node, self.rows, counts, weights.ask, weights.stumps, weights.largest
+    def _add_squares(self, children: Bands, path: Path, node: Counts, ceiling: Ints) -> None:
+        ceiling = np.where(np.repeat(node.ask, 2) > 0, ceiling, -1)
 
         def work(pair: tuple[schedule.Span, schedule.Span]) -> None:
-            add_squares(children, ceiling, *pair, Square.empty(self.rows, size), *problem)
+            add_squares((children, ceiling, Square.empty(node), node), *pair, self.weights.largest)
 
-        pieces = 1 if path else schedule.pieces(cost.squares_cost(len(weights.ask), size))
-        rounds = schedule.tournament(len(weights.ask), pieces)
+        pieces = 1 if path else schedule.pieces(cost.squares_cost(node.questions, node.sizes[0]))
+        rounds = schedule.tournament(node.questions, pieces)
         list(schedule.in_rounds(work, rounds, None if path else _TITLE))
 
     def _spectrum(self, path: Path) -> Floats:
-        weights, own = self.weights, self.counts(path, 1)[:1]
-        size, most = int(own[0, -1]), int(own[0, -1]) // 2
-        if self._ceilings is not None and weights.depth - len(path) == 3:
+        weights, node = self.weights, self.counts(path)
+        height, size, ceiling = weights.depth - len(path), int(node.sizes[0]), node.sizes
+        if self._ceilings is not None and height == 3:
             if path not in self._ceilings:
                 return np.zeros(size + 1)
-            most = min(most, int(self._ceilings[path][0]))
-        children = self._find_children(path, self.counts(path)) if path else self.top
-        total, questions = _room_for(own), len(weights.ask)
-        spectrum = total.entries(0)[:, 0]
+            ceiling = self._ceilings[path]
+        children = self._find_children(path, node, ceiling)
+        self._fewest[path] = children.low.copy()
+        if self._keeps:
+            self._kept[path] = children
+        total = Bands.zeros(np.array([0]), np.array([size]))
+        spectrum = total.entries(0)
+
+        # Each split convolves its wider child's atoms with its other child, which is read shifted.
+        lengths = (children.high - children.low).reshape(-1, 2)
+        asked = np.flatnonzero((weights.ask > 0) & (lengths.min(axis=1) >= 0))
+        wider = 2 * asked + lengths[asked].argmax(axis=1)
+        shifts = np.outer(node.sizes[wider], [-1, 1, 1])
+        shifted = Bands(children.values, children.bounds[wider ^ 1] + shifts)
 
         def work(task: tuple[schedule.Span, schedule.Span]) -> tuple[slice, Floats]:
-            span, (start, stop) = task
+            some, (start, stop) = np.arange(*task[0]), task[1]
             out = Bands.zeros(np.array([start]), np.array([stop - 1]))
-            target = int(out.origin[0]), start, stop - 1
-            room = np.empty(size + 1, np.int32), np.empty(size + 1)
-            add_splits(out.values, target, children, weights.ask, span, room, weights.largest)
-            return slice(start, stop), out.entries(0)[:, 0]
+            bands = out.take(0 * some), shifted.take(some), children.take(wider[some])
+            correlate_bands(*bands, weights.ask[asked[some]], largest=weights.largest)
+            return slice(start, stop), out.entries(0)
 
-        pieces = 1 if path else schedule.pieces(cost.splits_cost(questions, size))
-        ranges = schedule.spans(most + 1, pieces // questions)
-        tasks = list(product(schedule.spans(questions, pieces), ranges))
+        pieces = 1 if path else schedule.pieces(cost.splits_cost(node.questions, size))
+        ranges = schedule.spans(min(size // 2, int(ceiling[0])) + 1, pieces // node.questions)
+        tasks = list(product(schedule.spans(len(asked), pieces), ranges))
         for counts, masses in schedule.in_order(work, tasks, None if path else _TITLE):
             self._merge(spectrum[counts], masses, out=spectrum[counts])
-        complete(total, own, weights.leaves[weights.depth - len(path)], weights.largest)
+        complete((total, node), 1, weights.leaves[height], weights.largest)
         return spectrum
 
 
-def _room_for(counts: Ints) -> Bands:
-    return Bands.zeros(np.zeros(len(counts), np.int64), counts[:, -1])
+def correlate_bands(
+    targets: Bands, sources: Bands, spectra: Bands, scales: Floats, *, largest: bool = False
+) -> None:
+    """Add to each target at j the sum over i of scale * spectrum[i] * source[i + j]."""
+    length = spectra.high.max(initial=0) + 1
+    arrays = targets, sources, spectra, scales, np.empty(length, np.int64), np.empty(length)
+    correlate_each(arrays, len(scales), largest)

@@ -117,7 +117,7 @@ class TreeTally(Tally):
         if not len(counts):
             return masses
         folded = np.minimum(counts, self.spectrum.m - counts)
-        ceilings, columns = voting.ceilings(total, folded.max()), self._columns()
+        ceilings, columns = total.ceilings(int(folded.max())), self._columns()
         used = np.unique(columns).tolist()
         for column in with_progress(used, len(used), "Weighing features"):
             weights = total.weights.without(np.append(False, columns == column))

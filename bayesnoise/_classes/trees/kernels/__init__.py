@@ -1,8 +1,5 @@
 """The compiled loops of the tree recursion. Importing any of them loads Numba.
 
-`lanes` has the vector loops and `layout` the arrays. `squares` counts rows, `spectra` convolves,
-`votes` and `tables` run backwards, and `choices` draws.
-
-Numba renews a cached kernel only when its own file changes. After editing a part that other files
-use, delete this folder's ``__pycache__``.
+`lanes` has the pointers and vectors, and `layout` the arrays. `spectra` runs the recursion from the
+leaves up, `votes` runs it back down, and `choices` draws.
 """

@@ -35,9 +35,9 @@ def _pick(masses: Any, uniform: float, largest: bool) -> int:
 def _shares(children: Any, question: int, k: int, room: Any) -> Any:
     """Return the fewest of `k` errors on the yes side, and the mass of each share from there."""
     yes, no = 2 * question, 2 * question + 1
-    low = max(children.low[yes], k - children.high[no])
-    ways = max(0, min(children.high[yes], k - children.low[no]) - low + 1)
-    at_yes, at_no = children.origin[yes] + low, children.origin[no] + k - low
+    low = max(children.bounds[yes, 1], k - children.bounds[no, 2])
+    ways = max(0, min(children.bounds[yes, 2], k - children.bounds[no, 1]) - low + 1)
+    at_yes, at_no = children.bounds[yes, 0] + low, children.bounds[no, 0] + k - low
     for i in range(ways):
         room[i] = children.values[at_yes + i] * children.values[at_no - i]
     return low, room[:ways]
@@ -60,7 +60,7 @@ def choose_splits(
     for draw in range(len(errors)):
         k = errors[draw]
         if draw == 0 or k != errors[draw - 1]:
-            options[0], options[1] = leaf * (k == own[-1] - own[0]), leaf * (k == own[0])
+            options[0], options[1] = leaf * (k == own[1] - own[0]), leaf * (k == own[0])
             for c in range(1, len(ask)):
                 options[c + 1] = ask[c] * _merge(_shares(children, c, k, ways)[1], largest)
         out[draw, 0] = choice = _pick(options, uniforms[draw, 0], largest)
@@ -77,6 +77,7 @@ def choose_stumps(
     errors: Any,
     uniforms: Any,
     counts: Any,
+    sizes: Any,
     ask: Any,
     leaf: float,
     options: Any,
@@ -85,12 +86,12 @@ def choose_stumps(
     """Write the choice at each of some nodes of height 1, and the labels of its two leaves."""
     for draw in range(len(errors)):
         own, k = counts[nodes[draw]], errors[draw]
-        zeros, ones = k == own[-1] - own[0], k == own[0]
+        zeros, ones = k == sizes[nodes[draw]] - own[0], k == own[0]
         for c in range(len(ask)):
             # The leaves of question c are labelled 00, 01, 10 or 11. Question 0 is no split.
             mass = ask[c] / 4 if c else leaf
             options[4 * c], options[4 * c + 3] = mass * zeros, mass * ones
-            options[4 * c + 1] = ask[c] / 4 * (k == own[-1] - own[c])
+            options[4 * c + 1] = ask[c] / 4 * (k == sizes[nodes[draw]] - own[c])
             options[4 * c + 2] = ask[c] / 4 * (k == own[c])
         option = _pick(options, uniforms[draw], largest)
         out[draw, 0] = option // 4 + 1 if option >= 4 else option % 2

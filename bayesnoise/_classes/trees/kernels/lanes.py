@@ -1,9 +1,11 @@
-"""The innermost loops, on vector registers.
+"""Pointers and vectors, in which the kernels are written.
 
-Nearly all the arithmetic has one shape: add up shifted copies of an array, each with a weight.
-Most copies are a few dozen entries long, too short for the compiler's own vectoriser, so the
-loop is spelled out in LLVM's portable vector type. It keeps a strip of `LANES` sums in registers.
-A strip is always read and written whole, and every array is padded to allow that.
+Most loops of the recursion are a few dozen entries long, too short for the compiler to vectorise
+well. So they work on a *strip* of `LANES` numbers, held in LLVM's portable vector type. A strip is
+always read and written whole, and every array is padded to allow that.
+
+A kernel first replaces its arrays by pointers, which Numba compiles several times faster than it
+does slices. A pointer has no length and takes no index from the end.
 """
 
 from collections.abc import Callable
@@ -11,154 +13,185 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, register_jitable
+from numba.extending import intrinsic, models, register_jitable, register_model
 
 LANES = 16
 
 # A part of a kernel allocates nothing, and counting references would cost more than its work.
 part = register_jitable(_nrt=False, error_model="numpy")
 
-_STRIP = ir.VectorType(ir.DoubleType(), LANES)
-_FLOATS, _INDEX = types.float64[::1], types.int64
+_FUSED = ("contract",)
 
 
 @intrinsic
-def popcount(typing: Any, word: Any) -> Any:
-    """Count the set bits of a 64-bit word."""
-    return types.int64(types.uint64), lambda context, builder, _, args: builder.ctpop(args[0])
-
-
-def _add(builder: Any, total: Any, weight: Any, values: Any) -> Any:
-    fused = ("contract",)
-    return builder.fadd(total, builder.fmul(weight, values, flags=fused), flags=fused)
-
-
-def _keep_larger(builder: Any, total: Any, weight: Any, values: Any) -> Any:
-    product = builder.fmul(weight, values)
-    return builder.select(builder.fcmp_ordered(">", total, product), total, product)
-
-
-def _repeat(builder: Any, value: Any) -> Any:
-    first = builder.insert_element(_STRIP(ir.Undefined), value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
-
-
-def _strip(builder: Any, data: Any, index: Any) -> Any:
-    return builder.bitcast(builder.gep(data, [index]), _STRIP.as_pointer())
-
-
-def _strip_loop(merge: Callable[..., Any], *, overwrite: bool = False) -> Any:
-    """Make the loop that merges some strips of `source` into one strip of `out`.
-
-    It is called as ``loop(out, at, source, base, stride, places, weights, scale)``, and does
-    ``out[at + lane] += scale * weights[i] * source[base + stride * places[i] + lane]`` for each i.
-    """
+def keep_small(typing: Any) -> Any:
+    """Tell the compiler not to unroll or vectorise the loops of the calling function."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        _, at, _, base, stride, _, _, scale = args
-        out, source, places, weights = (
-            context.make_array(signature.args[j])(context, builder, args[j]) for j in (0, 2, 5, 6)
-        )
-
-        def add_term(total: Any, i: Any) -> None:
-            place = builder.sext(builder.load(builder.gep(places.data, [i])), base.type)
-            weight = _repeat(builder, builder.load(builder.gep(weights.data, [i])))
-            start = _strip(builder, source.data, builder.add(base, builder.mul(stride, place)))
-            values = builder.load(start, align=8)
-            builder.store(merge(builder, builder.load(total), weight, values), total)
-
-        # With two running totals, one addition need not wait for the last.
-        n, one = places.nitems, base.type(1)
-        even, odd = (cgutils.alloca_once_value(builder, _STRIP(None)) for _ in range(2))
-        with cgutils.for_range_slice(builder, one, n, base.type(2)) as (i, _):
-            add_term(even, builder.sub(i, one))
-            add_term(odd, i)
-        with builder.if_then(builder.trunc(n, ir.IntType(1))):
-            add_term(even, builder.sub(n, one))
-        total = merge(builder, builder.load(even), _STRIP([1.0] * LANES), builder.load(odd))
-        into = _strip(builder, out.data, at)
-        before = _STRIP(None) if overwrite else builder.load(into, align=8)
-        builder.store(merge(builder, before, _repeat(builder, scale), total), into, align=8)
+        builder.function.attributes.add("optsize")
         return context.get_dummy_value()
 
-    def declare(
-        typing: Any,
-        out: Any,
-        at: Any,
-        source: Any,
-        base: Any,
-        stride: Any,
-        places: Any,
-        weights: Any,
-        scale: Any,
-    ) -> Any:
-        arguments = _FLOATS, _INDEX, _FLOATS, _INDEX, _INDEX, types.int32[::1], _FLOATS
-        return types.void(*arguments, types.float64), generate
+    return types.void(), generate
 
-    return intrinsic(declare)
+
+class _Strip(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Strip({dtype})")
+
+
+@register_model(_Strip)
+class _StripModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, strip: _Strip) -> None:
+        number = manager.lookup(strip.dtype).get_value_type()
+        super().__init__(manager, strip, ir.VectorType(number, LANES))
 
 
 @intrinsic
-def copy_strip(typing: Any, out: Any, at: Any, source: Any, start: Any) -> Any:
-    """Copy one strip, from `source[start]` on to `out[at]` on."""
+def pointers(typing: Any, arrays: Any) -> Any:
+    """Replace a contiguous array, or each one in a tuple, by a pointer to its first entry."""
+
+    def result(kind: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            members = [result(member) for member in kind]
+            return types.BaseTuple.from_types(members, getattr(kind, "instance_class", None))
+        return types.CPointer(kind.dtype) if getattr(kind, "layout", None) == "C" else kind
+
+    def convert(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+        if isinstance(kind, types.BaseTuple):
+            members = [
+                convert(context, builder, member, builder.extract_value(value, i))
+                for i, member in enumerate(kind)
+            ]
+            return context.make_tuple(builder, result(kind), members)
+        if result(kind) != kind:
+            return context.make_array(kind)(context, builder, value).data
+        return value
+
+    return result(arrays)(arrays), lambda context, builder, _, args: convert(
+        context, builder, arrays, args[0]
+    )
+
+
+@intrinsic
+def shift(typing: Any, pointer: Any, start: Any) -> Any:
+    """Return the pointer whose entry 0 is ``pointer[start]``."""
+    return pointer(pointer, types.int64), lambda _, builder, __, args: builder.gep(
+        args[0], args[1:]
+    )
+
+
+def _address(builder: Any, pointer: Any, start: Any, strip: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [start]), strip.as_pointer())
+
+
+@intrinsic
+def load(typing: Any, pointer: Any, start: Any) -> Any:
+    """Read the strip that begins at ``pointer[start]``."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        into, origin = (
-            _strip(builder, context.make_array(_FLOATS)(context, builder, array).data, index)
-            for array, index in (args[:2], args[2:])
-        )
-        builder.store(builder.load(origin, align=8), into, align=8)
+        strip = context.get_value_type(signature.return_type)
+        return builder.load(_address(builder, args[0], args[1], strip), align=8)
+
+    return _Strip(pointer.dtype)(pointer, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, pointer: Any, start: Any, strip: Any) -> Any:
+    """Write a strip from ``pointer[start]`` on."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.store(args[2], _address(builder, args[0], args[1], args[2].type), align=8)
         return context.get_dummy_value()
 
-    return types.void(_FLOATS, _INDEX, _FLOATS, _INDEX), generate
+    return types.void(pointer, types.int64, _Strip(pointer.dtype)), generate
 
 
-add_strip = _strip_loop(_add)
-max_strip = _strip_loop(_keep_larger)
-set_strip = _strip_loop(_add, overwrite=True)
+def _shuffle(builder: Any, strip: Any, lanes: list[int]) -> Any:
+    return builder.shuffle_vector(strip, strip, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
 
 
-@part
-def correlate(
-    out: Any,
-    target: Any,
-    source: Any,
-    band: Any,
-    atoms: Any,
-    wanted: Any,
-    batch: int,
-    scale: float,
-    largest: bool,
-) -> None:
-    """Add to out[j] the sum over the atoms (i, mass) of scale * mass * source[i + j].
+def _repeat(builder: Any, number: Any) -> Any:
+    blank = ir.VectorType(number.type, LANES)(ir.Undefined)
+    return _shuffle(builder, builder.insert_element(blank, number, ir.IntType(32)(0)), [0] * LANES)
 
-    `target` and `band` are (origin, low, high): where entry 0 of each array lies, and the range of
-    entries to write or that are not zero. An entry is `batch` numbers long. If `wanted` lists any
-    entries, the others may be skipped. With `largest`, a maximum takes the place of the sum.
-    """
-    places, masses = atoms
-    floor, ceiling = band[1] * batch, (band[2] + 1) * batch
-    at = max(target[1], band[1] - places[-1]) * batch
-    stop = (min(target[2], band[2] - places[0]) + 1) * batch
-    # Only the atoms from `first` to `end` bring a strip into the band.
-    end = len(places)
-    first, upcoming = end * (places[0] * batch + at + LANES <= floor), 0
-    sparse = len(wanted) > 0 and 2 * (stop - at) > LANES * len(wanted)
-    while at < stop:
-        if sparse:
-            while upcoming < len(wanted) - 1 and (wanted[upcoming] + 1) * batch <= at:
-                upcoming += 1
-            at = max(at, wanted[upcoming] * batch)
-            if at >= stop:
-                return
-        while first > 0 and places[first - 1] * batch + at + LANES > floor:
-            first -= 1
-        while places[end - 1] * batch + at >= ceiling:
-            end -= 1
-        into, base, near = target[0] + at, band[0] + at, places[first:end]
-        if largest:
-            max_strip(out, into, source, base, batch, near, masses[first:], scale)
-        else:
-            add_strip(out, into, source, base, batch, near, masses[first:], scale)
-        at += LANES
+
+@intrinsic
+def repeat(typing: Any, number: Any) -> Any:
+    """Return the strip with this number in every lane."""
+    return _Strip(number)(number), lambda _, builder, __, args: _repeat(builder, args[0])
+
+
+@intrinsic
+def popcount(typing: Any, words: Any) -> Any:
+    """Count the set bits of a 64-bit word, or of each word in a strip."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        name = f"llvm.ctpop.v{LANES}i64" if isinstance(words, _Strip) else "llvm.ctpop.i64"
+        kind = ir.FunctionType(args[0].type, [args[0].type])
+        return builder.call(builder.module.declare_intrinsic(name, fnty=kind), args)
+
+    return (_Strip(types.int64) if isinstance(words, _Strip) else types.int64)(words), generate
+
+
+@intrinsic
+def where(typing: Any, bits: Any, chosen: Any, other: Any) -> Any:
+    """Take lane i from the first strip if bit i is set, and from the second if not."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.bitcast(args[0], ir.VectorType(ir.IntType(1), LANES))
+        return builder.select(flags, args[1], args[2])
+
+    return chosen(types.uint16, chosen, chosen), generate
+
+
+Operation = Callable[[Any, Any, Any], Any]
+
+
+def _lane_by_lane(operation: Operation) -> Any:
+    """Make a function of two strips, or of two numbers, of the same type."""
+
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        return left(left, left), lambda _, builder, __, args: operation(builder, *args)
+
+    return apply
+
+
+def _across_lanes(operation: Operation) -> Any:
+    """Make the function that reduces a strip to one number, by halving it."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        strip = args[0]
+        while (half := strip.type.count // 2) > 0:
+            halves = (_shuffle(builder, strip, [*range(i, i + half)]) for i in (0, half))
+            strip = operation(builder, *halves)
+        return builder.extract_element(strip, ir.IntType(32)(0))
+
+    return intrinsic(lambda typing, strip: (strip.dtype(strip), generate))
+
+
+def _holds_floats(value: Any) -> bool:
+    return getattr(value.type, "element", value.type) == ir.DoubleType()
+
+
+def _add(builder: Any, a: Any, b: Any) -> Any:
+    return builder.fadd(a, b, flags=_FUSED) if _holds_floats(a) else builder.add(a, b)
+
+
+def _less(builder: Any, a: Any, b: Any) -> Any:
+    return (builder.fcmp_ordered if _holds_floats(a) else builder.icmp_signed)("<", a, b)
+
+
+def _smaller(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(_less(builder, a, b), a, b)
+
+
+add = _lane_by_lane(_add)
+smaller = _lane_by_lane(_smaller)
+larger = _lane_by_lane(lambda builder, a, b: builder.select(_less(builder, a, b), b, a))
+multiply = _lane_by_lane(lambda builder, a, b: builder.fmul(a, b, flags=_FUSED))  # Floats only.
+subtract = _lane_by_lane(lambda builder, a, b: builder.sub(a, b))  # Integers only.
+intersect = _lane_by_lane(lambda builder, a, b: builder.and_(a, b))
+sum_of = _across_lanes(_add)
+least_of = _across_lanes(_smaller)

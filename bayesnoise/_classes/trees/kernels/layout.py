@@ -1,12 +1,14 @@
 """How rows, priors and spectra are laid out for the kernels.
 
 Question 0 is always answered yes, so a stump on it is a constant. The two children of a node
-under question c are numbered 2 c (yes) and 2 c + 1 (no).
+under question c are numbered 2 c (yes) and 2 c + 1 (no). "Stump c" gives the second label to the
+rows that answer yes to question c, and its negation gives it to the others.
 """
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +18,12 @@ from bayesnoise._classes.trees.kernels.lanes import LANES
 
 Words = NDArray[np.uint64]
 
+# The most questions in a block. Their answers fit in a byte.
+_BLOCK = 8
+
 
 class Rows(NamedTuple):
-    """Training rows as bit sets.
-
-    `yes[c]` holds the rows that answer yes to question c. `wrong[:, c]` holds those that the stump
-    "second label if yes" gets wrong, and one more column holds all rows. Counting a node's rows
-    in each column gives its *counts*: the errors of every stump, and then its size.
-    """
+    """Training rows as bit sets: `yes[c]` answer yes to c, and stump c errs on `wrong[:, c]`."""
 
     yes: Words
     wrong: Words
@@ -32,72 +32,200 @@ class Rows(NamedTuple):
     def pack(cls, answers: Bools, bits: Bools) -> Rows:
         """Pack answers of shape (questions, rows) and the labels."""
         yes = _words(answers)
-        return cls(yes, np.ascontiguousarray(np.vstack([yes ^ _words(bits[None]), yes[:1]]).T))
+        return cls(yes, (yes ^ _words(bits[None])).T)
+
+    def wrong_by_strip(self) -> Words:
+        """Return `wrong` with shape (strips, words, LANES). The last stump fills the last strip."""
+        stumps = np.minimum(np.arange(padded(len(self.yes))), len(self.yes) - 1)
+        return self.wrong[:, stumps.reshape(-1, LANES)].transpose(1, 0, 2).copy()
+
+
+class Counts(NamedTuple):
+    """A node's `rows` as a bit set, each child's number of rows, and each stump's errors there.
+
+    `errors` has shape (children, `width`), which is the `questions` padded to whole strips. `yes`
+    and `wrong` describe all training rows, as in `Rows`, and `ask` and `stumps` are the prior.
+    """
+
+    rows: Words
+    sizes: Ints
+    errors: Ints
+    yes: Words
+    wrong: Words
+    ask: Floats
+    stumps: Floats
+    words: int
+    questions: int
+    width: int
 
 
 class Bands(NamedTuple):
-    """One array over error counts for each child of a node, end to end with zeros between.
+    """Several arrays over error counts, end to end with zeros between.
 
-    Entry j of child i starts at ``values[origin[i] + j * batch]``, for j in low[i]..high[i].
+    Each has a row (origin, low, high) of `bounds`. Its entry j is ``values[origin + j]``, for j in
+    low..high.
     """
 
     values: Floats
-    origin: Ints
-    low: Ints
-    high: Ints
+    bounds: Ints
 
     @classmethod
-    def zeros(cls, low: Ints, high: Ints, batch: int = 1) -> Bands:
-        """Allocate these ranges, with `batch` numbers an entry."""
-        lengths = np.maximum(high - low + 1, 0) * batch + 2 * LANES
+    def zeros(cls, low: Ints, high: Ints) -> Bands:
+        """Allocate these ranges."""
+        lengths = np.maximum(high - low + 1, 0) + 2 * LANES
         ends = np.cumsum(lengths)
-        origin = ends - lengths + LANES - low * batch
-        return cls(aligned_zeros(ends[-1]), origin, low.astype(np.int64), high.astype(np.int64))
+        bounds = np.column_stack([ends - lengths + LANES - low, low, high])
+        return cls(np.zeros(ends[-1]), bounds)
 
-    def entries(self, child: int, batch: int = 1) -> Floats:
-        """Return a view of one child's entries, of shape (high - low + 1, batch)."""
-        start, stop = self.origin[child] + np.array([self.low[child], self.high[child] + 1]) * batch
-        return self.values[start : max(start, stop)].reshape(-1, batch)
+    @property
+    def low(self) -> Ints:
+        """The first count of each array."""
+        return self.bounds[:, 1]
+
+    @property
+    def high(self) -> Ints:
+        """The last count of each array, which is below the first if it is empty."""
+        return self.bounds[:, 2]
+
+    def entries(self, index: int) -> Floats:
+        """Return a view of one array's entries, from low to high."""
+        origin, low, high = self.bounds[index].tolist()
+        return self.values[origin + low : origin + max(low, high + 1)]
+
+    def take(self, indices: Ints) -> Bands:
+        """Return some of the arrays, without copying their values."""
+        return Bands(self.values, self.bounds[indices])
 
 
 class Square(NamedTuple):
     """Room for the four nodes that two questions make, each of which may split once more.
 
-    Corner 2 i + j gives answer i to the first question and j to the second, with 0 for yes. Its
-    spectrum is kept twice: `dense`, from position `LANES`, and as a sorted list of `n_atoms`
-    error counts (`places`) with their `masses`. It has no mass below `low`.
+    Corner 2 i + j gives answer i to the first question and j to the second, with 0 for yes. Each
+    array but `mask` has a row for each corner. A corner's spectrum is kept twice: `dense`, from
+    position `LANES`, and as a sorted list of `n_atoms` error counts (`places`) with their `masses`.
+    It has no mass below `low`.
     """
 
     mask: Words
-    counts: NDArray[np.int32]
+    sizes: Ints
+    errors: Ints
     low: Ints
     dense: Floats
     n_atoms: Ints
-    places: NDArray[np.int32]
+    places: Ints
     masses: Floats
+    dense_width: int
 
     @classmethod
-    def empty(cls, rows: Rows, size: int) -> Square:
-        """Allocate for corners of up to `size` rows."""
-        questions, words = rows.yes.shape
+    def empty(cls, node: Counts) -> Square:
+        """Allocate for the squares of a node."""
+        dense_width = int(node.sizes[0]) + 1 + 2 * LANES
         return cls(
-            np.zeros(words, np.uint64),
-            np.zeros((4, questions + 1), np.int32),
-            np.zeros(4, np.int64),
-            np.zeros((4, size + 1 + 2 * LANES)),
-            np.zeros(4, np.int64),
-            np.zeros((4, 2 * questions + 1), np.int32),
-            np.zeros((4, 2 * questions + 1)),
+            mask=np.empty_like(node.rows),
+            sizes=np.empty(4, np.int64),
+            errors=np.empty((4, node.width), np.int64),
+            low=np.empty(4, np.int64),
+            dense=np.zeros((4, dense_width)),
+            n_atoms=np.zeros(4, np.int64),
+            places=np.empty((4, 2 * node.width), np.int64),
+            masses=np.empty((4, 2 * node.width)),
+            dense_width=dense_width,
         )
 
 
-def aligned_zeros(length: int) -> Floats:
-    """Return zeros that start a cache line, where a strip is read fastest."""
-    room = np.zeros(length + 8)
+class Blocks(NamedTuple):
+    """The rows to vote on. Questions come in blocks, and a row's answers in one are its *state*.
+
+    Block i has the questions from `questions[i]` and the states from `states[i]`, up to the next
+    block's. Bit j of `patterns[state]` is set if the block's question j is answered no.
+    `rows[i, row]` is the row's state, counted from the block's first. `yes[row]` has a bit for each
+    question, set if the row answers yes.
+    """
+
+    questions: Ints
+    states: Ints
+    patterns: Ints
+    rows: NDArray[np.uint8]
+    yes: NDArray[np.uint16]
+
+    @classmethod
+    def of(cls, answers: Bools, columns: Ints, most_states: float) -> Blocks:
+        """Group neighbouring questions, so that each group can be answered in only a few ways."""
+        starts, earlier, latest = [0], 1, 1
+        for c, same_column in enumerate((np.diff(columns, prepend=-1) == 0).tolist(), 1):
+            # Within a column each question adds one state. Across columns the states multiply.
+            earlier, latest = (earlier, latest + 1) if same_column else (earlier * latest, 2)
+            if c - starts[-1] == _BLOCK or earlier * latest > most_states:
+                starts.append(c)
+                earlier, latest = 1, 2
+        starts.append(len(answers))
+        rows, patterns = np.empty((len(starts) - 1, answers.shape[1]), np.uint8), []
+        for block, (start, stop) in enumerate(pairwise(starts)):
+            bits = np.arange(stop - start, dtype=np.uint8)[:, None]
+            codes = np.bitwise_or.reduce((~answers[start:stop]).view(np.uint8) << bits)
+            present = np.bincount(codes, minlength=1) > 0
+            rows[block] = (np.cumsum(present) - 1)[codes]
+            patterns.append(np.flatnonzero(present))
+        states = np.cumsum([0, *map(len, patterns)])
+        yes = np.zeros((answers.shape[1], padded(len(answers))), bool)
+        yes[:, : len(answers)] = answers.T
+        packed = np.packbits(yes, axis=1, bitorder="little").view(np.uint16)
+        return cls(np.array(starts), states, np.concatenate(patterns), rows, packed)
+
+    def take(self, rows: Ints) -> Blocks:
+        """Keep these rows."""
+        return self._replace(rows=self.rows.take(rows, axis=1), yes=self.yes[rows])
+
+
+class Sums(NamedTuple):
+    """Room for the weights of the stumps under one pair of blocks, as they are summed.
+
+    A `line` has the stumps and then their negations, each padded. `corners` has a line for each
+    weighting, each child under the second block and each child under the first. Summing over the
+    second block leaves `halves`, and over the first block as well leaves `whole`. The rows in each
+    pair of states form a chain, which starts at `heads` and goes on through `links` to -1.
+    """
+
+    outside: Floats
+    corners: Floats
+    halves: Floats
+    whole: Floats
+    heads: Ints
+    links: Ints
+    line: int
+    n_rows: int
+    batch: int
+
+    @classmethod
+    def empty(cls, blocks: Blocks, node: Counts, first_questions: int, batch: int) -> Sums:
+        """Allocate for a batch of weightings, where only some questions may be asked first."""
+        line, n_rows = 2 * node.width, len(blocks.yes)
+        firsts = 2 * min(first_questions, _BLOCK)
+        return cls(
+            outside=np.zeros(node.sizes[0] + 1 + LANES),
+            corners=_aligned(batch * 2 * _BLOCK * firsts * line),
+            halves=_aligned(firsts * line),
+            whole=_aligned(line),
+            heads=np.empty(np.diff(blocks.states).max() ** 2, np.int64),
+            links=np.empty(n_rows, np.int64),
+            line=line,
+            n_rows=n_rows,
+            batch=batch,
+        )
+
+
+def padded(length: int) -> int:
+    """Round up to whole strips."""
+    return -(-length // LANES) * LANES
+
+
+def _aligned(length: int) -> Floats:
+    """Return room that starts a cache line, where a strip is read fastest."""
+    room = np.empty(length + 8)
     return room[-room.ctypes.data % 64 // 8 :][:length]
 
 
-def _words(bits: NDArray[Any]) -> Words:
+def _words(bits: Bools) -> Words:
     packed = np.zeros((len(bits), -(-bits.shape[1] // 64) * 8), np.uint8)
     packed[:, : -(-bits.shape[1] // 8)] = np.packbits(bits, axis=1)
     return packed.view(np.uint64)

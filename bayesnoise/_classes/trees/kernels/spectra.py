@@ -1,114 +1,240 @@
-"""The recursion upwards: a node's spectrum from those of its children.
+"""The recursion upwards: counting rows, and a node's spectrum from those of its children.
+
+Two questions cut a node into the four corners of a *square*, in whichever order they are asked. One
+pass of population counts gives the first corner's errors, and subtraction gives the other three.
 
 Spectra are symmetric, so convolving with one is correlating with it, and only the lower half of
-each result is computed.
+each result is computed. An array over error counts is passed in one of two forms: a *band*
+(values, low, high), or its *atoms* (places, masses, number), which leave out the zeros.
 """
 
 from typing import Any
 
 from bayesnoise._base.jit import kernel
-from bayesnoise._classes.trees.kernels.lanes import LANES, correlate, part
-from bayesnoise._classes.trees.kernels.squares import (
-    atoms_of,
-    count_corners,
-    reaches,
-    side_of,
-    spread_corners,
+from bayesnoise._classes.trees.kernels import lanes
+from bayesnoise._classes.trees.kernels.lanes import (
+    LANES,
+    larger,
+    load,
+    part,
+    pointers,
+    repeat,
+    shift,
+    smaller,
+    store,
 )
 
 
 @part
-def band_of(bands: Any, child: int) -> Any:
-    """Return a child's origin and range."""
-    return bands.origin[child], bands.low[child], bands.high[child]
-
-
-@part
-def list_atoms(bands: Any, child: int, places: Any, masses: Any) -> Any:
-    """Return the error counts at which a child has mass, and the masses, in the given room."""
-    n_atoms = 0
-    for k in range(bands.low[child], bands.high[child] + 1):
-        mass = bands.values[bands.origin[child] + k]
-        places[n_atoms], masses[n_atoms] = k, mass
-        n_atoms += mass > 0
-    return places[:n_atoms], masses[:n_atoms]
-
-
-@part
-def _convolve(
-    out: Any, target: Any, source: Any, band: Any, atoms: Any, scale: float, largest: bool
-) -> None:
-    places = atoms[0]
-    size = places[0] + places[-1]
-    shifted = band[0] - size, band[1] + size, band[2] + size
-    correlate(out, target, source, shifted, atoms, places[:0], 1, scale, largest)
+def _count_rows(node: Any, a: int, b: int, mask: Any, errors: Any) -> int:
+    """Write each stump's errors on the rows that answer yes twice, and return their number."""
+    lanes.keep_small()
+    words, size = node.words, 0
+    for w in range(words):
+        mask[w] = node.rows[w] & node.yes[a * words + w] & node.yes[b * words + w]
+        size += lanes.popcount(mask[w])
+    for c in range(0, node.width, LANES):
+        total = repeat(0)
+        for w in range(words):
+            wrong = lanes.intersect(load(node.wrong, c * words + w * LANES), repeat(mask[w]))
+            total = lanes.add(total, lanes.popcount(wrong))
+        store(errors, c, total)
+    return size
 
 
 @kernel(_nrt=False)
-def add_squares(
-    children: Any,
-    ceiling: Any,
-    firsts: Any,
-    seconds: Any,
-    square: Any,
-    node: Any,
-    rows: Any,
-    counts: Any,
-    ask: Any,
-    stumps: Any,
-    largest: bool,
-) -> None:
-    """Add to the children of a node of height 3 the splits from two ranges of questions."""
-    for a in range(firsts[0], firsts[1]):
-        for b in range(max(a, seconds[0]), seconds[1]):
-            if not reaches(square, ask, ceiling, a, b, False):
-                continue
-            count_corners(square, node, rows, counts, a, b)
-            if not reaches(square, ask, ceiling, a, b, True):
-                continue
-            spread_corners(square, stumps, largest)
-            for side in range(2 if a == b else 4):
-                child, question, wide, narrow = side_of(a, b, side)
-                if square.counts[wide, -1] < square.counts[narrow, -1]:
-                    wide, narrow = narrow, wide
-                low = square.low[narrow]
-                _convolve(
-                    children.values,
-                    (children.origin[child], 0, ceiling[child]),
-                    square.dense[narrow],
-                    (LANES, low, square.counts[narrow, -1] - low),
-                    atoms_of(square, wide),
-                    ask[question],
-                    largest,
+def count_children(counts: Any, room: Any, questions: int) -> None:
+    """Fill in a node's counts under its first `questions`. Child 0 is the node itself."""
+    lanes.keep_small()
+    node, mask = pointers((counts, room))
+    for question in range(questions):
+        yes = shift(node.errors, 2 * question * node.width)
+        size = _count_rows(node, 0, question, mask, yes)
+        node.sizes[2 * question] = size
+        node.sizes[2 * question + 1] = node.sizes[0] - size
+        for c in range(0, node.width, LANES):
+            store(yes, node.width + c, lanes.subtract(load(node.errors, c), load(yes, c)))
+
+
+@part
+def _reaches(node: Any, ceiling: Any, a: int, b: int, low: Any) -> bool:
+    """Return whether corners with these fewest errors add to any child at or below its ceiling."""
+    lanes.keep_small()
+    a_first = (low[0] + low[1] <= ceiling[2 * a]) | (low[2] + low[3] <= ceiling[2 * a + 1])
+    b_first = (low[0] + low[2] <= ceiling[2 * b]) | (low[1] + low[3] <= ceiling[2 * b + 1])
+    return (a_first & (node.ask[b] > 0)) | (b_first & (node.ask[a] > 0))
+
+
+@part
+def fill_square(square: Any, node: Any, ceiling: Any, a: int, b: int, largest: bool) -> bool:
+    """Find the spectra of the corners, unless they matter to no child. Return whether they do."""
+    lanes.keep_small()
+    width, errors, sizes, low = node.width, square.errors, square.sizes, square.low
+    low[0] = low[1] = low[2] = low[3] = 0
+    if not _reaches(node, ceiling, a, b, low):
+        return False
+    sizes[0] = _count_rows(node, a, b, square.mask, errors)
+    sizes[1] = node.sizes[2 * a] - sizes[0]
+    sizes[2] = node.sizes[2 * b] - sizes[0]
+    sizes[3] = node.sizes[2 * a + 1] - sizes[2]
+    for c in range(0, width, LANES):
+        both = load(errors, c)
+        only_b = lanes.subtract(load(node.errors, 2 * b * width + c), both)
+        store(errors, width + c, lanes.subtract(load(node.errors, 2 * a * width + c), both))
+        store(errors, 2 * width + c, only_b)
+        neither = lanes.subtract(load(node.errors, (2 * a + 1) * width + c), only_b)
+        store(errors, 3 * width + c, neither)
+    for corner in range(4):
+        size = fewest = repeat(sizes[corner])
+        for c in range(corner * width, (corner + 1) * width, LANES):
+            stumps = load(errors, c)
+            fewest = smaller(fewest, smaller(stumps, lanes.subtract(size, stumps)))
+        low[corner] = lanes.least_of(fewest)
+    if not _reaches(node, ceiling, a, b, low):
+        return False
+    for corner in range(4):
+        _spread(square, node, corner, largest)
+    return True
+
+
+@part
+def _spread(square: Any, node: Any, corner: int, largest: bool) -> None:
+    """Turn a corner's errors into its spectrum."""
+    lanes.keep_small()
+    errors, size = shift(square.errors, corner * node.width), square.sizes[corner]
+    dense = shift(square.dense, corner * square.dense_width + LANES)
+    places, masses, earlier = atoms_of(square, node, corner)
+    for i in range(earlier):
+        dense[places[i]] = 0.0
+    # A stump with k errors has a negation with size - k, so half of the range says it all.
+    if largest:
+        for c in range(node.questions):
+            k = smaller(errors[c], size - errors[c])
+            dense[k] = larger(dense[k], node.stumps[c])
+    else:
+        for c in range(node.questions):
+            dense[smaller(errors[c], size - errors[c])] += node.stumps[c]
+        dense[size >> 1] *= 2 - (size & 1)
+    half = 0
+    for k in range(square.low[corner], (size >> 1) + 1):
+        mass = dense[k]
+        places[half], masses[half] = k, mass
+        half += mass > 0
+    last = 2 * half - 1 - (2 * places[half - 1] == size)
+    for i in range(half):
+        k, mass = size - places[i], masses[i]
+        places[last - i], masses[last - i], dense[k] = k, mass, mass
+    square.n_atoms[corner] = last + 1
+
+
+@part
+def atoms_of(square: Any, node: Any, corner: int) -> Any:
+    """Return a corner's atoms."""
+    lanes.keep_small()
+    start = 2 * corner * node.width
+    return shift(square.places, start), shift(square.masses, start), square.n_atoms[corner]
+
+
+@part
+def band_of(bands: Any, index: int) -> Any:
+    """Return one of the bands."""
+    lanes.keep_small()
+    bounds = shift(bands.bounds, 3 * index)
+    return shift(bands.values, bounds[0]), bounds[1], bounds[2]
+
+
+@part
+def correlate(target: Any, band: Any, atoms: Any, scale: float, wanted: Any, largest: bool) -> None:
+    """Add to target[j] the sum over the atoms (i, mass) of scale * mass * band[i + j].
+
+    `wanted` is a sorted list (places, number). Unless it is empty, any other j may be skipped.
+    With `largest`, a maximum takes the place of the sum.
+    """
+    lanes.keep_small()
+    (out, j, last), (source, low, high), (places, masses, end) = target, band, atoms
+    if not end:
+        return
+    j, last = larger(j, low - places[end - 1]), smaller(last, high - places[0])
+    first, upcoming = end, 0
+    while j <= last:
+        # Only the atoms from `first` to `end` bring this strip into the band.
+        while first > 0 and places[first - 1] + j + LANES > low:
+            first -= 1
+        while places[end - 1] + j > high:
+            end -= 1
+        total = repeat(0.0)
+        if largest:
+            for i in range(first, end):
+                total = larger(
+                    total, lanes.multiply(repeat(masses[i]), load(source, places[i] + j))
                 )
+            store(out, j, larger(load(out, j), lanes.multiply(repeat(scale), total)))
+        else:
+            for i in range(first, end):
+                term = lanes.multiply(repeat(masses[i]), load(source, places[i] + j))
+                total = lanes.add(total, term)
+            store(out, j, lanes.add(load(out, j), lanes.multiply(repeat(scale), total)))
+        j += LANES
+        if wanted[1]:
+            while upcoming < wanted[1] - 1 and wanted[0][upcoming] < j:
+                upcoming += 1
+            j = larger(j, wanted[0][upcoming])
 
 
 @kernel(_nrt=False)
-def add_splits(
-    out: Any, target: Any, children: Any, ask: Any, span: Any, room: Any, largest: bool
-) -> None:
-    """Add to a node's spectrum its splits on a range of questions."""
-    low, high = children.low, children.high
-    for question in range(span[0], span[1]):
-        wide, narrow = 2 * question, 2 * question + 1
-        if high[wide] - low[wide] < high[narrow] - low[narrow]:
-            wide, narrow = narrow, wide
-        if ask[question] > 0 and low[narrow] <= high[narrow]:
-            atoms, band = list_atoms(children, wide, room[0], room[1]), band_of(children, narrow)
-            _convolve(out, target, children.values, band, atoms, ask[question], largest)
+def add_squares(arrays: Any, firsts: Any, seconds: Any, largest: bool) -> None:
+    """Add to the children of a node of height 3 the splits from two ranges of questions."""
+    lanes.keep_small()
+    children, ceiling, square, node = pointers(arrays)
+    for a in range(firsts[0], firsts[1]):
+        for b in range(larger(a, seconds[0]), seconds[1]):
+            if not fill_square(square, node, ceiling, a, b, largest):
+                continue
+            for side in range(2 if a == b else 4):
+                if side < 2:
+                    child, question, wide, narrow = 2 * a + side, b, 2 * side, 2 * side + 1
+                else:
+                    child, question, wide, narrow = 2 * b + side - 2, a, side - 2, side
+                if square.sizes[wide] < square.sizes[narrow]:
+                    wide, narrow = narrow, wide
+                # Reading the narrow corner from `size` further on turns the one into the other.
+                size, low = square.sizes[wide], square.low[narrow]
+                values = shift(square.dense, narrow * square.dense_width + LANES - size)
+                band = values, size + low, size + square.sizes[narrow] - low
+                target = band_of(children, child)[0], 0, ceiling[child]
+                atoms = atoms_of(square, node, wide)
+                correlate(target, band, atoms, node.ask[question], (square.places, 0), largest)
 
 
 @kernel(_nrt=False)
-def complete(bands: Any, counts: Any, leaf: float, largest: bool) -> None:
-    """Add the two leaves to each spectrum, mirror its lower half, and find its range."""
-    for child in range(len(counts)):
-        size, values = counts[child, -1], bands.values[bands.origin[child] :]
-        for label in range(2):
-            k = counts[child, 0] if label else size - counts[child, 0]
-            values[k] = max(values[k], leaf) if largest else values[k] + leaf
+def correlate_each(arrays: Any, number: int, largest: bool) -> None:
+    """Add to each of a `number` of targets its source, correlated with its spectrum and scaled."""
+    lanes.keep_small()
+    targets, sources, spectra, scales, places, masses = pointers(arrays)
+    for i in range(number):
+        values, low, high = band_of(spectra, i)
+        n_atoms = 0
+        for k in range(low, high + 1):
+            mass = values[k]
+            places[n_atoms], masses[n_atoms] = k, mass
+            n_atoms += mass > 0
+        target, source = band_of(targets, i), band_of(sources, i)
+        correlate(target, source, (places, masses, n_atoms), scales[i], (places, 0), largest)
+
+
+@kernel(_nrt=False)
+def complete(arrays: Any, number: int, leaf: float, largest: bool) -> None:
+    """Add the two leaves to the first spectra, mirror each lower half, and find each range."""
+    lanes.keep_small()
+    bands, node = pointers(arrays)
+    for child in range(number):
+        values, size = band_of(bands, child)[0], node.sizes[child]
+        errors = node.errors[child * node.width]
+        k = smaller(errors, size - errors)
+        values[k] = larger(values[k], leaf) if largest else values[k] + leaf * (1 + (2 * k == size))
         low = size + 1
-        for k in range(size // 2, -1, -1):
+        for k in range(size >> 1, -1, -1):
             values[size - k] = values[k]
             if values[k] > 0:
                 low = k
-        bands.low[child], bands.high[child] = low, size - low
+        bands.bounds[3 * child + 1], bands.bounds[3 * child + 2] = low, size - low

@@ -1,129 +1,127 @@
-"""The recursion downwards: each leaf's weight, and its sum over the leaves that a row reaches.
+"""The recursion downwards through the lowest three levels, and the sum of each row's leaves.
 
-A node's *worth* at j is the total weight of all the ways to complete the tree around it, if it
-makes j errors. A child's worth is its parent's, correlated with its sibling's spectrum.
+A corner's outside weight at a stump's errors, times that stump's prior, is the posterior mass of
+the trees that end in that stump there. A row reaches one corner of every square, which is too many
+to add one by one. So for each pair of blocks of questions, the corners are summed once for each
+pair of states. Each row then splits that sum by the label that each stump gives it.
 """
 
 from typing import Any
 
-import numpy as np
-
 from bayesnoise._base.jit import kernel
-from bayesnoise._classes.trees.kernels.lanes import copy_strip, correlate, part, set_strip
-from bayesnoise._classes.trees.kernels.spectra import band_of, list_atoms
-from bayesnoise._classes.trees.kernels.squares import (
-    atoms_of,
-    count_corners,
-    reaches,
-    side_of,
-    spread_corners,
-)
-from bayesnoise._classes.trees.kernels.tables import look_up, sum_over_seconds, tabulate
+from bayesnoise._classes.trees.kernels import lanes
+from bayesnoise._classes.trees.kernels.lanes import LANES, load, part, repeat, shift, store
+from bayesnoise._classes.trees.kernels.spectra import atoms_of, band_of, correlate, fill_square
+
+
+@part
+def _weigh_stumps(line: Any, outside: Any, square: Any, node: Any, corner: int) -> None:
+    """Write the posterior mass of each stump, and of each negation, at a corner."""
+    lanes.keep_small()
+    errors, size = shift(square.errors, corner * node.width), square.sizes[corner]
+    for c in range(node.questions):
+        k, prior = errors[c], node.stumps[c]
+        line[c] = prior * outside[k]
+        line[node.width + c] = prior * outside[size - k]
+
+
+@part
+def _sum_lines(out: Any, source: Any, pattern: int, questions: int, length: int) -> None:
+    """Add up, over a block's questions, the `source` of the child that these answers lead to."""
+    lanes.keep_small()
+    for at in range(0, length, LANES):
+        total = repeat(0.0)
+        for i in range(questions):
+            child = 2 * i + (pattern >> i & 1)
+            total = lanes.add(total, load(source, child * length + at))
+        store(out, at, total)
+
+
+@part
+def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, n_firsts: int, n_seconds: int) -> None:
+    """Add to each row the stumps of the corners that it reaches, under one pair of blocks."""
+    lanes.keep_small()
+    (first, second), line, n_rows = pair, sums.line, sums.n_rows
+    first_states = blocks.states[first + 1] - blocks.states[first]
+    second_states = blocks.states[second + 1] - blocks.states[second]
+    for states in range(first_states * second_states):
+        sums.heads[states] = -1
+    for row in range(n_rows):
+        states = blocks.rows[second * n_rows + row] * first_states
+        states += blocks.rows[first * n_rows + row]
+        sums.links[row] = sums.heads[states]
+        sums.heads[states] = row
+    strips, length = line // (2 * LANES), 2 * n_firsts * line
+    for r in range(sums.batch):
+        corners, masses = (
+            shift(sums.corners, r * 2 * n_seconds * length),
+            shift(out, r * 2 * n_rows),
+        )
+        for j in range(second_states):
+            pattern = blocks.patterns[blocks.states[second] + j]
+            _sum_lines(sums.halves, corners, pattern, n_seconds, length)
+            for i in range(first_states):
+                row = sums.heads[j * first_states + i]
+                if row >= 0:
+                    pattern = blocks.patterns[blocks.states[first] + i]
+                    _sum_lines(sums.whole, sums.halves, pattern, n_firsts, line)
+                while row >= 0:
+                    zeros = ones = repeat(0.0)
+                    for strip in range(strips):
+                        stumps = load(sums.whole, strip * LANES)
+                        negations = load(sums.whole, (strips + strip) * LANES)
+                        yes = blocks.yes[row * strips + strip]
+                        zeros = lanes.add(zeros, lanes.where(yes, negations, stumps))
+                        ones = lanes.add(ones, lanes.where(yes, stumps, negations))
+                    masses[2 * row] += lanes.sum_of(zeros)
+                    masses[2 * row + 1] += lanes.sum_of(ones)
+                    row = sums.links[row]
 
 
 @kernel(_nrt=False)
-def hand_down(
-    worths: Any, worth: Any, children: Any, ask: Any, span: Any, room: Any, batch: int
-) -> None:
-    """Find the `worths` of the children under a range of questions from their parent's `worth`."""
-    for child in range(2 * span[0], 2 * span[1]):
-        if worths.low[child] <= worths.high[child]:
-            atoms = list_atoms(children, child ^ 1, room[0], room[1])
-            wanted = list_atoms(children, child, room[2], room[3])[0]
-            target, band, scale = band_of(worths, child), band_of(worth, 0), ask[child // 2]
-            correlate(worths.values, target, worth.values, band, atoms, wanted, batch, scale, False)
+def add_votes(arrays: Any, n_pairs: int, first_questions: int) -> None:
+    """Add to `out[r, row, label]` the leaves below a node of height 3, for some pairs of blocks.
 
-
-@part
-def _find_worth(
-    worth: Any, square: Any, corner: int, worths: Any, ask: Any, a: int, b: int, batch: int
-) -> None:
-    """Find a corner's worth at each of its atoms, from both of its parents."""
-    wanted = atoms_of(square, corner)[0]
-    if batch == 1:
-        for i in range(len(wanted)):
-            worth[np.uint64(wanted[i])] = 0.0
-    else:
-        for i in range(len(wanted)):
-            set_strip(worth, wanted[i] * batch, worth, 0, 0, wanted[:0], worth, 0.0)
-    for order in range(1 if a == b else 2):
-        child, question, one, other = side_of(a, b, 2 + corner % 2 if order else corner // 2)
-        if ask[question] > 0 and worths.low[child] <= worths.high[child]:
-            target, band = (0, np.int64(wanted[0]), np.int64(wanted[-1])), band_of(worths, child)
-            atoms, scale = atoms_of(square, one + other - corner), ask[question]
-            correlate(worth, target, worths.values, band, atoms, wanted, batch, scale, False)
-
-
-@part
-def _weigh_stumps(line: Any, worth: Any, counts: Any, batch: int) -> None:
-    """Write a corner's line: its worth at the errors of each stump, by the label for yes."""
-    size, index = counts[-1], np.uint64
-    if batch == 1:
-        for c in range(len(counts) - 1):
-            line[index(2 * c)] = worth[index(size - counts[c])]
-            line[index(2 * c + 1)] = worth[index(counts[c])]
-    else:
-        for c in range(len(counts) - 1):
-            copy_strip(line, 2 * c * batch, worth, (size - counts[c]) * batch)
-            copy_strip(line, (2 * c + 1) * batch, worth, counts[c] * batch)
-
-
-@part
-def _weigh_stops(
-    leaves: Any, line: int, worths: Any, counts: Any, b: int, share: float, batch: int
-) -> None:
-    """Add the children under `b` that are leaves to the constants of the square (0, b)."""
-    for answer in range(2):
-        child = 2 * b + answer
-        for label in range(2):
-            k = counts[child, 0] if label else counts[child, -1] - counts[child, 0]
-            if worths.low[child] <= k <= worths.high[child]:
-                for i in range(batch):
-                    weight = worths.values[worths.origin[child] + k * batch + i]
-                    leaves[answer * line + label * batch + i] += share * weight
-
-
-@kernel(_nrt=False)
-def add_votes(
-    out: Any,
-    pairs: Any,
-    blocks: Any,
-    sums: Any,
-    worths: Any,
-    square: Any,
-    node: Any,
-    rows: Any,
-    counts: Any,
-    ask: Any,
-    stumps: Any,
-    leaf: float,
-) -> None:
-    """Add to `out[row, label]` the leaves below a node of height 3, for some pairs of blocks."""
-    batch, line, asked, starts = out.shape[2], sums.line, len(counts) // 2, blocks.questions
-    for pair in range(len(pairs)):
-        first, second, n_firsts = pairs[pair, 0], pairs[pair, 1], np.int64(0)
-        for a in range(starts[first], min(asked, starts[first + 1])):
-            n_seconds = np.int64(0)
-            for b in range(max(a, starts[second]), min(asked, starts[second + 1])):
-                stops = a == 0 and max(worths.high[2 * b], worths.high[2 * b + 1]) >= 0
-                if not (stops or reaches(square, ask, worths.high, a, b, False)):
-                    continue
-                count_corners(square, node, rows, counts, a, b)
-                if not (stops or reaches(square, ask, worths.high, a, b, True)):
-                    continue
-                spread_corners(square, stumps, False)
-                leaves = sums.leaves[4 * n_seconds * line :]
-                for corner in range(4):
-                    _find_worth(sums.worth, square, corner, worths, ask, a, b, batch)
-                    _weigh_stumps(leaves[corner * line :], sums.worth, square.counts[corner], batch)
-                if stops:
-                    _weigh_stops(leaves, line, worths, counts, b, leaf / stumps[0], batch)
-                sums.seconds[n_seconds] = b
-                n_seconds += 1
-            if n_seconds:
-                sum_over_seconds(sums, blocks, second, n_firsts, n_seconds)
-                sums.firsts[n_firsts] = a
-                n_firsts += 1
-        if n_firsts:
-            tabulate(sums, blocks, first, second, n_firsts, stumps, batch)
-            look_up(out, sums, blocks, first, second, batch)
+    `outsides` has each child's outside weights for each weighting r, and none above `ceiling`.
+    `stops[r, child, label]` is the posterior mass of the trees in which that child is a leaf.
+    """
+    lanes.keep_small()
+    out, pairs, blocks, sums, outsides, ceiling, stops, square, node = lanes.pointers(arrays)
+    line, children, starts = sums.line, 2 * node.questions, blocks.questions
+    for pair in range(n_pairs):
+        first, second = pairs[2 * pair], pairs[2 * pair + 1]
+        n_firsts = lanes.smaller(first_questions, starts[first + 1]) - starts[first]
+        n_seconds = starts[second + 1] - starts[second]
+        reached = first == 0
+        for slot in range(n_firsts * n_seconds):
+            i, j = slot // n_seconds, slot % n_seconds
+            a, b = starts[first] + i, starts[second] + j
+            filled = a <= b and fill_square(square, node, ceiling, a, b, False)
+            reached |= filled
+            for turn in range(4 * sums.batch):
+                r, corner = turn >> 2, turn & 3
+                at = (2 * (r * n_seconds + j) + (corner & 1)) * 2 * n_firsts + 2 * i + (corner >> 1)
+                stumps = shift(sums.corners, at * line)
+                for c in range(node.width - LANES if filled else 0, node.width, LANES):
+                    store(stumps, c, repeat(0.0))
+                    store(stumps, node.width + c, repeat(0.0))
+                if filled:
+                    places, _, number = atoms_of(square, node, corner)
+                    for atom in range(number):
+                        sums.outside[places[atom]] = 0.0
+                    target = sums.outside, places[0], places[number - 1]
+                    for order in range(1 if a == b else 2):
+                        if order == 0:
+                            parent, question, sibling = 2 * a + (corner >> 1), b, corner ^ 1
+                        else:
+                            parent, question, sibling = 2 * b + (corner & 1), a, corner ^ 2
+                        band = band_of(outsides, r * children + parent)
+                        atoms = atoms_of(square, node, sibling)
+                        correlate(target, band, atoms, node.ask[question], (places, number), False)
+                    _weigh_stumps(stumps, sums.outside, square, node, corner)
+                if a == 0 and corner < 2:
+                    stop = shift(stops, 2 * (r * children + 2 * b + corner))
+                    stumps[node.width] += stop[0]
+                    stumps[0] += stop[1]
+        if reached:
+            _add_rows(out, sums, blocks, (first, second), n_firsts, n_seconds)
