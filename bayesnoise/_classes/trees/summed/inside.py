@@ -102,12 +102,13 @@ class Inside:
     def weigh_splits(self, length: int, nodes: Ints) -> tuple[Nodes, Floats, Ints, Ints]:
         """Return these upper nodes, their options' weights, and their yes and no children."""
         yes, no = self.paths.children(length, nodes)
-        found, weights = self._empty(len(nodes)), np.empty((len(nodes), yes.shape[1] + 2))
+        options = yes.shape[1] + 2
+        found, weights = self._empty(len(nodes)), np.empty((len(nodes), cost.padded(options)))
         leaf = self.weights.leaves[self.weights.depth - length]
         kernels.weigh_splits(
             yes, no, self.levels[length + 1], self.weights.ask, leaf, found, weights
         )
-        return found, weights, yes, no
+        return found, weights[:, :options], yes, no
 
     def weigh_stumps(self, numbers: Ints) -> tuple[Nodes, Floats]:
         """Return the nodes at all the corners of these last paths, and their stumps' weights."""

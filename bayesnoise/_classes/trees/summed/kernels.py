@@ -7,7 +7,6 @@ one level below it are the stumps: first those that give the second label for ye
 Arrays over questions are padded with zeros to a whole number of blocks.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -17,15 +16,10 @@ from bayesnoise._base.jit import kernel
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.trees.cost import BLOCK
 from bayesnoise._classes.trees.kernels.lanes import popcount
-from bayesnoise._classes.trees.summed.vectors import add_block, larger, sum_block
+from bayesnoise._classes.trees.summed.vectors import add_block, largest, sum_block, sum_exp
 
-# Scores must be subtracted in the order written. Other sums may be taken in any order.
-_IN_ORDER = {"nnan", "ninf", "nsz", "contract"}
-_ANY_ORDER = _IN_ORDER | {"reassoc"}
-# Below this exponent, an option is negligible even beside the lightest tree.
-_LOWEST_EXPONENT = -650.0
-_LN2 = math.log(2)
-_TAYLOR = tuple(_LN2**k / math.factorial(k) for k in range(11, -1, -1))
+# For loops that allocate nothing: counting references to arrays would take much of their time.
+_inner = kernel(_nrt=False)
 
 
 class Answers(NamedTuple):
@@ -63,44 +57,13 @@ class Bottom(NamedTuple):
     factors: Floats
 
 
-@kernel(fastmath=_IN_ORDER)
-def _exp(x: float) -> float:
-    """Return exp(x) for x below 1, in operations that the compiler can vectorise."""
-    exponent = larger(x, _LOWEST_EXPONENT) * (1 / _LN2)
-    whole = np.floor(exponent + 0.5)
-    fraction, series = exponent - whole, 0.0
-    for coefficient in _TAYLOR:
-        series = series * fraction + coefficient
-    # Adding 2^52 leaves a whole number in a float's low bits, which then become an exponent.
-    power = np.int64(np.float64(whole + (2.0**52 + 1023)).view(np.int64) << 52).view(np.float64)
-    return series * power if x > _LOWEST_EXPONENT else 0.0
-
-
-@kernel(fastmath=_ANY_ORDER)
-def _sum(values: Floats) -> float:
-    total = 0.0
-    for j in range(len(values)):
-        total += values[j]
-    return total
-
-
-@kernel(fastmath=_ANY_ORDER)
-def _largest(values: Floats) -> float:
-    top = values[0]
-    for j in range(len(values)):
-        top = larger(top, values[j])
-    return top
-
-
-@kernel(fastmath=_IN_ORDER)
+@_inner
 def _weigh(scores: Floats, factors: Floats, best: Floats, weights: Floats) -> float:
     """Find the best of the scores (parts by options), write the weights, and return their sum."""
     parts, options = scores.shape
     if parts == 1:
-        top = best[0] = _largest(scores[0])
-        for j in range(options):
-            weights[j] = factors[j] * _exp(scores[0, j] - top)
-        return _sum(weights)
+        best[0] = largest(scores, options)
+        return sum_exp(scores, best[0], factors, weights, options)
     for k in range(parts):
         best[k] = scores[k, 0]
     # Rounding can hide the best option. Each pass settles one more part of its score.
@@ -111,7 +74,7 @@ def _weigh(scores: Floats, factors: Floats, best: Floats, weights: Floats) -> fl
             reference = best[k]
             for j in range(options):
                 weights[j] += scores[k, j] - reference
-        top = _largest(weights)
+        top = largest(weights, options)
         if top < 1e-3:
             break
         better = 0
@@ -119,9 +82,7 @@ def _weigh(scores: Floats, factors: Floats, best: Floats, weights: Floats) -> fl
             better = max(better, j if weights[j] == top else 0)
         for k in range(parts):
             best[k] = scores[k, better]
-    for j in range(options):
-        weights[j] = factors[j] * _exp(weights[j])
-    return _sum(weights)
+    return sum_exp(weights, 0.0, factors, weights, options)
 
 
 @kernel()
@@ -129,19 +90,20 @@ def weigh_splits(
     yes: Ints, no: Ints, below: Nodes, ask: Floats, leaf: float, out: Nodes, weights: Floats
 ) -> None:
     """Weigh the options of nodes with these children: the two leaves, then each question."""
-    parts, options = below.best.shape[1], weights.shape[1]
-    scores, factors = np.zeros((parts, options)), np.full(options, leaf)
+    parts, questions = below.best.shape[1], yes.shape[1]
+    scores, factors = np.zeros((parts, weights.shape[1])), np.zeros(weights.shape[1])
+    factors[0] = factors[1] = leaf
     for i in range(len(yes)):
-        for c in range(options - 2):
+        for c in range(questions):
             factors[c + 2] = ask[c + 1] * below.mass[yes[i, c]] * below.mass[no[i, c]]
         for k in range(parts):
             scores[k, 1] = out.total[i, k] = below.total[yes[i, 0], k] + below.total[no[i, 0], k]
-            for c in range(options - 2):
+            for c in range(questions):
                 scores[k, c + 2] = below.best[yes[i, c], k] + below.best[no[i, c], k]
         out.mass[i] = _weigh(scores, factors, out.best[i], weights[i])
 
 
-@kernel()
+@_inner
 def _list_rows(path: Ints, answers: Answers, rows: Ints) -> int:
     """Write the rows that answer yes to all of a path's questions, and return their number."""
     count = 0
@@ -156,7 +118,7 @@ def _list_rows(path: Ints, answers: Answers, rows: Ints) -> int:
     return count
 
 
-@kernel()
+@_inner
 def _sum_rows(path: Ints, answers: Answers, u: Floats, rows: Ints, sums: Floats) -> None:
     count = _list_rows(path, answers, rows)
     for k in range(len(u)):
@@ -185,7 +147,7 @@ def add_votes(paths: Ints, answers: Answers, gains: Floats, votes: Floats) -> No
             add_block(rows, count, answers.masks[block], gains[i, block * BLOCK :], votes)
 
 
-@kernel()
+@_inner
 def _subpath(path: Ints, kept: int, terms: Ints, offsets: Ints) -> int:
     """Return the place among all paths of the one with just the questions at the bits `kept`."""
     number = length = 0
@@ -196,7 +158,7 @@ def _subpath(path: Ints, kept: int, terms: Ints, offsets: Ints) -> int:
     return offsets[length] + number
 
 
-@kernel(fastmath=_IN_ORDER)
+@_inner
 def _corner_sums(path: Ints, bottom: Bottom, rows: Ints, sums: Floats) -> None:
     """Sum u over each corner's rows that answer yes to each question.
 
@@ -219,7 +181,7 @@ def _corner_sums(path: Ints, bottom: Bottom, rows: Ints, sums: Floats) -> None:
                         no[c] -= yes[c]
 
 
-@kernel(fastmath=_IN_ORDER)
+@kernel()
 def weigh_stumps(numbers: Ints, bottom: Bottom, out: Nodes, weights: Floats) -> None:
     """Weigh the stumps at every corner of these paths. `weights` may have one line for all."""
     corners, parts, width = 1 << bottom.paths.shape[1], len(bottom.u), len(bottom.factors) // 2
@@ -239,7 +201,7 @@ def weigh_stumps(numbers: Ints, bottom: Bottom, out: Nodes, weights: Floats) -> 
             out.mass[node] = _weigh(scores, bottom.factors, out.best[node], line)
 
 
-@kernel(fastmath=_IN_ORDER)
+@kernel(fastmath={"reassoc"})
 def stump_gains(
     numbers: Ints,
     bottom: Bottom,
@@ -261,9 +223,11 @@ def stump_gains(
         for corner in range(corners):
             node = i * corners + corner
             for_yes, for_no, factor = weights[node, :width], weights[node, width:], scale[node]
+            if_all_no = 0.0
             for c in range(width):
                 gains[corner, c] = factor * (for_yes[c] - for_no[c])
-            gains[corner, 0] += factor * _sum(for_no) + settled[node]
+                if_all_no += for_no[c]
+            gains[corner, 0] += factor * if_all_no + settled[node]
         for j in range(len(path)):
             for corner in range(corners):
                 if not corner >> j & 1:

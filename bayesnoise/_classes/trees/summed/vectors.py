@@ -1,9 +1,13 @@
-"""Three operations that Numba does not turn into vector instructions by itself, in LLVM's terms.
+"""The innermost loops, written in LLVM's vector operations on `BLOCK` floats at a time.
 
-A row's answers to `BLOCK` questions are the bits of one word, which masks as many additions.
+Numba does not vectorise a maximum, an exponential or a masked sum by itself. LLVM maps a block to
+whatever registers the processor has. All arrays must be contiguous, and those over questions or
+options must hold whole blocks.
 """
 
-from typing import Any
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba import types
@@ -12,83 +16,157 @@ from numba.extending import intrinsic
 
 from bayesnoise._classes.trees.cost import BLOCK
 
+# An LLVM value, or the Numba type of one.
+Value: TypeAlias = Any
+
 # A row's vote is collected in this many separate sums.
 LANES = 8
 
-_BLOCK = ir.VectorType(ir.DoubleType(), BLOCK)
+_FLOATS = ir.VectorType(ir.DoubleType(), BLOCK)
+_INTEGERS = ir.VectorType(ir.IntType(64), BLOCK)
+# Below 2^-940, an option is negligible even beside the lightest tree.
+_LOWEST_POWER = -940.0
+# The series of 2^x, highest term first. For |x| <= 1/2 its error is below 1e-14.
+_SERIES = [math.log(2) ** k / math.factorial(k) for k in range(11, -1, -1)]
+# Adding this rounds a float to a whole number, and leaves that plus 1023 in its low bits.
+_ROUNDER = 2.0**52 + 1023
 
 
 @intrinsic
-def larger(typing: Any, a: Any, b: Any) -> Any:
-    """Return the larger of two floats, neither of which is NaN."""
+def largest(typing: Any, values: Value, size: Value) -> Any:
+    """Return the largest of the first `size` values."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        double = ir.DoubleType()
-        kind = ir.FunctionType(double, [double, double])
-        maximum = builder.module.declare_intrinsic("llvm.maxnum", [double], kind)
-        return builder.call(maximum, arguments, fastmath=("nnan", "nsz"))
+    def emit(builder: Any, values: Value, size: Value) -> Value:
+        def larger(a: Value, b: Value) -> Value:
+            return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
-    return types.float64(types.float64, types.float64), generate
+        top = cgutils.alloca_once_value(builder, _constant(-math.inf))
+        with cgutils.for_range(builder, builder.udiv(size, size.type(BLOCK))) as loop:
+            builder.store(larger(_read(builder, values, loop.index), builder.load(top)), top)
+        return builder.extract_element(_fold(builder, builder.load(top), larger, 1), size.type(0))
+
+    return types.float64(values, size), _on_pointers(emit)
 
 
 @intrinsic
-def sum_block(typing: Any, rows: Any, count: Any, masks: Any, u: Any, sums: Any) -> Any:
+def sum_exp(typing: Any, x: Value, shift: Value, factors: Value, out: Value, size: Value) -> Any:
+    """Set ``out = factors * exp(x - shift)``, where x - shift is below 1, and return the sum."""
+
+    def emit(
+        builder: Any, x: Value, shift: Value, factors: Value, out: Value, size: Value
+    ) -> Value:
+        total = cgutils.alloca_once_value(builder, _constant(0))
+        with cgutils.for_range(builder, builder.udiv(size, size.type(BLOCK))) as loop:
+            exponents = builder.fsub(_read(builder, x, loop.index), _repeat(builder, shift))
+            terms = builder.fmul(_exp(builder, exponents), _read(builder, factors, loop.index))
+            builder.store(terms, _address(builder, out, loop.index), align=8)
+            builder.store(builder.fadd(builder.load(total), terms), total)
+        folded = _fold(builder, builder.load(total), builder.fadd, 1)
+        return builder.extract_element(folded, size.type(0))
+
+    return types.float64(x, shift, factors, out, size), _on_pointers(emit)
+
+
+@intrinsic
+def sum_block(typing: Any, rows: Value, count: Value, masks: Value, u: Value, sums: Value) -> Any:
     """Set ``sums[c]`` to the sum of u over the first `count` of `rows` whose mask has bit c."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rows, count, masks, u, sums = _unpack(context, builder, signature, arguments)
-        total = cgutils.alloca_once(builder, _BLOCK)
-        builder.store(_BLOCK(None), total)
+    def emit(builder: Any, rows: Value, count: Value, masks: Value, u: Value, sums: Value) -> None:
+        total = cgutils.alloca_once_value(builder, _constant(0))
         with cgutils.for_range(builder, count) as loop:
-            row = _load(builder, rows, loop.index)
-            one = builder.insert_element(_BLOCK(None), _load(builder, u, row), ir.IntType(32)(0))
-            repeated = _shuffle(builder, one, [0] * BLOCK)
-            old = builder.load(total)
-            new = builder.select(_mask(builder, masks, row), builder.fadd(old, repeated), old)
-            builder.store(new, total)
-        builder.store(builder.load(total), builder.bitcast(sums, _BLOCK.as_pointer()), align=8)
+            row, old = _entry(builder, rows, loop.index), builder.load(total)
+            added = builder.fadd(old, _repeat(builder, _entry(builder, u, row)))
+            builder.store(builder.select(_mask(builder, masks, row), added, old), total)
+        builder.store(builder.load(total), _address(builder, sums, count.type(0)), align=8)
 
-    return types.none(rows, count, masks, u, sums), generate
+    return types.none(rows, count, masks, u, sums), _on_pointers(emit)
 
 
 @intrinsic
-def add_block(typing: Any, rows: Any, count: Any, masks: Any, gains: Any, votes: Any) -> Any:
-    """Add ``gains[c]`` to ``votes[row, c % LANES]`` for the same rows and bits as `sum_block`."""
+def add_block(typing: Any, rows: Value, count: Value, masks: Value, gain: Value, out: Value) -> Any:
+    """Add ``gain[c]`` to ``out[row, c % LANES]``, for the same rows and bits as `sum_block`."""
 
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        rows, count, masks, gains, votes = _unpack(context, builder, signature, arguments)
-        gains = builder.load(builder.bitcast(gains, _BLOCK.as_pointer()), align=8)
-        lines = builder.bitcast(votes, ir.VectorType(ir.DoubleType(), LANES).as_pointer())
+    def emit(
+        builder: Any, rows: Value, count: Value, masks: Value, gain: Value, out: Value
+    ) -> None:
+        gains = _read(builder, gain, count.type(0))
+        lines = builder.bitcast(out, ir.VectorType(ir.DoubleType(), LANES).as_pointer())
         with cgutils.for_range(builder, count) as loop:
-            row = _load(builder, rows, loop.index)
-            kept = builder.select(_mask(builder, masks, row), gains, _BLOCK(None))
-            line = builder.gep(lines, [row])
-            total = builder.load(line, align=8)
-            for start in range(0, BLOCK, LANES):
-                total = builder.fadd(total, _shuffle(builder, kept, range(start, start + LANES)))
-            builder.store(total, line, align=8)
+            row = _entry(builder, rows, loop.index)
+            kept = builder.select(_mask(builder, masks, row), gains, _constant(0))
+            line, folded = builder.gep(lines, [row]), _fold(builder, kept, builder.fadd, LANES)
+            builder.store(builder.fadd(builder.load(line, align=8), folded), line, align=8)
 
-    return types.none(rows, count, masks, gains, votes), generate
+    return types.none(rows, count, masks, gain, out), _on_pointers(emit)
 
 
-def _unpack(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
-    """Replace each array, which must be contiguous, by a pointer to its first entry."""
-    return [
-        context.make_array(kind)(context, builder, value).data
-        if isinstance(kind, types.Array)
-        else value
-        for kind, value in zip(signature.args, arguments, strict=True)
-    ]
+def _exp(builder: Any, x: Value) -> Value:
+    """Write exp(x) as 2 to a whole power, times the series for the fraction that is left."""
+    power = builder.fmul(x, _constant(1 / math.log(2)))
+    matters = builder.fcmp_ordered(">", power, _constant(_LOWEST_POWER))
+    power = builder.select(matters, power, _constant(0))
+    rounded = builder.fadd(power, _constant(_ROUNDER))
+    fraction = builder.fsub(power, builder.fsub(rounded, _constant(_ROUNDER)))
+    series = _constant(_SERIES[0])
+    for coefficient in _SERIES[1:]:
+        product = builder.fmul(series, fraction, flags=("contract",))
+        series = builder.fadd(product, _constant(coefficient), flags=("contract",))
+    exponent_bits = builder.shl(builder.bitcast(rounded, _INTEGERS), _INTEGERS([52] * BLOCK))
+    value = builder.fmul(series, builder.bitcast(exponent_bits, _FLOATS))
+    return builder.select(matters, value, _constant(0))
 
 
-def _load(builder: Any, pointer: Any, index: Any) -> Any:
-    return builder.load(builder.gep(pointer, [index]))
+def _on_pointers(emit: Callable[..., Value]) -> Callable[..., Value]:
+    """Adapt `emit` to Numba, which passes whole arrays where it needs their first addresses."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Value:
+        plain = (
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(signature.args, arguments, strict=True)
+        )
+        return emit(builder, *plain)
+
+    return generate
 
 
-def _mask(builder: Any, masks: Any, row: Any) -> Any:
-    return builder.bitcast(_load(builder, masks, row), ir.VectorType(ir.IntType(1), BLOCK))
+def _constant(value: float) -> Value:
+    return _FLOATS([float(value)] * BLOCK)
 
 
-def _shuffle(builder: Any, vector: Any, places: Any) -> Any:
-    chosen = ir.VectorType(ir.IntType(32), len(places))(list(places))
-    return builder.shuffle_vector(vector, vector, chosen)
+def _entry(builder: Any, array: Value, index: Value) -> Value:
+    return builder.load(builder.gep(array, [index]))
+
+
+def _address(builder: Any, array: Value, block: Value) -> Value:
+    return builder.gep(builder.bitcast(array, _FLOATS.as_pointer()), [block])
+
+
+def _read(builder: Any, array: Value, block: Value) -> Value:
+    return builder.load(_address(builder, array, block), align=8)
+
+
+def _mask(builder: Any, masks: Value, row: Value) -> Value:
+    return builder.bitcast(_entry(builder, masks, row), ir.VectorType(ir.IntType(1), BLOCK))
+
+
+def _take(builder: Any, vector: Value, places: Iterable[int]) -> Value:
+    chosen = list(places)
+    return builder.shuffle_vector(
+        vector, vector, ir.VectorType(ir.IntType(32), len(chosen))(chosen)
+    )
+
+
+def _repeat(builder: Any, value: Value) -> Value:
+    return _take(
+        builder, builder.insert_element(_constant(0), value, ir.IntType(32)(0)), [0] * BLOCK
+    )
+
+
+def _fold(builder: Any, vector: Value, combine: Callable[..., Value], length: int) -> Value:
+    """Combine a vector's two halves until it has this length."""
+    while (half := vector.type.count // 2) >= length:
+        low, high = range(half), range(half, 2 * half)
+        vector = combine(_take(builder, vector, low), _take(builder, vector, high))
+    return vector
