@@ -64,8 +64,8 @@ def test_a_mixture_is_the_joined_list(mixed, joined, rule):
 
 def test_a_mixture_of_lists_gives_each_hypothesis_its_probability(joined):
     classes = [bn.Predictors(FIRST, prior=PRIORS[0]), bn.Predictors(SECOND, prior=PRIORS[1])]
-    post = bn.full_bayes(bn.Mixture(classes, [1, 3]).tally(X, Y))
-    np.testing.assert_allclose(post.probabilities, bn.full_bayes(joined).probabilities)
+    post = bn.full_bayes(bn.Mixture(classes, [1, 3]).tally(X, Y), lam=2)
+    np.testing.assert_allclose(post.probabilities, bn.full_bayes(joined, lam=2).probabilities)
 
 
 def test_mdl_takes_the_heaviest_hypothesis_of_any_class(mixed, joined):
