@@ -5,7 +5,6 @@ from numpy.typing import ArrayLike
 from bayesnoise._base.types import TableLike
 from bayesnoise._core.conditional import Conditional, condition, prepare
 from bayesnoise._core.tally import HypothesisClass
-from bayesnoise._inputs.cells import pandas_index
 
 
 def given(
@@ -62,4 +61,4 @@ def given(
     >>> given.vote(X).round(2).tolist()
     [0.0, 0.15, 0.5, 0.65, 1.0]
     """
-    return condition(prepare(hypotheses, X, classes), loglik, pandas_index(X))
+    return condition(prepare(hypotheses, X, classes), loglik)

@@ -19,6 +19,7 @@ import hashlib
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,14 +29,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesnoise._base.checks import check_count, some
-from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, Floats, Seed, TableLike
 from bayesnoise._core.scores import largest_loglik
 from bayesnoise._core.tally import Hypothesis
 from bayesnoise._core.voting import Voter
-from bayesnoise._inputs.cells import as_array, is_frame, is_missing, pandas_index
-from bayesnoise._inputs.frames import column_names
 from bayesnoise._inputs.labels import Labels, check_same_order
+from bayesnoise._inputs.loglik import fixed_index, read_label_pair, read_loglik
 from bayesnoise._inputs.table import Table
 
 
@@ -62,6 +61,8 @@ class Prepared(ABC):
 
     rows: Any
     classes: NDArray[Any]
+    # The pandas index of the rows, against which that of `loglik` is checked.
+    _index: Any = None
 
     @abstractmethod
     def condition(self, loglik: Floats) -> Conditional:
@@ -168,7 +169,7 @@ class Conditional(Voter):
     def given(self, loglik: ArrayLike) -> Conditional:
         """Return the posterior under other log-likelihoods, in place of these, on the same rows.
 
-        Nothing that depends only on the rows is computed again. Rows are paired by position.
+        Nothing that depends only on the rows is computed again.
         """
         return condition(self.prepared, loglik)
 
@@ -213,16 +214,20 @@ def prepare(hypotheses: Any, X: TableLike, classes: ArrayLike = (0, 1)) -> Prepa
             "against a log-likelihood for each row: a tally knows only how many errors each "
             "hypothesis makes. Add one (see bn.Prepared), or list the hypotheses in bn.Predictors."
         )
-    prepared = hypotheses.prepare(X, _read_classes(classes))
+    index = fixed_index("X", X)
+    prepared = hypotheses.prepare(X, read_label_pair(classes))
     if not isinstance(prepared, Prepared):
         raise TypeError(f"{type(hypotheses).__name__}.prepare must return a bn.Prepared.")
+    prepared = copy(prepared)  # The class may hand the same one out again, for another index.
+    prepared._index = index
     return prepared
 
 
-def condition(prepared: Prepared, loglik: Any, index: Any = None) -> Conditional:
-    """Check a user's log-likelihoods, whose rows have this pandas index, and condition on them."""
-    check_same_order("loglik", pandas_index(loglik), index)
-    result = prepared.condition(_read_loglik(loglik, prepared))
+def condition(prepared: Prepared, loglik: ArrayLike) -> Conditional:
+    """Check a user's log-likelihoods, and condition on them."""
+    check_same_order("loglik", fixed_index("loglik", loglik), prepared._index)
+    values = read_loglik(loglik, prepared.m, prepared.classes, largest_loglik(prepared.m))
+    result = prepared.condition(values)
     if result.log_evidence == -np.inf:
         certain = np.flatnonzero(np.isneginf(result.loglik).any(axis=1))
         raise ValueError(
@@ -231,53 +236,6 @@ def condition(prepared: Prepared, loglik: Any, index: Any = None) -> Conditional
             "label. Use a larger class, or allow those rows a small chance of being wrong."
         )
     return result
-
-
-def _read_classes(classes: Any) -> NDArray[Any]:
-    values = as_array("classes", classes)
-    if values.shape != (2,) or any(map(is_missing, values)) or values[0] == values[1]:
-        raise ValueError(f"classes must be two different labels, got {classes!r}.")
-    ordered = Labels.read(values)
-    return frozen(ordered.decode(ordered.bits))
-
-
-def _read_loglik(loglik: Any, prepared: Prepared) -> Floats:
-    values, m = as_array("loglik", loglik), prepared.m
-    if m == 0:
-        raise ValueError("X has no rows.")
-    if values.shape != (m, 2):
-        hint = " It looks transposed: pass loglik.T." if values.shape == (2, m) else ""
-        raise ValueError(
-            f"loglik must have shape ({m}, 2), with a row for each row of X and a column for each "
-            f"clean label, but has shape {values.shape}.{hint}"
-        )
-    if values.dtype.kind not in "iufO":
-        raise TypeError(f"loglik must hold real log-likelihoods, but has the type {values.dtype}.")
-    try:
-        values = np.array(values, dtype=float, order="C")
-    except (TypeError, ValueError) as error:
-        raise TypeError(f"loglik must hold a number in every cell: {error}.") from error
-    if is_frame(loglik):
-        names = [str(name) for name in column_names(loglik) or ()]
-        if names == [str(label) for label in prepared.classes[::-1]]:
-            values = values[:, ::-1]
-    largest = largest_loglik(m)
-    faults = {
-        "is NaN": (np.isnan(values), "Give a row with nothing observed 0 under both labels."),
-        "is +inf, or too large to add up,": (
-            values > largest,
-            "To make a label certain, give the other one -inf.",
-        ),
-        "is -inf under both labels, so no hypothesis can explain what was seen,": (
-            (values < -largest).all(axis=1, keepdims=True),
-            "Check the noise model, or drop those rows.",
-        ),
-    }
-    for fault, (cells, remedy) in faults.items():
-        if cells.any():
-            rows = np.flatnonzero(cells.any(axis=1))
-            raise ValueError(f"loglik {fault} on the rows at {some(rows)}. {remedy}")
-    return frozen(values)
 
 
 # Each class's latest preparation, which goes when the class does.

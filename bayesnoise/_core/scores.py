@@ -79,7 +79,7 @@ class RowScores:
 
 def largest_loglik(m: int) -> float:
     """Return the size past which sums over `m` rows could overflow: 1e300 at 1,000 rows."""
-    return sys.float_info.max / (128 * float(m) ** 2)
+    return sys.float_info.max / (128 * float(max(m, 1)) ** 2)
 
 
 def _power_of_two_above(value: float) -> float:

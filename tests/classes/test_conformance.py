@@ -39,7 +39,9 @@ CLASSES = {
 }
 DATA_FREE = ["columns", "predictors", "bounded stumps", "trees", "own class"]
 CONTINUOUS = ["bounded stumps", "half-spaces", "continuous mixture"]
+SAMPLED = ["half-spaces", "continuous mixture"]
 each_class = pytest.mark.parametrize("name", CLASSES)
+each_exact_class = pytest.mark.parametrize("name", [key for key in CLASSES if key not in SAMPLED])
 
 
 def rows_for(name, rows):
@@ -57,7 +59,7 @@ def test_the_spectrum_is_a_distribution_that_describes_itself(name):
     assert isinstance(CLASSES[name], bn.HypothesisClass)
     assert spectrum.log_mass.shape == (41,)
     assert special.logsumexp(spectrum.log_mass) == pytest.approx(0, abs=1e-12)
-    assert spectrum.exact == (name not in ("half-spaces", "continuous mixture"))
+    assert spectrum.exact == (name not in SAMPLED)
     assert (spectrum.log_largest is None) == (name in CONTINUOUS)
     assert (spectrum.independence != "fitted") == (name in DATA_FREE)
 
@@ -142,7 +144,7 @@ def test_results_survive_pickling_and_changes_to_the_input(name):
         np.testing.assert_array_equal(result.flip_probability(), expected.flip_probability())
 
 
-@pytest.mark.parametrize("name", sorted(CLASSES.keys() - {"half-spaces", "continuous mixture"}))
+@each_exact_class
 def test_the_order_of_rows_changes_nothing(name):
     order = np.random.default_rng(1).permutation(40)
     post = bn.full_bayes(CLASSES[name].tally(rows_for(name, X)[order], Y[order]))
@@ -157,3 +159,80 @@ def test_bad_rows_are_refused(name):
         CLASSES[name].tally(rows[1:], Y)
     with pytest.raises(ValueError, match="no rows"):
         CLASSES[name].tally(rows[:0], Y[:0])
+
+
+FLIPS = np.log(np.where(BITS[:, None] == [0, 1], 0.7, 0.3))
+UNEVEN = FLIPS * rng.uniform(0, 1, (40, 1))
+
+
+def given_for(name, loglik):
+    return bn.given(CLASSES[name], rows_for(name, X), loglik, classes=["no", "yes"])
+
+
+@each_exact_class
+def test_given_one_flip_rate_is_full_bayes_at_that_rate(name):
+    given, post = given_for(name, FLIPS), bn.full_bayes(tally_of(name), noise=0.3)
+    new = rows_for(name, NEW)
+    assert given.log_evidence == pytest.approx(post.log_evidence, abs=1e-11)
+    np.testing.assert_allclose(given.vote(new), post.vote(new), 0, 1e-11)
+    np.testing.assert_array_equal(given.vote(given.prepared.read(new)), given.vote(new))
+    np.testing.assert_array_equal(given.predict(new), post.predict(new))
+    if name in ("columns", "predictors", "stumps"):
+        np.testing.assert_allclose(given.probabilities, post.probabilities, 1e-11)
+    elif name != "own class":
+        with pytest.raises(ValueError, match="needs a class that is a list"):
+            given.probabilities  # noqa: B018
+
+
+@each_exact_class
+def test_the_gradient_of_the_log_evidence_is_the_vote(name):
+    given, step = given_for(name, UNEVEN), 1e-5 * np.random.default_rng(0).normal(size=(40, 2))
+    rise = given.given(UNEVEN + step).log_evidence - given.given(UNEVEN - step).log_evidence
+    mass = given.label_mass(given.prepared.rows)
+    assert rise / 2 == pytest.approx(np.sum(mass * step), rel=1e-6)
+    np.testing.assert_allclose(mass[:, 1], given.vote(rows_for(name, X)), 0, 1e-13)
+
+
+@each_exact_class
+def test_draws_given_log_likelihoods_average_to_the_vote(name):
+    given, rows, new = given_for(name, UNEVEN), rows_for(name, X), rows_for(name, NEW)
+    draws = given.sample(400, rng=0)
+    on_new = np.sum([h(new) == "yes" for h in draws], axis=0)
+    on_rows = given.draw_labels(400, np.random.default_rng(0)).sum(axis=0)
+    for votes, expected in ((on_new, given.vote(new)), (on_rows, given.vote(rows))):
+        low, high = stats.binom.interval(1 - 1e-5, 400, expected)
+        assert ((low <= votes) & (votes <= high)).all()
+    assert list(map(str, draws)) == list(map(str, given.sample(400, rng=0)))
+    assert given.sample(0) == []
+
+
+@each_exact_class
+def test_a_labelling_has_its_prior_and_an_impossible_one_is_refused(name):
+    given = given_for(name, UNEVEN)
+    bits = given.draw_labels(1, np.random.default_rng(0))[0]
+    tally = CLASSES[name].tally(rows_for(name, X), bn.Labels(np.array(["no", "yes"]), bits))
+    assert given.prepared.log_prior_of(bits) == pytest.approx(tally.spectrum.log_mass[0], abs=1e-11)
+    assert given.prepared.log_prior_of(BITS) == -np.inf
+    with pytest.raises(ValueError, match="No hypothesis can explain"):
+        given.given(np.where(BITS[:, None] == [0, 1], 0, -np.inf))
+    assert np.isnan(given.prepared.condition(UNEVEN * np.nan).log_evidence)
+
+
+@each_exact_class
+def test_conditionals_survive_pickling_and_changes_to_the_input(name):
+    rows, loglik, new = rows_for(name, X), UNEVEN.copy(), rows_for(name, NEW)
+    given = bn.given(CLASSES[name], rows, loglik, classes=["no", "yes"])
+    votes, copy = given.vote(new), pickle.loads(pickle.dumps(given))
+    rows[:], loglik[:] = rows[::-1].copy(), UNEVEN[::-1]
+    reversed_rows = bn.given(CLASSES[name], rows, loglik, classes=["no", "yes"])
+    for result in (given, copy, copy.given(UNEVEN), reversed_rows):
+        np.testing.assert_allclose(result.vote(new), votes, 0, 1e-13)
+    assert copy.prepared.fingerprint == given.prepared.fingerprint
+    assert reversed_rows.prepared.fingerprint != given.prepared.fingerprint
+    assert "log evidence" in repr(given)
+
+
+@pytest.mark.parametrize("name", SAMPLED)
+def test_given_refuses_half_spaces_with_the_reason(name):
+    with pytest.raises(TypeError, match=r"HalfSpaces cannot be summed out.*Monte Carlo"):
+        given_for(name, FLIPS)

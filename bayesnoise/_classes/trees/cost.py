@@ -77,7 +77,7 @@ def estimate_given(depth: int, questions: int, rows: int) -> tuple[float, float]
         else:
             operations += paths * path_cost(length, questions, rows)
             operations += nodes * split_options_cost(questions)
-            memory += 100 * paths * padded(questions)
+            memory += 200 * paths * padded(questions)
     return 3 * operations, memory
 
 

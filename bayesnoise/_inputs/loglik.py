@@ -1,0 +1,82 @@
+"""Each row's log-likelihood under each clean label, as users bring it."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from bayesnoise._base.checks import some
+from bayesnoise._base.numerics import frozen
+from bayesnoise._base.types import Floats, TableLike
+from bayesnoise._base.warnings import warn
+from bayesnoise._inputs.cells import as_array, is_missing, pandas_index
+from bayesnoise._inputs.dask import _keeps_order, is_dask_frame
+from bayesnoise._inputs.frames import column_names
+from bayesnoise._inputs.labels import Labels
+
+
+def read_label_pair(classes: ArrayLike) -> NDArray[Any]:
+    """Return two different labels, in the order given."""
+    values = as_array("classes", classes)
+    if values.shape != (2,) or any(map(is_missing, values)) or values[0] == values[1]:
+        raise ValueError(f"classes must be two different labels, got {classes!r}.")
+    labels = Labels.read(values)
+    return frozen(labels.decode(labels.bits))
+
+
+def fixed_index(name: str, rows: TableLike) -> Any:
+    """Return the pandas index of some rows, if they have one. Refuse rows in no fixed order."""
+    if not _keeps_order(rows):
+        raise ValueError(
+            f"The rows of {name} come in another order each time Dask computes them, as after a "
+            "merge or a shuffle, so X and loglik cannot be paired. Call .persist() on the frame, "
+            "and take both from the result."
+        )
+    return rows.index.compute() if is_dask_frame(rows) else pandas_index(rows)
+
+
+def read_loglik(loglik: ArrayLike, m: int, classes: NDArray[Any], largest: float) -> Floats:
+    """Return a checked copy of shape (m, 2). Values past `largest` in size count as infinite."""
+    values = _as_floats(loglik, m)
+    names = [str(name) for name in column_names(loglik) or ()]
+    if names == [str(label) for label in classes[::-1]]:
+        values = values[:, ::-1]
+    faults = {
+        "is NaN": (np.isnan(values), "Give a row with nothing observed 0 under both labels."),
+        "is +inf, or too large to add up,": (
+            values > largest,
+            "To make a label certain, give the other one -inf.",
+        ),
+        "is -inf under both labels, so no hypothesis can explain what was seen,": (
+            (values < -largest).all(axis=1, keepdims=True),
+            "Check the noise model, or drop those rows.",
+        ),
+    }
+    for fault, (cells, remedy) in faults.items():
+        if cells.any():
+            rows = np.flatnonzero(cells.any(axis=1))
+            raise ValueError(f"loglik {fault} on the rows at {some(rows)}. {remedy}")
+    if values.min() >= 0 and np.allclose(values.sum(axis=1), 1) and (values % 0.5).any():
+        warn(
+            "loglik looks like probabilities: none is negative, and each row adds up to 1. Pass "
+            "their logs, as in np.log(p). If these are logs, subtract 1 to silence this."
+        )
+    return frozen(values)
+
+
+def _as_floats(loglik: ArrayLike, m: int) -> Floats:
+    values = as_array("loglik", loglik)
+    if m == 0:
+        raise ValueError("X has no rows.")
+    if values.shape != (m, 2):
+        hint = " It looks transposed: pass loglik.T." if values.shape == (2, m) else ""
+        raise ValueError(
+            f"loglik must have shape ({m}, 2), with a row for each row of X and a column for each "
+            f"clean label, but has shape {values.shape}.{hint}"
+        )
+    if values.dtype.kind not in "iufO":
+        raise TypeError(f"loglik must hold real log-likelihoods, but has the type {values.dtype}.")
+    try:
+        return np.array(values, dtype=float, order="C")
+    except (TypeError, ValueError) as error:
+        raise TypeError(f"loglik must hold a number in every cell: {error}.") from error
