@@ -3,7 +3,6 @@
 import cloudpickle
 import numpy as np
 import pymc as pm
-import pytensor
 import pytensor.tensor as pt
 import pytest
 from pymc_cases import QUIET, assert_mean, by_group, sites, stump_labels
@@ -17,14 +16,6 @@ LABELS, M = stump_labels(X), len(Y)
 NEW = sites(7, seed=5)[0]
 RUN = {"chains": 1, "tune": 0, "random_seed": 0, **QUIET}
 U = np.random.default_rng(0).normal(size=M) / 2
-
-
-@pytest.fixture(autouse=True)
-def interpreted(request):
-    """Short chains on 30 rows do not repay a compiler."""
-    flags = {} if "compiled" in request.node.name else {"mode": "FAST_COMPILE"}
-    with pytensor.config.change_flags(**flags), np.errstate(all="ignore"):
-        yield
 
 
 def site_model():

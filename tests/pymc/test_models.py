@@ -3,13 +3,18 @@
 import numpy as np
 import pymc as pm
 import pytest
-from pymc_cases import QUIET, enumerated, script, thresholds
+from all_trees import list_trees
+from pymc_cases import QUIET, ROOT, assert_mean, enumerated, script, sites, stump_labels, thresholds
 from scipy import stats
+from scipy.special import expit
 
 import bayesnoise as bn
 
 P, Y = thresholds()
 TALLY = bn.Columns().tally(P, Y)
+X, SITE, NOISY = sites()
+NEW = sites(7, seed=5)[0]
+WRONG, NEW_LABELS = stump_labels(X) != NOISY, stump_labels(X, NEW)
 RUN = {"tune": 200, "chains": 1, "random_seed": 0, **QUIET}
 
 
@@ -64,3 +69,85 @@ def test_logistic_flip_tells_overlap_from_flips():
     assert overlap.mean() < 0.03
     assert flipped.quantile(0.005) < 0.15 < flipped.quantile(0.995)
     assert flipped.mean() > 0.1
+
+
+def quantiles(distribution, n=40):
+    """Return the nodes of a midpoint rule with equal weights under a prior."""
+    return distribution.ppf((np.arange(n) + 0.5) / n)
+
+
+def likelihood(wrong, eta):
+    """Return P(y | h, eta) over (h, node), from errors over (h, row) and rates over (node, row)."""
+    return np.exp(wrong @ np.log(eta).T + ~wrong @ np.log1p(-eta).T)
+
+
+def test_site_rates():
+    priors = stats.norm(-1, 1.5), stats.halfnorm(0, 1.5), stats.norm()
+    centre, spread, offset = np.meshgrid(*(quantiles(p, 30) for p in priors), indexing="ij")
+    eta = (expit(centre + spread * offset) / 2).reshape(900, 30)
+    # Given h, the centre and the spread, each site's offset is an integral of its own.
+    errors = [WRONG[:, s == SITE].sum(axis=1)[:, None, None] for s in (0, 1)]
+    terms = [eta**k * (1 - eta) ** (15 - k) for k in errors]
+    joint = terms[0].sum(axis=2) * terms[1].sum(axis=2)
+    joint /= joint.sum()
+    rates = [np.sum(joint * (term * eta).sum(axis=2) / term.sum(axis=2)) for term in terms]
+    with build("site_rates", bn.Stumps(), X, NOISY, np.array(["north", "south"])[SITE]):
+        idata = pm.sample(400, **RUN)
+        np.testing.assert_allclose(bn.pymc.vote(idata, NEW), joint.sum(1) @ NEW_LABELS, atol=0.08)
+    assert_mean(idata.posterior["eta"].sel(site=["north", "south"]), rates)
+    assert_mean(idata.posterior["spread"], joint.sum(0) @ spread[..., 0].ravel())
+
+
+def test_covariate_rate():
+    z = 2.0 * SITE - 1 + np.linspace(-0.5, 0.5, 30)
+    nodes = np.meshgrid(quantiles(stats.norm(-1, 1.5)), quantiles(stats.norm(0, 1.5)))
+    intercept, slope = (values.reshape(-1, 1) for values in nodes)
+    joint = likelihood(WRONG, expit(intercept + slope * z) / 2)
+    joint /= joint.sum()
+    with build("covariate_rate", bn.Stumps(), X, NOISY, z):
+        idata = pm.sample(400, **RUN)
+        np.testing.assert_allclose(bn.pymc.vote(idata, NEW), joint.sum(1) @ NEW_LABELS, atol=0.03)
+    assert_mean(idata.posterior["intercept"], joint.sum(0) @ intercept)
+    assert_mean(idata.posterior["slope"], joint.sum(0) @ slope)
+
+
+def test_audit_sample():
+    # The audit overrules the labels, which favour the other column.
+    rows, truth = np.argsort(X["b"].to_numpy())[[1, 9, 20, 28]], [1, 1, 0, 0]
+    eta = quantiles(stats.uniform(0, 0.5), 400)[:, None]
+    allowed = (stump_labels(X)[:, rows] == truth).all(axis=1)
+    joint = likelihood(WRONG, np.tile(eta, 30)) * allowed[:, None]
+    joint /= joint.sum()
+    with build("audit_sample", bn.Stumps(), X, NOISY, dict(zip(rows, truth, strict=True))):
+        idata = pm.sample(400, **RUN)
+        np.testing.assert_allclose(bn.pymc.vote(idata, NEW), joint.sum(1) @ NEW_LABELS, atol=0.08)
+    assert (idata.posterior["h"][..., rows] == truth).all()
+    assert_mean(idata.posterior["eta"], joint.sum(0) @ eta)
+
+
+def test_class_rates_trees():
+    rng = np.random.default_rng(0)
+    rows = rng.random((40, 3)) < 0.5
+    clean = rows[:, 0] & ~rows[:, 1]
+    y = clean ^ (rng.random(40) < np.where(clean, 0.35, 0.05))
+    trees = bn.Trees(2)
+    every = list_trees(rows.T, [0, 1, 2], 2, trees.split)
+    rates = np.reshape(np.meshgrid(*[quantiles(stats.uniform(), 100)] * 2), (2, -1))
+    eta0, eta1 = rates[:, rates.sum(axis=0) < 1]
+    chances = {(0, 0): 1 - eta0, (0, 1): eta0, (1, 0): eta1, (1, 1): 1 - eta1}
+    joint = every.prior[:, None]
+    for (label, seen), chance in chances.items():
+        joint = joint * chance ** (every.predictions[:, y == seen] == label).sum(axis=1)[:, None]
+    joint /= joint.sum()
+    with build("class_rates_trees", trees, rows, y):
+        idata = pm.sample(400, **RUN)
+        votes = bn.pymc.vote(idata, rows)
+    np.testing.assert_allclose(votes, joint.sum(1) @ every.predictions, atol=0.05)
+    assert_mean(idata.posterior["eta0"], joint.sum(0) @ eta0)
+    assert_mean(idata.posterior["eta1"], joint.sum(0) @ eta1)
+
+
+def test_pure_pymc():
+    assert "import bayesnoise" not in (ROOT / "models" / "pure_pymc.py").read_text()
+    draws = pm.sample(1000, model=build("pure_pymc", P, Y, 3), **RUN).posterior
+    assert_matches_enumeration(draws, lam=3)

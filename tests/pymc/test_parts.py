@@ -17,16 +17,6 @@ import bayesnoise as bn
 NoisyBernoulli = bn.pymc.NoisyBernoulli
 
 
-@pytest.fixture(autouse=True)
-def interpreted(request):
-    """Most tests evaluate a graph a few times, which does not repay a compiler."""
-    if "compiled" in request.node.name:
-        yield
-        return
-    with pytensor.config.change_flags(mode="FAST_COMPILE"):
-        yield
-
-
 def log_density(model):
     """Return the log density as a function of logit(eta) and the discrete variable."""
     model = pm.model.transform.conditioning.remove_value_transforms(model)

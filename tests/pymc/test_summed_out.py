@@ -25,14 +25,6 @@ NEW = sites(7, seed=5)[0]
 RUN = {"chains": 2, "tune": 150, "random_seed": 0, **QUIET}
 
 
-@pytest.fixture(autouse=True)
-def interpreted(request):
-    """A few evaluations do not repay a compiler."""
-    flags = {} if "compiled" in request.node.name else {"mode": "FAST_COMPILE"}
-    with pytensor.config.change_flags(**flags), np.errstate(all="ignore"):
-        yield
-
-
 def loglik(y, eta):
     return pm.logp(bn.pymc.NoisyBernoulli.dist([0, 1], eta[:, None]), y[:, None])
 
