@@ -27,18 +27,18 @@ from bayesnoise._inputs.table import Table
 ALMOST_PERFECT = 0.1
 # A difference is clear at this many standard errors.
 _CLEAR = 3.0
-_FEWEST_ROWS, _SAMPLE_ROWS, _FOREST_ROWS = 10, 5_000, 1_500
+_FEWEST_ROWS, _SCREEN_ROWS, _SAMPLE_ROWS, _FOREST_ROWS = 10, 400, 5_000, 1_500
 
 # Rows are twins if the next neighbour is this many times as far away.
 _JUMP = 1.7
 # Twins matter when they hide this share of the disagreement between neighbours' labels. Sound
-# tables have more near twins than exact ones.
-_HIDDEN_BY_EXACT, _HIDDEN_BY_NEAR = 0.2, 0.45
+# tables have more near twins than exact ones, and more clusters still.
+_HIDDEN_BY_EXACT, _HIDDEN_BY_NEAR, _HIDDEN_BY_CLUSTERS = 0.2, 0.45, 0.8
 # The share of rows with twins must pass that of chance by this much.
 _BEYOND_CHANCE = 0.1
-# Distances below this are rounding error.
-_ZERO = 1e-4
-_QUERIES, _MOST_TWINS, _DIMENSIONS, _BLOCK_CELLS = 800, 50, 40, 2**22
+# Distances below the first are rounding error. The second keeps an outlier's from overflowing.
+_ZERO, _FARTHEST = 1e-4, 1e3
+_QUERIES, _MOST_TWINS, _DIMENSIONS, _SCALING_ROWS, _BLOCK_CELLS = 800, 40, 40, 1_500, 2**21
 
 
 @dataclass(frozen=True)
@@ -65,36 +65,48 @@ def find_leaks(table: Table, codes: Ints, groups: Groups) -> list[Leak]:
 
 def _revealing_columns(table: Table, codes: Ints, rng: np.random.Generator) -> Leak | None:
     """Find columns that alone separate a class from the rest, as the other columns cannot."""
+    # A few rows of each class rule out most columns, which spares sorting the whole sample.
+    few = Groups(codes).sample(rng, max(_FEWEST_ROWS, _SCREEN_ROWS // (codes.max() + 1)))
+    few = rng.permutation(few)
+    changes, by_chance = _label_changes(table.take(few), codes[few])
+    candidates = (changes < by_chance / 2).any(axis=1)
+    if not candidates.any():
+        return None
+
     rows = rng.permutation(len(table))[:_SAMPLE_ROWS]
     sample, codes = table.take(rows), codes[rows]
-    sizes = np.bincount(codes)
-    by_chance = 2 * sizes * (1 - sizes / len(codes))
-    changes = np.array([_label_changes(column, codes) for column in sample.columns])
+    changes, by_chance = _label_changes(_with_columns(sample, candidates), codes)
     separates = (changes <= ALMOST_PERFECT * by_chance) & (by_chance > _FEWEST_ROWS)
-    suspects = separates.any(axis=1)
+    # Classes too small to judge alone are judged together. Each needs one run, with two ends.
+    excess = np.maximum(changes - 2, 0)
+    separates[excess.sum(axis=1) < ALMOST_PERFECT * np.sum(by_chance - 2) - 1] = True
+    suspects = candidates.copy()
+    suspects[candidates] = separates.any(axis=1)
     if not suspects.any():
         return None
 
     probabilities = _out_of_bag(_with_columns(sample, ~suspects), codes)
-    scored, found = codes[: len(probabilities)], set()
-    for column, label in np.argwhere(separates):
-        members = scored == label
-        others_errors = np.count_nonzero((probabilities[:, label] > 0.5) != members)
-        own_errors = changes[column, label] / 2 * len(scored) / len(codes)
-        if others_errors - own_errors <= _CLEAR * np.sqrt(others_errors + own_errors):
+    members = codes[: len(probabilities), None] == np.arange(probabilities.shape[1])
+    errors_without = np.count_nonzero((probabilities > 0.5) != members, axis=0)
+    errors_with = excess / 2 * len(members) / len(codes)
+    found = []
+    for column, labels, errors in zip(
+        np.flatnonzero(candidates), separates, errors_with, strict=True
+    ):
+        others, own = errors_without[labels].sum(), errors[labels].sum()
+        if others - own <= _CLEAR * np.sqrt(others + own):
             continue  # The labels look as clean without the column, so it hides nothing.
-        field, cells = table.schema.fields[column], sample.columns[column]
         is_the_rule = (
-            field.kind == "number"
-            and not _correlated(probabilities[:, label], members)
-            and _cuts_a_measurement(cells, codes == label)
-            and not _counts_rows(table.columns[column])
+            table.schema.fields[column].kind == "number"
+            and not _correlated(probabilities[:, labels], members[:, labels])
+            and _cuts_a_measurement(sample.columns[column], codes, np.flatnonzero(labels))
+            and not _counts_rows(table.columns[column], out_of_order=ALMOST_PERFECT)
         )
         if not is_the_rule:
-            found.add(column)
+            found.append(column)
     if not found:
         return None
-    keys = some(table.schema.fields[column].key for column in sorted(found))
+    keys = some(table.schema.fields[column].key for column in found)
     return Leak(
         f"The labels can be read almost perfectly from a single column: {keys}. If that is the "
         "label, a consequence of it, or a counter or time stamp in a file sorted by label, it "
@@ -104,14 +116,19 @@ def _revealing_columns(table: Table, codes: Ints, rng: np.random.Generator) -> L
     )
 
 
-def _label_changes(cells: Floats, codes: Ints) -> Ints:
-    """Sort shuffled rows by a column, and count how often a run of each class starts or ends.
+def _label_changes(table: Table, codes: Ints) -> tuple[Ints, Floats]:
+    """Sort shuffled rows by each column, and count how often a run of each class starts or ends.
 
-    Equal categories and missing values end up side by side, so this serves every kind of column.
+    Return the counts as columns by classes, and each class's count in a random order. Equal
+    categories and missing values end up side by side, so this serves every kind of column.
     """
-    ordered = codes[np.argsort(cells, kind="stable")]
-    before = np.flatnonzero(ordered[1:] != ordered[:-1])
-    return np.bincount(np.append(ordered[before], ordered[before + 1]), minlength=codes.max() + 1)
+    sizes, changes = np.bincount(codes), []
+    for cells in table.columns:
+        ordered = codes[np.argsort(cells, kind="stable")]
+        before = np.flatnonzero(ordered[1:] != ordered[:-1])
+        ends = np.append(ordered[before], ordered[before + 1])
+        changes.append(np.bincount(ends, minlength=len(sizes)))
+    return np.array(changes), 2 * sizes * (1 - sizes / len(codes))
 
 
 def _with_columns(table: Table, kept: Bools) -> Table:
@@ -133,68 +150,91 @@ def _out_of_bag(table: Table, codes: Ints) -> Floats:
 
 
 def _correlated(scores: Floats, members: Bools) -> bool:
-    covariance = np.mean((scores - scores.mean()) * members)
-    return bool(covariance * np.sqrt(len(scores)) > _CLEAR * scores.std() * members.std())
+    """Return whether scores, as rows by classes, clearly rise with membership of the class."""
+    products = np.sum((scores - scores.mean(axis=0)) * (members - members.mean(axis=0)), axis=1)
+    return bool(products.sum() > _CLEAR * np.linalg.norm(products))
 
 
-def _cuts_a_measurement(cells: Floats, members: Bools) -> bool:
-    """Return whether both sides vary and meet without a gap, as when a cut defines a class."""
-    sides = [np.quantile(cells[side], [0.1, 0.5, 0.9]) for side in (members, ~members)]
-    low, high = sorted(sides, key=lambda quantiles: quantiles[1])
-    return bool(low[0] < low[2] and high[0] < high[2] and high[0] - low[2] < (high[1] - low[1]) / 3)
+def _cuts_a_measurement(cells: Floats, codes: Ints, labels: Ints) -> bool:
+    """Return whether each class and the rest vary and meet without a gap, as at a cut."""
+
+    def meets(members: Bools) -> bool:
+        sides = [np.quantile(cells[side], [0.1, 0.5, 0.9]) for side in (members, ~members)]
+        low, high = sorted(sides, key=lambda quantiles: quantiles[1])
+        vary = low[0] < low[2] and high[0] < high[2]
+        return bool(vary and high[0] - low[2] < (high[1] - low[1]) / 3)
+
+    return all(meets(codes == label) for label in labels if np.sum(codes == label) > 1)
 
 
-def _counts_rows(cells: Floats) -> bool:
-    """Return whether a column follows the order of the rows, or numbers them."""
-    steps = np.diff(cells)
-    in_order = min(np.mean(steps < 0), np.mean(steps > 0)) < ALMOST_PERFECT
-    return bool(in_order or ((cells % 1 == 0).all() and len(np.unique(cells)) == len(cells)))
+def _counts_rows(cells: Floats, out_of_order: float = 0.0) -> bool:
+    """Return whether a column numbers the rows, or follows their order but for a share of steps."""
+    falls = np.count_nonzero(cells[1:] < cells[:-1])
+    rises = np.count_nonzero(cells[1:] > cells[:-1])
+    if falls + rises and min(falls, rises) <= out_of_order * len(cells):
+        return True
+    # The first rows settle it for nearly every column.
+    return all(
+        (part == part.round()).all() and len(np.unique(part)) == len(part)
+        for part in (cells[:_SCREEN_ROWS], cells)
+    )
 
 
 def _copied_rows(table: Table, codes: Ints, rng: np.random.Generator) -> Leak | None:
-    """Find rows with a twin whose label agrees far more often than the next neighbour's does.
-
-    A twin that is separate evidence has its own flip, and so disagrees as other neighbours do.
-    """
-    rows = rng.permutation(len(table))
-    table, codes = table.take(rows), codes[rows]
-    twins = _Twins.find(table, rng)
-    own = codes[: len(twins.nearest)]
-    twin_differs, other_differs = codes[twins.nearest] != own, codes[twins.nearest_other] != own
-
-    def hide(rows: Bools, share: float) -> bool:
-        hidden = np.count_nonzero(rows & other_differs & ~twin_differs)
-        added = np.count_nonzero(rows & twin_differs & ~other_differs)
-        return bool(
-            hidden - added > max(_CLEAR * np.sqrt(hidden + added), share * other_differs.sum())
+    """Look for copies, and then for copies that differ in a counter or a time stamp."""
+    share = _share_of_copies(table, codes, rng)
+    if not share:
+        counters = np.array(
+            [
+                field.kind == "number" and _counts_rows(cells)
+                for field, cells in zip(table.schema.fields, table.columns, strict=True)
+            ]
         )
-
-    if not (hide(twins.exact, _HIDDEN_BY_EXACT) or hide(twins.near, _HIDDEN_BY_NEAR)):
-        return None
-    # Few or coarse columns give twins by chance, and do so too when each is shuffled on its own.
-    shuffled = replace(table, columns=tuple(rng.permutation(column) for column in table.columns))
-    if twins.near.mean() < _Twins.find(shuffled, rng).near.mean() + _BEYOND_CHANCE:
+        if counters.any() and not counters.all():
+            share = _share_of_copies(_with_columns(table, ~counters), codes, rng)
+    if not share:
         return None
     return Leak(
-        f"About {twins.near.mean():.0%} of the rows repeat another row exactly or nearly, and tend "
-        "to share its label. Such copies vouch for each other, which hides flips. Drop the copies, "
-        "or call fit(X, y, groups=...) with one value for all the rows of a subject."
+        f"About {share:.0%} of the rows repeat another row exactly or nearly, and tend to share "
+        "its label. Such copies vouch for each other, which hides flips. Drop the copies, or call "
+        "fit(X, y, groups=...) with one value for all the rows of a subject."
     )
+
+
+def _share_of_copies(table: Table, codes: Ints, rng: np.random.Generator) -> float:
+    """Return the share of rows with twins if those hide flips and are no accident, or else 0."""
+    rows = rng.permutation(len(table))
+    points, codes = _coordinates(table, rng)[rows], codes[rows]
+    twins = _Twins.find(points, codes)
+    if not (twins.hide(twins.exact, _HIDDEN_BY_EXACT) or twins.hide(twins.near, _HIDDEN_BY_NEAR)):
+        if len(codes) <= _QUERIES:
+            return 0.0
+        # A subject with more rows than the search returns has few enough in a sample.
+        codes = codes[:_QUERIES]
+        twins = _Twins.find(points[:_QUERIES], codes)
+        if not twins.hide(twins.near, _HIDDEN_BY_CLUSTERS):
+            return 0.0
+    # Few or coarse columns give twins by chance, and do so too when each is shuffled on its own.
+    shuffled = replace(table, columns=tuple(rng.permutation(column) for column in table.columns))
+    by_chance = _Twins.find(_coordinates(shuffled, rng)[: len(codes)], codes).near.mean()
+    return float(twins.near.mean()) if twins.near.mean() >= by_chance + _BEYOND_CHANCE else 0.0
 
 
 @dataclass(frozen=True)
 class _Twins:
-    """Whether each of the first rows has twins, its nearest row, and its nearest non-twin."""
+    """Whether each of the first rows has twins, and which neighbours' labels differ from its own.
+
+    Those neighbours are its nearest row, and its nearest that is no twin.
+    """
 
     exact: Bools
     near: Bools
-    nearest: Ints
-    nearest_other: Ints
+    twin_differs: Bools
+    other_differs: Bools
 
     @classmethod
-    def find(cls, table: Table, rng: np.random.Generator) -> Self:
+    def find(cls, points: Floats, codes: Ints) -> Self:
         """Take as a row's twins its neighbours before the largest jump in distance."""
-        points = _coordinates(table, rng)
         queries = np.arange(min(len(points), _QUERIES))
         count = int(np.clip(len(points) // 20, 2, _MOST_TWINS)) + 1
         search = NearestNeighbors(n_neighbors=count + 1, algorithm="brute").fit(points)
@@ -205,18 +245,34 @@ class _Twins:
         distances = np.maximum(np.take_along_axis(distances, others, axis=1), _ZERO)
 
         jumps = distances[:, 1:] / distances[:, :-1]
-        near = jumps.max(axis=1) > _JUMP
-        first_other = np.where(near, jumps.argmax(axis=1) + 1, 0)
-        exact = near & (distances[:, 0] == _ZERO)
-        return cls(exact, near, neighbours[:, 0], neighbours[queries, first_other])
+        twins, own = jumps.argmax(axis=1) + 1, codes[queries]
+        exact = (distances[:, 0] == _ZERO) & (jumps.max(axis=1) > _JUMP)
+        # A cluster with half the rows of a class is that class, well apart from the others.
+        near = exact | ((jumps.max(axis=1) > _JUMP) & (2 * (twins + 1) < np.bincount(codes)[own]))
+        nearest_other = neighbours[queries, np.where(near, twins, 0)]
+        return cls(exact, near, codes[neighbours[:, 0]] != own, codes[nearest_other] != own)
+
+    def hide(self, rows: Bools, share: float) -> bool:
+        """Return whether these rows' twins hide this share of the disagreement between neighbours.
+
+        A twin that is separate evidence has its own flip, and so disagrees as other neighbours do.
+        """
+        hidden = np.count_nonzero(rows & self.other_differs & ~self.twin_differs)
+        added = np.count_nonzero(rows & self.twin_differs & ~self.other_differs)
+        least = max(_CLEAR * np.sqrt(hidden + added), share * self.other_differs.sum())
+        return bool(hidden - added > least)
 
 
 def _coordinates(table: Table, rng: np.random.Generator) -> Floats:
     """Standardise the rows. Wide ones are projected at random, which roughly keeps distances."""
-    encoding = Encoding.of(table)
+    encoding = Encoding.of(table.take(np.sort(rng.permutation(len(table))[:_SCALING_ROWS])))
     width = len(encoding.terms)
-    if width <= _DIMENSIONS:
-        return encoding.matrix(table) if width else np.zeros((len(table), 1))
-    projection, step = rng.normal(size=(width, _DIMENSIONS)), max(1, _BLOCK_CELLS // width)
-    blocks = (table.take(slice(start, start + step)) for start in range(0, len(table), step))
-    return np.vstack([encoding.matrix(block) @ projection for block in blocks])
+    if not width:
+        return np.zeros((len(table), 1))
+    projection = np.eye(width) if width <= _DIMENSIONS else rng.normal(size=(width, _DIMENSIONS))
+    step, points = max(1, _BLOCK_CELLS // width), []
+    for start in range(0, len(table), step):
+        with np.errstate(over="ignore"):
+            block = encoding.matrix(table.take(slice(start, start + step)))
+        points.append(np.clip(block, -_FARTHEST, _FARTHEST, out=block) @ projection)
+    return np.vstack(points)

@@ -6,15 +6,18 @@ these rows, it gives their labels back, flips included. Two checks find it: the 
 something fitted, or it reproduces the labels after being taught other ones.
 """
 
+import dis
 import io
 import pickle
 from collections.abc import Callable
 from contextlib import suppress
+from types import FunctionType
 from typing import Any
 
 import cloudpickle
 import numpy as np
 from sklearn.base import BaseEstimator, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
 from bayesnoise._base.types import Ints
@@ -62,17 +65,41 @@ def _reproduces(predicted: Ints, codes: Ints) -> bool:
 def _fitted_parts(model: Any) -> list[BaseEstimator]:
     """Return the fitted estimators that can be reached from a model, also through functions."""
     parts: list[BaseEstimator] = []
+    seen: dict[int, Any] = {}
+    pending = [model]
 
     class Visitor(cloudpickle.Pickler):
-        """Pickling meets every object that the model depends on."""
+        """Pickling meets every object that the model depends on, but for a module's own."""
 
         def persistent_id(self, value: Any) -> None:
-            if isinstance(value, BaseEstimator) and any(map(_is_learnt, vars(value))):
-                parts.append(value)
+            if isinstance(value, BaseEstimator | FunctionType | type) and id(value) not in seen:
+                seen[id(value)] = value
+                if not isinstance(value, BaseEstimator):
+                    pending.extend(_used_by(value))
+                elif isinstance(value, FrozenEstimator) or any(map(_is_learnt, vars(value))):
+                    parts.append(value)
 
-    with suppress(TypeError, pickle.PicklingError):  # A lock or a connection ends the search.
-        Visitor(io.BytesIO()).dump(model)
-    return parts
+    while pending:
+        with suppress(TypeError, pickle.PicklingError):  # A lock or a connection ends this branch.
+            Visitor(io.BytesIO()).dump(pending.pop())
+    return sorted(parts, key=lambda part: isinstance(part, FrozenEstimator))
+
+
+def _used_by(code: FunctionType | type) -> list[Any]:
+    """Return the estimators, and the functions of its module, that a function or class names."""
+    if str(code.__module__).startswith("sklearn."):
+        return []
+    if isinstance(code, type):
+        values = list(vars(code).values())
+    else:
+        names = (op.argval for op in dis.get_instructions(code) if op.opname == "LOAD_GLOBAL")
+        values = [code.__globals__.get(name) for name in names]
+    return [
+        value
+        for value in values
+        if isinstance(value, BaseEstimator)
+        or (isinstance(value, FunctionType) and value.__module__ == code.__module__)
+    ]
 
 
 def _is_learnt(attribute: str) -> bool:

@@ -74,6 +74,29 @@ def test_copied_rows_are_found_unless_they_are_declared(classes, width, extra, b
     assert not messages(rows, y[subject], subject)
 
 
+@pytest.mark.parametrize(("m", "classes"), [(60, 2), (500, 100)])
+@pytest.mark.parametrize("column", [np.array, place_in_sorted_file])
+def test_a_column_is_named_where_each_class_has_few_rows(m, classes, column):
+    X, y = noisy(m, classes)
+    assert "single column: 'q'." in messages(X.assign(q=column(y)), y)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [np.arange(800), np.arange(800) // 400, np.random.default_rng(0).permutation(800)],
+    ids=["counter", "source", "id"],
+)
+def test_copies_are_found_though_a_counter_tells_them_apart(column):
+    X, y = noisy()
+    assert "groups=" in messages(pd.concat([X, X]).assign(q=column), np.tile(y, 2))
+
+
+def test_subjects_with_a_hundred_rows_each_are_found():
+    X, y = noisy(50, width=8)
+    blur = 0.01 * np.random.default_rng(1).normal(size=(5_000, 8))
+    assert "groups=" in messages(X.to_numpy().repeat(100, axis=0) + blur, y.repeat(100))
+
+
 def sound_tables():
     rng = np.random.default_rng(0)
     normal, grid = rng.normal(size=(600, 3)), rng.integers(9, size=(600, 3))
@@ -83,6 +106,14 @@ def sound_tables():
     yield "a clean rule on a coarse grid", grid, grid.sum(axis=1) % 4 < 2
     yield "a rare class", normal, np.arange(600) < 4
     yield "nothing varies", np.ones((600, 2)), normal[:, 0] > 0
+    kinds = np.arange(600) % 60
+    tight = 3 * rng.normal(size=(60, 30))[kinds] + rng.normal(size=(600, 30))
+    yield "many tight classes", tight, (kinds + (rng.random(600) < 0.1)) % 60
+    design = np.indices((5, 5, 5, 5)).reshape(4, -1).T
+    yield "a factorial design in order", design, design @ [1, 2, -1, -2] > 0
+    extreme = rng.normal(size=(6_000, 5)) * 1e-10
+    np.fill_diagonal(extreme, 1e308)
+    yield "a few huge values", extreme, rng.random(6_000) < 0.5
     repeated = np.repeat(normal[:200], 3, axis=0)
     yield "repeats, each labelled afresh", repeated, (repeated[:, 0] > 0) ^ (rng.random(600) < 0.2)
 
@@ -95,6 +126,19 @@ X, Y = noisy(200)
 TREE = DecisionTreeClassifier(random_state=0).fit(X, Y)
 
 
+def tree_scores(X):
+    """Pickling stores only this function's name, so it does not lead to the tree."""
+    return TREE.predict_proba(X)
+
+
+class TreeScores(BaseEstimator):
+    def fit(self, X, y):
+        return self
+
+    def transform(self, X):
+        return tree_scores(X)
+
+
 @pytest.mark.parametrize(
     "model",
     [
@@ -102,6 +146,8 @@ TREE = DecisionTreeClassifier(random_state=0).fit(X, Y)
         VotingClassifier([("a", LogisticRegression()), ("b", FrozenEstimator(TREE))]),
         CalibratedClassifierCV(FrozenEstimator(TREE)),
         make_pipeline(FunctionTransformer(TREE.predict_proba), LogisticRegression()),
+        make_pipeline(FunctionTransformer(tree_scores), LogisticRegression()),
+        make_pipeline(TreeScores(), LogisticRegression()),
         make_pipeline(FunctionTransformer(lambda X: TREE.apply(X)[:, None]), LogisticRegression()),
         make_pipeline(
             FrozenEstimator(LinearDiscriminantAnalysis().fit(X, Y)), LogisticRegression()
@@ -164,6 +210,18 @@ def test_groups_undo_the_harm_of_copies():
     assert len(set(subject[clf.posterior_rows_])) == clf.certificate().m == 105
     assert clf.certificate().vote > 0.15
     assert "new group" in repr(clf.certificate())
+
+
+def test_many_classes_and_checked_rows_change_nothing_about_leaks_and_groups():
+    X, y = noisy(200, classes=3)
+    subject, clean = np.arange(600) % 200, pd.qcut(X["x0"] + X["x1"], 3, labels=False)
+    rows, verified = X.to_numpy()[subject], clean[:40].to_dict()
+    with pytest.warns(bn.BayesNoiseWarning, match="copies"):
+        bn.NoisyLabelClassifier().fit(rows, y[subject], verified=verified)
+    clf = bn.NoisyLabelClassifier().fit(rows, y[subject], subject, verified)
+    flipped = (y != clean).to_numpy()[subject]
+    assert clf.noise_interval_[0] < flipped.mean() < clf.noise_interval_[1]
+    assert flipped[clf.suspects(40).index].mean() > 0.8
 
 
 def test_folds_keep_groups_whole_and_spread_a_rare_class():
