@@ -7,6 +7,7 @@ one level below it are the stumps: first those that give the second label for ye
 Arrays over questions are padded with zeros to a whole number of blocks.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -16,10 +17,18 @@ from bayesnoise._base.jit import kernel
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.trees.cost import BLOCK
 from bayesnoise._classes.trees.kernels.lanes import popcount
-from bayesnoise._classes.trees.summed.vectors import add_block, largest, sum_block, sum_exp
+from bayesnoise._classes.trees.summed.vectors import (
+    add_block,
+    largest,
+    sum_block,
+    sum_exp,
+    sum_pairs,
+)
 
 # For loops that allocate nothing: counting references to arrays would take much of their time.
 _inner = kernel(_nrt=False)
+# Past this many nats, the worse of a stump and its negation is negligible beside the best stump.
+_WIDEST_SPREAD = 300.0
 
 
 class Answers(NamedTuple):
@@ -83,6 +92,30 @@ def _weigh(scores: Floats, factors: Floats, best: Floats, weights: Floats) -> fl
         for k in range(parts):
             best[k] = scores[k, better]
     return sum_exp(weights, 0.0, factors, weights, options)
+
+
+@_inner
+def _weigh_stumps(
+    sums: Floats, factors: Floats, scores: Floats, best: Floats, weights: Floats
+) -> float:
+    """As `_weigh`, from a node's sums over the rows that answer yes. `scores` is scratch."""
+    parts, width = sums.shape
+    if parts > 1:
+        for k in range(parts):
+            total, for_yes, for_no = sums[k, 0], scores[k, :width], scores[k, width:]
+            for c in range(width):
+                for_yes[c] = sums[k, c]
+                for_no[c] = total - sums[k, c]
+        return _weigh(scores, factors, best, weights)
+    # The scores of every stump and its negation have the same mean.
+    mean = sums[0, 0] / 2
+    for c in range(width):
+        scores[0, c] = sums[0, c] - mean
+        weights[c] = abs(sums[0, c] - mean)
+    spread = largest(weights, width)
+    best[0] = mean + spread
+    product = math.exp(-2 * spread) if spread < _WIDEST_SPREAD else 0.0
+    return sum_pairs(scores, spread, product, factors, weights, width)
 
 
 @kernel()
@@ -191,14 +224,10 @@ def weigh_stumps(numbers: Ints, bottom: Bottom, out: Nodes, weights: Floats) -> 
         _corner_sums(bottom.paths[numbers[i]], bottom, rows, sums)
         for corner in range(corners):
             node = i * corners + corner
+            line, best = weights[min(node, len(weights) - 1)], out.best[node]
             for k in range(parts):
-                total = out.total[node, k] = sums[corner, k, 0]
-                for_yes, for_no = scores[k, :width], scores[k, width:]
-                for c in range(width):
-                    for_yes[c] = sums[corner, k, c]
-                    for_no[c] = total - sums[corner, k, c]
-            line = weights[min(node, len(weights) - 1)]
-            out.mass[node] = _weigh(scores, bottom.factors, out.best[node], line)
+                out.total[node, k] = sums[corner, k, 0]
+            out.mass[node] = _weigh_stumps(sums[corner], bottom.factors, scores, best, line)
 
 
 @kernel(fastmath={"reassoc"})

@@ -6,11 +6,8 @@ posterior reaches each node. The vote on a row then adds up the leaves with the 
 hold it, which is the inside pass's sums over rows run backwards.
 """
 
-import math
-
 import numpy as np
 
-from bayesnoise._base.numerics import NEGLIGIBLE
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.trees.summed import kernels
 from bayesnoise._classes.trees.summed.inside import Inside, batches, in_pieces
@@ -18,8 +15,8 @@ from bayesnoise._classes.trees.summed.kernels import Answers
 from bayesnoise._classes.trees.summed.vectors import LANES
 
 _VOTING, _DRAWING = "Voting", "Drawing trees"
-# Nodes that are reached less often than this are left out: all of them together move no vote.
-_RARE = math.exp(-NEGLIGIBLE)
+# The nodes that are left out of one level move no vote by more than this, all together.
+_TOLERANCE = 1e-15
 
 
 def vote(inside: Inside, answers: Answers) -> Floats:
@@ -29,7 +26,7 @@ def vote(inside: Inside, answers: Answers) -> Floats:
         reach, settled = _outside_step(inside, length, reach, settled)
     bottom, corners, n_rows = inside.bottom, 2**inside.last, answers.n_rows
     scale = (reach / inside.levels[-1].mass).reshape(-1, corners)
-    numbers = np.flatnonzero((reach + settled).reshape(-1, corners).sum(axis=1) > _RARE)
+    numbers = _needed((reach + settled).reshape(-1, corners).sum(axis=1))
     settled = settled.reshape(-1, corners)
     shape = len(bottom.shorter), bottom.shorter.shape[2]
 
@@ -58,12 +55,17 @@ def vote(inside: Inside, answers: Answers) -> Floats:
     return votes.sum(axis=1).clip(0, 1)
 
 
+def _needed(shares: Floats) -> Ints:
+    """Return the places that matter, given the most that each can add to a vote."""
+    return np.flatnonzero(shares > _TOLERANCE / len(shares))
+
+
 def _outside_step(
     inside: Inside, length: int, reach: Floats, settled: Floats
 ) -> tuple[Floats, Floats]:
     """Pass on, to the next level, how often each node is reached and its vote from leaves above."""
     next_reach, next_settled = np.zeros((2, len(inside.levels[length + 1].mass)))
-    nodes = np.flatnonzero(reach + settled > _RARE)
+    nodes = _needed(reach + settled)
     for batch in batches(slice(0, len(nodes)), len(inside.weights.ask)):
         chosen = nodes[batch]
         found, weights, yes, no = inside.weigh_splits(length, chosen)

@@ -7,6 +7,7 @@ options must hold whole blocks.
 
 import math
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeAlias
 
 from llvmlite import ir
@@ -30,6 +31,7 @@ _LOWEST_POWER = -940.0
 _SERIES = [math.log(2) ** k / math.factorial(k) for k in range(11, -1, -1)]
 # Adding this rounds a float to a whole number, and leaves that plus 1023 in its low bits.
 _ROUNDER = 2.0**52 + 1023
+_TABLE = "bits_of_each_byte"
 
 
 @intrinsic
@@ -37,13 +39,11 @@ def largest(typing: Any, values: Value, size: Value) -> Any:
     """Return the largest of the first `size` values."""
 
     def emit(builder: Any, values: Value, size: Value) -> Value:
-        def larger(a: Value, b: Value) -> Value:
-            return builder.select(builder.fcmp_ordered(">", a, b), a, b)
-
+        larger = partial(_larger, builder)
         top = cgutils.alloca_once_value(builder, _constant(-math.inf))
         with cgutils.for_range(builder, builder.udiv(size, size.type(BLOCK))) as loop:
             builder.store(larger(_read(builder, values, loop.index), builder.load(top)), top)
-        return builder.extract_element(_fold(builder, builder.load(top), larger, 1), size.type(0))
+        return _reduce(builder, builder.load(top), larger)
 
     return types.float64(values, size), _on_pointers(emit)
 
@@ -61,10 +61,39 @@ def sum_exp(typing: Any, x: Value, shift: Value, factors: Value, out: Value, siz
             terms = builder.fmul(_exp(builder, exponents), _read(builder, factors, loop.index))
             builder.store(terms, _address(builder, out, loop.index), align=8)
             builder.store(builder.fadd(builder.load(total), terms), total)
-        folded = _fold(builder, builder.load(total), builder.fadd, 1)
-        return builder.extract_element(folded, size.type(0))
+        return _reduce(builder, builder.load(total), builder.fadd)
 
     return types.float64(x, shift, factors, out, size), _on_pointers(emit)
+
+
+@intrinsic
+def sum_pairs(
+    typing: Any, x: Value, shift: Value, product: Value, factors: Value, out: Value, size: Value
+) -> Any:
+    """As `sum_exp`, for x followed by -x, given the `product` exp(-2 shift) of each pair.
+
+    The smaller of a pair then takes a division in place of an exponential.
+    """
+
+    def emit(
+        builder: Any, x: Value, shift: Value, product: Value, factors: Value, out: Value, n: Value
+    ) -> Value:
+        total, negated = cgutils.alloca_once_value(builder, _constant(0)), builder.gep(out, [n])
+        with cgutils.for_range(builder, builder.udiv(n, n.type(BLOCK))) as loop:
+            values, factor = _read(builder, x, loop.index), _read(builder, factors, loop.index)
+            sizes = _larger(builder, values, builder.fneg(values))
+            high = _exp(builder, builder.fsub(sizes, _repeat(builder, shift)))
+            divisor = _larger(builder, high, _constant(2**_LOWEST_POWER))
+            low = builder.fdiv(_repeat(builder, product), divisor)
+            high, low = builder.fmul(high, factor), builder.fmul(low, factor)
+            positive = builder.fcmp_ordered(">", values, _constant(0))
+            for half, choices in ((out, (high, low)), (negated, (low, high))):
+                address = _address(builder, half, loop.index)
+                builder.store(builder.select(positive, *choices), address, align=8)
+            builder.store(builder.fadd(builder.load(total), builder.fadd(high, low)), total)
+        return _reduce(builder, builder.load(total), builder.fadd)
+
+    return types.float64(x, shift, product, factors, out, size), _on_pointers(emit)
 
 
 @intrinsic
@@ -74,9 +103,9 @@ def sum_block(typing: Any, rows: Value, count: Value, masks: Value, u: Value, su
     def emit(builder: Any, rows: Value, count: Value, masks: Value, u: Value, sums: Value) -> None:
         total = cgutils.alloca_once_value(builder, _constant(0))
         with cgutils.for_range(builder, count) as loop:
-            row, old = _entry(builder, rows, loop.index), builder.load(total)
-            added = builder.fadd(old, _repeat(builder, _entry(builder, u, row)))
-            builder.store(builder.select(_mask(builder, masks, row), added, old), total)
+            row = _entry(builder, rows, loop.index)
+            value, bits = _repeat(builder, _entry(builder, u, row)), _bits(builder, masks, row)
+            builder.store(_multiply_add(builder, value, bits, builder.load(total)), total)
         builder.store(builder.load(total), _address(builder, sums, count.type(0)), align=8)
 
     return types.none(rows, count, masks, u, sums), _on_pointers(emit)
@@ -93,7 +122,7 @@ def add_block(typing: Any, rows: Value, count: Value, masks: Value, gain: Value,
         lines = builder.bitcast(out, ir.VectorType(ir.DoubleType(), LANES).as_pointer())
         with cgutils.for_range(builder, count) as loop:
             row = _entry(builder, rows, loop.index)
-            kept = builder.select(_mask(builder, masks, row), gains, _constant(0))
+            kept = builder.fmul(_bits(builder, masks, row), gains)
             line, folded = builder.gep(lines, [row]), _fold(builder, kept, builder.fadd, LANES)
             builder.store(builder.fadd(builder.load(line, align=8), folded), line, align=8)
 
@@ -109,8 +138,7 @@ def _exp(builder: Any, x: Value) -> Value:
     fraction = builder.fsub(power, builder.fsub(rounded, _constant(_ROUNDER)))
     series = _constant(_SERIES[0])
     for coefficient in _SERIES[1:]:
-        product = builder.fmul(series, fraction, flags=("contract",))
-        series = builder.fadd(product, _constant(coefficient), flags=("contract",))
+        series = _multiply_add(builder, series, fraction, _constant(coefficient))
     exponent_bits = builder.shl(builder.bitcast(rounded, _INTEGERS), _INTEGERS([52] * BLOCK))
     value = builder.fmul(series, builder.bitcast(exponent_bits, _FLOATS))
     return builder.select(matters, value, _constant(0))
@@ -147,14 +175,35 @@ def _read(builder: Any, array: Value, block: Value) -> Value:
     return builder.load(_address(builder, array, block), align=8)
 
 
-def _mask(builder: Any, masks: Value, row: Value) -> Value:
-    return builder.bitcast(_entry(builder, masks, row), ir.VectorType(ir.IntType(1), BLOCK))
+def _larger(builder: Any, a: Value, b: Value) -> Value:
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-def _take(builder: Any, vector: Value, places: Iterable[int]) -> Value:
+def _multiply_add(builder: Any, a: Value, b: Value, c: Value) -> Value:
+    return builder.fadd(builder.fmul(a, b, flags=("contract",)), c, flags=("contract",))
+
+
+def _bits(builder: Any, masks: Value, row: Value) -> Value:
+    """Return a row's mask as floats. Looking each byte up is far quicker than testing its bits."""
+    table = builder.module.globals.get(_TABLE)
+    if table is None:
+        line = ir.VectorType(ir.DoubleType(), 8)
+        lines = [line([float(byte >> bit & 1) for bit in range(8)]) for byte in range(256)]
+        table = cgutils.global_constant(builder, _TABLE, ir.ArrayType(line, 256)(lines))
+    mask = builder.zext(_entry(builder, masks, row), row.type)
+    shifted = (builder.lshr(mask, row.type(shift)) for shift in range(0, BLOCK, 8))
+    places = (builder.and_(value, row.type(255)) for value in shifted)
+    pieces = [builder.load(builder.gep(table, [row.type(0), place])) for place in places]
+    while len(pieces) > 1:
+        both, pairs = range(2 * pieces[0].type.count), zip(pieces[::2], pieces[1::2], strict=True)
+        pieces = [_take(builder, low, both, high) for low, high in pairs]
+    return pieces[0]
+
+
+def _take(builder: Any, vector: Value, places: Iterable[int], following: Value = None) -> Value:
     chosen = list(places)
     return builder.shuffle_vector(
-        vector, vector, ir.VectorType(ir.IntType(32), len(chosen))(chosen)
+        vector, following or vector, ir.VectorType(ir.IntType(32), len(chosen))(chosen)
     )
 
 
@@ -162,6 +211,10 @@ def _repeat(builder: Any, value: Value) -> Value:
     return _take(
         builder, builder.insert_element(_constant(0), value, ir.IntType(32)(0)), [0] * BLOCK
     )
+
+
+def _reduce(builder: Any, vector: Value, combine: Callable[..., Value]) -> Value:
+    return builder.extract_element(_fold(builder, vector, combine, 1), ir.IntType(32)(0))
 
 
 def _fold(builder: Any, vector: Value, combine: Callable[..., Value], length: int) -> Value:
