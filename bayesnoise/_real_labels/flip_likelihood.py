@@ -29,8 +29,9 @@ TOTAL_WEIGHT, LOG_WEIGHT_SD, OFFSET_SD = 4.0, 1.5, 2.0
 # Newton's method is cubic in the parameters, so further classes have b = 0 and the overall rate.
 _MOST_FREE_CLASSES = 100
 _MOST_STEPS = 40
-# Newton's method stops when it expects to gain less than half of this in log density.
-_TOLERANCE = 0.03
+# Newton's last step is taken on trust, once it expects to gain less than half the tolerance in log
+# density. The tolerance grows with the rows, as the density becomes normal.
+_LEAST_TOLERANCE, _MOST_TOLERANCE, _ROWS_AT_TOLERANCE_1 = 0.03, 1.0, 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,8 @@ class FlipLikelihood:
             penalty = (((point - means) / deviations) ** 2).sum() / 2
             return log_likelihood - penalty, log_likelihood, before, after
 
+        rows = len(self.labels)
+        tolerance = np.clip(rows / _ROWS_AT_TOLERANCE_1, _LEAST_TOLERANCE, _MOST_TOLERANCE)
         point = start
         value, log_likelihood, before, after = evaluate(point)
         for _ in range(_MOST_STEPS):
@@ -114,10 +117,12 @@ class FlipLikelihood:
             root = deviations[:, None] * axes / np.sqrt(curvatures)
             slope = (gradient - (point - means) / deviations**2) @ root
             log_evidence = value - np.log(curvatures).sum() / 2
-            if slope @ slope < _TOLERANCE * max(1.0, peak - log_evidence):
-                break
             step = root @ slope
             step /= max(1.0, np.abs(step / deviations).max())
+            gain = slope @ slope / 2
+            if 2 * gain < max(tolerance, _LEAST_TOLERANCE * (peak - log_evidence)):
+                point, log_evidence = point + step, log_evidence + gain
+                break
             while (trial := evaluate(point + step))[0] < value and np.abs(step).max() > 1e-6:
                 step /= 2
             point = point + step
@@ -128,11 +133,13 @@ class FlipLikelihood:
     def evaluate(self, rate: float, point: Floats) -> tuple[float, Floats, Floats]:
         """Return the log likelihood, and the clean labels' probabilities before and after y."""
         weights, offsets, effects = self.split(point)
-        before = softmax_of_scores(self.scores, weights, offsets)
+        before = clean_odds(self.scores, weights, offsets)
+        before *= 1 / before.sum(axis=0)
         confusion = confusion_matrix(self.class_rates(rate, effects), self.destinations)
-        after = before * confusion.take(self.labels, axis=1)
+        after = confusion.take(self.labels, axis=1)
+        after *= before
         likelihoods = after.sum(axis=0)
-        after /= likelihoods
+        after *= 1 / likelihoods
         return float(np.log(likelihoods).sum()), before, after
 
     def derivatives(
@@ -146,16 +153,33 @@ class FlipLikelihood:
         """
         weights, _, effects = self.split(point)
         voters, free = len(self.scores), self.free
-        rates = self.class_rates(rate, effects)[free]
-        rate_slopes = (free[:, None] != self.labels) - rates[:, None]
-        total_before, covariance_before = _moments(self.scores, before, free)
-        gradient, covariance_after = _moments(self.scores, after, free, rate_slopes)
-
         last = voters + len(free)
-        gradient[:last] -= total_before
-        information = -covariance_after
-        information[:last, :last] += covariance_before
-        information[last:, last:] += np.diag(after.sum(axis=1)[free] * rates * (1 - rates))
+        gradient, information = np.zeros(len(point)), np.zeros((len(point), len(point)))
+
+        # In (w, b), a clean label's statistic f is its scores and an indicator for each class. The
+        # gradient is the change in E[f] on seeing y, and the information is the fall in Cov[f].
+        change = after - before
+        weighted = self.scores * change
+        means_before, means_after = self._means(before), self._means(after)
+        gradient[:last] = means_after.sum(axis=1) - means_before.sum(axis=1)
+        information[:last, :last] = means_after @ means_after.T - means_before @ means_before.T
+        information[:voters, :voters] -= np.tensordot(weighted, self.scores, ([1, 2], [1, 2]))
+        information[:voters, voters:last] -= weighted.sum(axis=2)[:, free]
+        information[voters:last, voters:last] -= np.diag(gradient[voters:last])
+
+        if self.spread:
+            # In logit r, the statistic is the class's indicator times (flipped - r).
+            rates = self.class_rates(rate, effects)[free]
+            slopes = self._flipped - rates[:, None]
+            means = means_after[voters:] * slopes
+            gradient[last:] = means.sum(axis=1)
+            information[:last, last:] = means_after @ means.T
+            information[:voters, last:] -= np.einsum("vkn,kn->vk", self._free_scores, means)
+            information[voters:last, last:] -= np.diag(gradient[last:])
+            seen = means_after[voters:].sum(axis=1) * rates * (1 - rates)
+            squares = np.einsum("kn,kn->k", means, slopes)
+            information[last:, last:] = means @ means.T + np.diag(seen - squares)
+        information = np.triu(information) + np.triu(information, 1).T
 
         odds = self.label_shares[free] * np.exp(self.spread * effects)
         odds /= odds.sum()
@@ -168,48 +192,35 @@ class FlipLikelihood:
         information[last:, last:] += gradient[last:].sum() * curvature
         return gradient @ jacobian, information
 
+    @cached_property
+    def _flipped(self) -> Floats:
+        """For each free class and row, 1 if that clean label would have had to flip."""
+        return (self.free[:, None] != self.labels).astype(float)
 
-def softmax_of_scores(scores: Floats, weights: Floats, offsets: Floats) -> Floats:
-    """Return s as classes by rows, for scores of shape (voters, classes, rows)."""
+    @cached_property
+    def _free_scores(self) -> Floats:
+        return self.scores.take(self.free, axis=1)
+
+    def _means(self, probabilities: Floats) -> Floats:
+        """Return each row's expected scores, above its probabilities of the free classes."""
+        voters = len(self.scores)
+        means = np.empty((voters + len(self.free), len(self.labels)))
+        np.einsum("vkn,kn->vn", self.scores, probabilities, out=means[:voters])
+        probabilities.take(self.free, axis=0, out=means[voters:], mode="clip")
+        return means
+
+
+def clean_odds(scores: Floats, weights: Floats, offsets: Floats) -> Floats:
+    """Return s over each row's largest s, as classes by rows, for voters by classes by rows."""
     odds = np.einsum("v,vkn->kn", weights, scores, order="C")
     odds += offsets[:, None]
     odds -= odds.max(axis=0)
     # Rows keep their order far into the tail, and no probability is exactly 0.
-    np.exp(np.maximum(odds, -300, out=odds), out=odds)
-    odds /= odds.sum(axis=0)
-    return odds
+    odds.clip(-300, 0, out=odds)
+    return np.exp(odds, out=odds)
 
 
 def confusion_matrix(rates: Floats, destinations: Floats) -> Floats:
     """Return T from r and d, or a stack of T from stacks of them."""
     rates = rates[..., None]
     return (1 - rates) * np.eye(destinations.shape[-1]) + rates * destinations
-
-
-def _moments(
-    scores: Floats, probabilities: Floats, free: Ints, rate_slopes: Floats | None = None
-) -> tuple[Floats, Floats]:
-    """Return the mean and covariance of a vector f over each row's clean label, summed over rows.
-
-    For the clean label k, f holds the scores of class k, an indicator for each `free` class and,
-    if `rate_slopes` are given, those indicators times their classes' slopes.
-    """
-    voters, by_class = len(scores), [probabilities[free]]
-    if rate_slopes is not None:
-        by_class.append(by_class[0] * rate_slopes)
-    weighted = scores * probabilities
-    means = np.concatenate([weighted.sum(axis=1), *by_class])
-    totals = means.sum(axis=1)
-
-    # The upper triangle of the sum of E[f f']. Indicators of different classes multiply to 0.
-    products = np.zeros((len(means), len(means)))
-    offsets = voters + np.arange(len(free))
-    products[:voters, :voters] = weighted.reshape(voters, -1) @ scores.reshape(voters, -1).T
-    products[:voters, offsets] = weighted.sum(axis=2)[:, free]
-    products[offsets, offsets] = totals[offsets]
-    if rate_slopes is not None:
-        rates = offsets + len(free)
-        products[:voters, rates] = np.einsum("vkn,kn->vk", weighted[:, free], rate_slopes)
-        products[offsets, rates] = totals[rates]
-        products[rates, rates] = np.einsum("kn,kn->k", by_class[1], rate_slopes)
-    return totals, np.triu(products) + np.triu(products, 1).T - means @ means.T

@@ -22,12 +22,15 @@ down to 0 unless the disagreement is seen to level off while the scores keep gro
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.interpolate import PchipInterpolator
 from scipy.special import softmax
 
 from bayesnoise._base.numerics import NEGLIGIBLE
+from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._real_labels.anchors import (
     anchor_counts,
@@ -38,8 +41,8 @@ from bayesnoise._real_labels.anchors import (
 from bayesnoise._real_labels.flip_likelihood import (
     FlipLikelihood,
     Mode,
+    clean_odds,
     confusion_matrix,
-    softmax_of_scores,
 )
 
 # The prior probability of each deviation of the classes' log odds of a flip.
@@ -48,7 +51,8 @@ SPREADS = {0.0: 0.9, 1.5: 0.1}
 # The parameters are fitted to a sample of rows: this many for each class, as far as the number of
 # rows times classes stays between these limits.
 _ROWS_PER_CLASS, _FEWEST_CELLS, _MOST_CELLS = 50, 120_000, 2_000_000
-_BLOCK_CELLS = 2**16
+# Rows are scored in blocks whose temporary arrays stay in the cache.
+_BLOCK_CELLS, _FEWEST_BLOCK_ROWS = 2**14, 64
 _DRAWS, _MOST_COMPONENTS = 4_000, 24
 
 # Log probabilities are divided by this, to span about as much as probabilities do.
@@ -73,9 +77,9 @@ def probability_scores(probabilities: Floats) -> Floats:
     to trust the smallest of them. A 0 is read as the least probability that the model can state.
     """
     least = max(probabilities.min(where=probabilities > 0, initial=1.0), _LEAST_PROBABILITY)
-    scores = np.empty((2, *probabilities.shape))
+    scores: NDArray[Any] = np.empty((2, *probabilities.shape), np.float32)  # For time and memory.
     scores[0] = probabilities
-    np.add(probabilities, least, out=scores[1])
+    np.add(scores[0], np.float32(least), out=scores[1])
     np.log(scores[1], out=scores[1])
     scores[1] /= _LOG_SPAN
     return scores
@@ -134,7 +138,7 @@ class FlipRateModel:
         if rows > most_rows:
             sample = np.sort(rng.choice(rows, most_rows, replace=False))
             scores, labels = scores[:, sample], labels[sample]
-        scores = np.ascontiguousarray(scores.transpose(0, 2, 1))
+        scores = _rows_last(scores)
 
         mean_score = scores.mean(axis=0)
         mean_score -= mean_score.mean(axis=0)
@@ -213,19 +217,22 @@ class FlipRateModel:
     def clean_proba(self, scores: Floats, labels: Ints | None = None) -> Floats:
         """Return the clean labels' probabilities, rows by classes, given `labels` if any."""
         _, rows, classes = scores.shape
-        result, step = np.zeros((rows, classes)), max(1, _BLOCK_CELLS // classes)
+        result = np.empty((rows, classes))
         destinations = _normalised(self.destinations)
-        for component in self.components:
-            confusion = confusion_matrix(component.rates, destinations)
-            for start in range(0, rows, step):
-                block = slice(start, start + step)
-                block_scores = np.ascontiguousarray(scores[:, block].transpose(0, 2, 1))
-                clean = softmax_of_scores(block_scores, component.weights, component.offsets)
+        confusions = [confusion_matrix(each.rates, destinations) for each in self.components]
+        starts = range(0, rows, max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // classes))
+        for start in with_progress(starts, len(starts), "Weighing labels"):
+            block = slice(start, start + starts.step)
+            block_scores = _rows_last(scores[:, block])
+            total = np.zeros(block_scores.shape[1:])
+            for component, confusion in zip(self.components, confusions, strict=True):
+                odds = clean_odds(block_scores, component.weights, component.offsets)
                 if labels is not None:
-                    clean *= confusion.take(labels[block], axis=1)
-                    clean /= clean.sum(axis=0)
-                result[block] += component.share * clean.T
-        return np.minimum(result, 1.0, out=result)
+                    odds *= confusion.take(labels[block], axis=1)
+                odds *= component.share / odds.sum(axis=0)
+                total += odds
+            result[block] = total.clip(0, 1, out=total).T
+        return result
 
     def _overall_rates(self) -> Floats:
         return (self.rate_draws * self.share_draws).sum(axis=1)
@@ -337,6 +344,10 @@ def _levels_off(grid: _Grid, mean_score: Floats) -> bool:
     without_flips = likelihood.mode(_LEAST_RATE, start)
     with_flips = likelihood.mode(best.rate, without_flips.point)
     return bool(with_flips.log_likelihood - without_flips.log_likelihood > _CLEAR_GAIN)
+
+
+def _rows_last(scores: Floats) -> Floats:
+    return np.ascontiguousarray(scores.transpose(0, 2, 1), dtype=float)
 
 
 def _normalised(counts: Floats) -> Floats:
