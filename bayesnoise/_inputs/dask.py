@@ -24,6 +24,8 @@ Hashes: TypeAlias = NDArray[np.uint64]
 
 _UNORDERED = "come in another order each time Dask computes them, as after a merge or a shuffle, so"
 _TRIALS = 4
+# Words in the names of Dask's tasks. A barrier waits for a shuffle to end.
+_SHUFFLE, _SORT = "barrier", "sort"
 
 
 def import_dask() -> Any:
@@ -38,7 +40,7 @@ def import_dask() -> Any:
     return dask
 
 
-def is_dask_frame(X: Any) -> bool:
+def is_dask_frame(X: TableLike) -> bool:
     """Return whether `X` is a Dask frame or series."""
     return is_dask(X) and hasattr(type(X), "index")
 
@@ -79,8 +81,10 @@ def check_ordered(X: TableLike, y: LabelsLike) -> None:
     for name, values in (("X", X), ("y", y)):
         if not _keeps_order(values):
             raise ValueError(f"The rows of {name} {_UNORDERED} X and y cannot be paired. {remedy}")
-    if _shuffles(X) and _shuffles(y) - _shuffles(X):
-        warn(f"Dask shuffles X and y separately, so their rows may not pair up. {remedy}")
+    # One computation can repeat its order, and still differ from that which gave the other side.
+    shuffled = [values for values in (X, y) if _has_task(values, _SHUFFLE)]
+    if len(shuffled) == 2 or any(not _has_task(values, _SORT) for values in shuffled):
+        warn(f"Dask shuffles X or y without the other, so their rows may not pair up. {remedy}")
 
 
 def warn_if_unordered(X: TableLike, order: RowOrder | None) -> None:
@@ -121,20 +125,19 @@ def spans(sizes: tuple[int, ...]) -> list[slice]:
     return [slice(*span) for span in pairwise(np.cumsum([0, *sizes]).tolist())]
 
 
-def _shuffles(X: TableLike) -> set[str]:
-    """Return the tasks of `X` that wait for a shuffle to end, which Dask calls barriers."""
-    keys = X.__dask_graph__() if is_dask(X) else ()
-    return {str(key) for key in keys if "barrier" in str(key)}
+def _has_task(X: TableLike, word: str) -> bool:
+    """Return whether computing `X` takes a task with this word in its name."""
+    return is_dask(X) and any(word in str(key) for key in X.__dask_graph__())
 
 
 def _keeps_order(X: TableLike) -> bool:
-    """Return whether the first piece of `X` is the same in several computations."""
-    if not _shuffles(X):
+    """Return whether `X` is the same in several computations."""
+    if not _has_task(X, _SHUFFLE):
         return True
     dask = import_dask()
-    digests = (dask.delayed(dask.base.tokenize)(row_pieces(X)[0]).compute() for _ in range(_TRIALS))
-    first = next(digests)
-    return all(digest == first for digest in digests)
+    digests = [dask.delayed(dask.base.tokenize)(piece) for piece in row_pieces(X)]
+    first = dask.compute(*digests)
+    return all(dask.compute(*digests) == first for _ in range(_TRIALS - 1))
 
 
 def _identify(partition: Any) -> tuple[Hashes, Any]:

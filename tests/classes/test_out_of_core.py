@@ -152,6 +152,18 @@ def test_rows_that_never_come_in_the_same_order(hypotheses):
 
 
 @pytest.mark.usefixtures("in_process")
+def test_a_shuffle_that_repeats_its_order_still_cannot_be_trusted_to_pair():
+    merged = shuffled()
+    X, y = merged[["model 0", "model 1"]], merged["label"]
+    for rows, labels in ((X, y.compute()), (X.compute(), y), (X.values, y.values)):
+        with pytest.warns(bn.BayesNoiseWarning, match="may not pair up.*persist"):
+            bn.Columns().tally(rows, labels)
+    kept = merged.persist()
+    tally = bn.Columns().tally(kept[["model 0", "model 1"]].values, kept["label"].compute())
+    assert tally.errors.tolist() == (Y[:, None] != P[:, :2]).sum(0).tolist()
+
+
+@pytest.mark.usefixtures("in_process")
 def test_a_sorted_frame_pairs_by_position():
     frame = dd.from_pandas(FRAME.assign(key=range(300, 0, -1)), npartitions=3).set_index("key")
     assert bn.Columns().tally(frame, Y[::-1]).errors.tolist() == (Y[:, None] != P).sum(0).tolist()

@@ -241,7 +241,7 @@ def changed_error() -> ValueError:
     """Return the error for a matrix that was not copied and is no longer what was tallied."""
     return ValueError(
         f"{NAME} has changed since it was tallied. A matrix this large is not copied: tally it "
-        "again, or pass a copy."
+        "again, or pass a copy. For Dask, call .persist() first."
     )
 
 
