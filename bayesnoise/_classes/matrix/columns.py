@@ -50,8 +50,8 @@ class Columns:
     Up to 2^24 cells are copied. A larger matrix is used where it lies, and if it changes after the
     tally, whatever needs its rows again raises an error.
 
-    A posterior probability is that of being the true rule, given that one of them is. It is not
-    the probability of being the most accurate.
+    A column's posterior probability is that of being the *true rule*, given that one of them is.
+    It is not the probability of being the most accurate model, and can be near 1 for a lucky one.
 
     A certificate is valid only if the columns and the prior were chosen without these rows.
 
