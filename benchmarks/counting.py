@@ -1,10 +1,13 @@
 """Counting errors: Columns against NumPy and against reading the memory, Stumps against sorting."""
 
+import zlib
+
 import numpy as np
 from harness import parser, peak_megabytes, report, seconds, verdict
 
 import bayesnoise as bn
 from bayesnoise._base.threads import run_tasks, thread_count
+from bayesnoise._classes.matrix.storage import count_errors
 
 
 def read_once(matrix: np.ndarray) -> None:
@@ -13,15 +16,28 @@ def read_once(matrix: np.ndarray) -> None:
     run_tasks(np.bitwise_or.reduce, np.array_split(words, thread_count()))
 
 
+def without_kernel(matrix: np.ndarray, y: np.ndarray) -> None:
+    """Take the error counts and a checksum with NumPy and zlib, in tiles that fit the cache."""
+
+    def visit(start: int) -> tuple[np.ndarray, int]:
+        tile = slice(start, start + 50)
+        block, bits = (matrix[:, tile], y) if np.isfortran(matrix) else (matrix[tile], y[tile])
+        return count_errors(block, bits), zlib.crc32(np.packbits(block.ravel(order="K")))
+
+    run_tasks(visit, range(0, len(matrix), 50))
+
+
 def columns_row(matrix: np.ndarray, y: np.ndarray, order: str) -> list[object]:
     ours = seconds(lambda: bn.Columns().tally(matrix, y), 15)
     numpy = seconds(lambda: (matrix != y[:, None]).sum(0), 3)
+    plain = seconds(lambda: without_kernel(matrix, y), 3)
     memory = seconds(lambda: read_once(matrix), 15)
     return [
         order,
         1e3 * ours,
         f"{numpy / ours:.1f} ({verdict(numpy / ours >= 8)})",
         f"{ours / memory:.2f} ({verdict(ours / memory <= 1.5)})",
+        plain / ours,
         peak_megabytes(lambda: bn.Columns().tally(matrix, y)),
     ]
 
@@ -32,7 +48,14 @@ def main() -> None:
     matrix, y = rng.integers(2, size=(20_000, 20_000), dtype=bool), rng.random(20_000) < 0.5
     report(
         "Columns on a 20,000 by 20,000 bool matrix (400 MB)",
-        ["order", "ms", "times faster than NumPy (8+)", "times one read (1.5-)", "peak MB"],
+        [
+            "order",
+            "ms",
+            "times faster than NumPy (8+)",
+            "times one read (1.5-)",
+            "times faster than tiles and zlib",
+            "peak MB",
+        ],
         [columns_row(matrix, y, "C"), columns_row(matrix.T, y, "Fortran")],
     )
     X = rng.normal(size=(10**6, 20))

@@ -1,10 +1,12 @@
-"""Small facts about containers and cells, found without importing any frame library."""
+"""Small facts about containers and cells, found without importing pandas or Dask."""
 
 import sys
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from bayesnoise._base.types import TableLike
 
 
 def is_missing(value: Any) -> bool:
@@ -20,24 +22,24 @@ def is_blank(value: Any) -> bool:
     return value is None or (isinstance(value, str) and value.strip() in ("", "nan"))
 
 
-def is_frame(X: Any) -> bool:
+def is_frame(X: TableLike) -> bool:
     """Return whether `X` has named columns."""
     return (
         not isinstance(X, np.ndarray) and hasattr(type(X), "columns") and getattr(X, "ndim", 2) == 2
     )
 
 
-def is_dask(X: Any) -> bool:
+def is_dask(X: TableLike) -> bool:
     """Return whether `X` is a Dask collection."""
     return hasattr(type(X), "__dask_graph__") and X.__dask_graph__() is not None
 
 
-def is_sparse(X: Any) -> bool:
+def is_sparse(X: TableLike) -> bool:
     """Return whether `X` is a SciPy sparse matrix or array."""
     return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(X)
 
 
-def pandas_index(X: Any) -> Any:
+def pandas_index(X: TableLike) -> Any:
     """Return the index of a pandas frame or series, and None for anything else."""
     pandas = sys.modules.get("pandas")
     return X.index if pandas and isinstance(X, pandas.DataFrame | pandas.Series) else None

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import NDArray
 
@@ -74,8 +75,6 @@ def take_rows(X: TableLike, positions: Ints) -> TableLike:
     if pandas_index(X) is not None:
         return X.take(positions)
     if is_frame(X):
-        import narwhals as nw
-
         return nw.from_native(X, eager_only=True)[positions, :].to_native()
     return np.asanyarray(X)[positions]
 
@@ -104,8 +103,6 @@ def split_columns(X: TableLike) -> tuple[tuple[Hashable, ...] | None, list[RawCo
     if not is_frame(X):
         matrix = as_matrix(X)
         return None, [RawColumn(column) for column in _transposed(matrix)], len(matrix)
-    import narwhals as nw
-
     if hasattr(type(X), "collect"):
         raise TypeError("X is a lazy frame. Pass X.collect().")
     names = column_names(X)
@@ -134,8 +131,6 @@ def _transposed(matrix: NDArray[Any]) -> NDArray[Any]:
 
 
 def _raw(series: Any) -> RawColumn:
-    import narwhals as nw
-
     dtype = series.dtype
     if dtype == nw.Datetime and dtype.time_zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)

@@ -136,7 +136,7 @@ def _two_classes(values: NDArray[Any], y: LabelsLike) -> NDArray[Any]:
         ) from error
 
 
-def _complete_pair(only: LabelsLike, y: LabelsLike) -> list[Any]:
+def _complete_pair(only: Any, y: LabelsLike) -> list[Any]:
     # An Enum of polars lists its categories too, but its Categorical shares them between series.
     categories = getattr(getattr(y, "dtype", None), "categories", ())
     own = hasattr(categories, "to_list")

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
-from bayesnoise._base.types import TableLike
+from bayesnoise._base.types import Bools, Ints, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.cells import factorise
 from bayesnoise._inputs.frames import RawColumn, locate, split_columns
@@ -87,7 +87,7 @@ class Table:
     def __len__(self) -> int:
         return self.n_rows
 
-    def take(self, rows: Any) -> Table:
+    def take(self, rows: Ints | Bools | slice) -> Table:
         """Return the rows with these positions."""
         positions = np.arange(self.n_rows)[rows]
         return Table(self.schema, tuple(c[positions] for c in self.columns), len(positions))

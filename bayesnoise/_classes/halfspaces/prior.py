@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import numpy as np
+from numpy.typing import NDArray
 
 from bayesnoise._base.checks import check_choice, check_count
 from bayesnoise._base.types import LabelsLike, Seed, TableLike
@@ -89,7 +90,7 @@ class HalfSpaces:
         streams = [np.random.default_rng(seed) for seed in seeds]
         return estimate(design, table, labels, self.particles, streams, **facts)
 
-    def prepare(self, X: Any, classes: Any) -> NoReturn:
+    def prepare(self, X: TableLike, classes: NDArray[Any]) -> NoReturn:
         """Refuse to be summed out by `given`."""
         raise TypeError(
             "HalfSpaces cannot be summed out exactly: it is a continuum with no finite sum or "

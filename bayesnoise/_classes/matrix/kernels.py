@@ -1,4 +1,7 @@
-"""One pass over a large boolean matrix, at the speed of memory."""
+"""One pass over a large boolean matrix, at the speed of memory, for its errors and a checksum.
+
+NumPy and zlib give both in several times as long, as benchmarks/counting.py shows.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

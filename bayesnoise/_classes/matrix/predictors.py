@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
 
+import cloudpickle
 import numpy as np
 from numpy.typing import NDArray
 
@@ -47,8 +48,8 @@ class Predictors:
     own copies of estimators, so refitting one later changes nothing. Functions cannot be copied,
     and must keep giving the same answers.
 
-    A posterior probability is that of being the true rule, given that one of them is. It is not
-    the probability of being the most accurate.
+    A predictor's posterior probability is that of being the *true rule*, given that one of them is.
+    It is not the probability of being the most accurate model, and can be near 1 for a lucky one.
 
     Tally on rows that the predictors were not fitted to. Otherwise the one that overfits most wins,
     and no certificate is valid.
@@ -171,14 +172,10 @@ class _Models:
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         # Plain pickle refuses lambdas, which are the commonest predictors.
-        import cloudpickle
-
         return _restore, (cloudpickle.dumps(tuple(vars(self).values())),)
 
 
 def _restore(state: bytes) -> _Models:
-    import cloudpickle
-
     return _Models(*cloudpickle.loads(state))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.numerics import frozen, log
-from bayesnoise._base.types import Floats, Ints
+from bayesnoise._base.types import Floats, Ints, TableLike
 from bayesnoise._classes.questions import Question
 from bayesnoise._classes.stumps.families import Family
 from bayesnoise._core.spectrum import Spectrum
@@ -31,7 +31,7 @@ class Stump:
         """The column that the stump asks about."""
         return (self.question.field.key,)
 
-    def __call__(self, X: Any) -> NDArray[Any]:
+    def __call__(self, X: TableLike) -> NDArray[Any]:
         """Predict a label for each row."""
         values = self.schema.read(X).columns[self.question.column]
         return np.where(self.question.ask(values), *self.labels)
@@ -75,7 +75,7 @@ class StumpTally(ListedTally):
         answers = (second, first) if negated else (first, second)
         return Stump(self.families[which].question(j, position), answers, self.rows.schema)
 
-    def weighted_mass(self, X: Any, weights: Floats) -> Floats:
+    def weighted_mass(self, X: TableLike, weights: Floats) -> Floats:
         table = self.rows.schema.read(X)
         mass = np.zeros((len(weights), len(table), 2))
         for family, own in self._split(weights):
@@ -105,7 +105,7 @@ class BoundedStumpTally(Tally):
         self.cells, self.rows, self.labels = cells, cells.rows, cells.labels
         self.spectrum = replace(cells.spectrum, _largest=None)
 
-    def label_mass(self, X: Any, q: Floats) -> Floats:
+    def label_mass(self, X: TableLike, q: Floats) -> Floats:
         return self.cells.label_mass(X, q)
 
     def sample(self, counts: Ints, rng: np.random.Generator) -> list[Hypothesis]:
