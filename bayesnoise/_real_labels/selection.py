@@ -31,8 +31,10 @@ _MANY_ERRORS, _LIKELY_ERROR = 8, 0.75
 
 def choose_rows(errors: ErrorModel, n: int, rng: np.random.Generator) -> Ints:
     """Return `n` unchecked rows, or all that are left, in a random order."""
-    order = np.argsort(errors.suspicion.knot + errors.suspicion.fraction)
-    rows = order[errors.checks.unchecked(len(order))[order]]
+    suspicion = errors.suspicion
+    # Ties are shuffled, since a pattern in the table's order could keep step with the sample.
+    rows = rng.permutation(np.flatnonzero(errors.checks.unchecked(len(suspicion.labels))))
+    rows = rows[np.argsort((suspicion.knot + suspicion.fraction)[rows], kind="stable")]
     doubt = np.clip(errors.probability[rows], _LEAST_DOUBT, 1 - _LEAST_DOUBT)
     chosen = systematic_sample(np.sqrt(doubt * (1 - doubt)), min(n, len(rows)), rng)
     # A user who stops early has then still checked a fair sample.
