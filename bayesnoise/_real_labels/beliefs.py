@@ -6,7 +6,7 @@ both, the rows' probabilities, the confusion and the rate come from one posterio
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,9 +17,12 @@ from bayesnoise._real_labels.checking import ErrorModel, TrueClassModel
 from bayesnoise._real_labels.flip_model import FlipRateModel
 from bayesnoise._real_labels.inputs import Checks
 from bayesnoise._real_labels.probabilities import class_totals
-from bayesnoise._real_labels.selection import errors_only, neglected_rows
+from bayesnoise._real_labels.selection import Reporting, neglected_rows
 
 PROB, DRAWS = 0.95, 2_000
+# Draws of the confusion take memory in proportion to the square of the number of classes.
+MOST_DRAWN_CLASSES = 128
+_FEW_ERRORS = 4
 _TAILS = ((1 - PROB) / 2, (1 + PROB) / 2)
 
 
@@ -35,6 +38,7 @@ class _Beliefs:
     errors: ErrorModel
     probabilities: Floats
     seed: int
+    reporting: Reporting
 
     @property
     def labels(self) -> Ints:
@@ -43,14 +47,18 @@ class _Beliefs:
 
     def updated(self, checks: Checks) -> AfterChecks:
         """Return the beliefs after `checks`, which extend the present ones."""
+        expected = self.errors.probability[checks.rows[len(self.errors.checks) :]]
+        reporting = self.reporting.after(checks.wrong(self.labels), expected)
+        return self._refitted(checks, reporting)
+
+    def _refitted(self, checks: Checks, reporting: Reporting) -> AfterChecks:
         suspicion, caution = self.errors.suspicion, None
         if len(checks) < len(self.labels):
-            expected = self.errors.probability[checks.rows[len(self.errors.checks) :]]
-            caution = errors_only(checks.wrong(self.labels), expected)
-            caution = caution or neglected_rows(suspicion, checks)
-        return AfterChecks(
-            ErrorModel.fit(suspicion, checks), self.probabilities, self.seed, caution
+            caution = reporting.caution(checks) or neglected_rows(suspicion, checks)
+        errors = ErrorModel.fit(
+            suspicion, checks, None if reporting.completed else reporting.doubted
         )
+        return AfterChecks(errors, self.probabilities, self.seed, reporting, caution)
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,15 +124,11 @@ class AfterChecks(_Beliefs):
     def rate(self) -> NoiseRate:
         """The share of wrong labels, with a central interval."""
         rows, checks = len(self.labels), self.errors.checks
-        wrong = checks.wrong(self.labels)
-        mean = float(self.flip_probability.mean())
-        lower, upper = np.quantile(self.rate_draws(), _TAILS, method="nearest")
-        # With one outcome only, the checks bound the rate from one side, and the prior should not
-        # stand in for the other. Nor should it where the checks leave out many rows.
-        if self.caution or wrong.all() or not wrong.any():
-            lower = wrong.sum() / rows
-        ends = float(min(lower, mean)), float(max(upper, mean))
-        return NoiseRate(mean, *ends, PROB, exact=len(checks) == rows)
+        found, mean = np.count_nonzero(checks.wrong(self.labels)), self.flip_probability.mean()
+        ends = [np.quantile(each.rate_draws(), _TAILS, method="nearest") for each in self._readings]
+        lower = found / rows if self._lacks_lower_limit else min(np.min(ends), mean)
+        upper = max(np.max(ends), mean)
+        return NoiseRate(float(mean), float(lower), float(upper), PROB, exact=len(checks) == rows)
 
     def rate_draws(self) -> Floats:
         """Return draws of the share of wrong labels."""
@@ -139,9 +143,7 @@ class AfterChecks(_Beliefs):
         """
         classes, checks = self.probabilities.shape[1], self.errors.checks
         rng, is_other = np.random.default_rng([self.seed, 1]), 1 - np.eye(classes)
-        found = np.zeros((classes, classes))
-        np.add.at(found, (checks.truth, self.labels[checks.rows]), 1)
-        unchecked = checks.unchecked(len(self.labels))
+        found, unchecked = self._found, checks.unchecked(len(self.labels))
         expected = class_totals(self.labels[unchecked], self.clean_proba[unchecked])
 
         counts = np.tile(found, (DRAWS, 1, 1))
@@ -154,19 +156,56 @@ class AfterChecks(_Beliefs):
         return row_shares(counts)
 
     def confusion_interval(self) -> tuple[Floats, Floats]:
-        """Return central intervals for the cells of the confusion."""
-        lower, upper = np.quantile(self.confusion_draws(), _TAILS, axis=0)
+        """Return central intervals for the cells of the confusion, widened as that of the rate.
+
+        Where few errors of a kind were found, only the prior says that there are more. So that
+        interval reaches down to those found.
+        """
+        ends = [np.quantile(each.confusion_draws(), _TAILS, axis=0) for each in self._readings]
+        lower, upper = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
+        found, unchecked = self._found, self.errors.checks.unchecked(len(self.labels))
+        kept = np.bincount(self.labels[unchecked], minlength=len(found))
+        no_more_errors = row_shares(found + np.diag(kept))
+        # A cell on the diagonal rests on all the errors of its true class.
+        errors = found.copy()
+        np.fill_diagonal(errors, found.sum(axis=1) - found.diagonal())
+        is_open = (errors < _FEW_ERRORS) | self._lacks_lower_limit
+        np.minimum(lower, no_more_errors, out=lower, where=is_open)
+        np.maximum(upper, no_more_errors, out=upper, where=is_open)
         return lower, upper
 
     def history(self, steps: int) -> dict[int, NoiseRate]:
         """Return the rate after each of several numbers of checks, taken in their order."""
-        checks, unchecked = self.errors.checks, ErrorModel.fit(self.errors.suspicion, Checks())
-        start, rates = _Beliefs(unchecked, self.probabilities, self.seed), {}
+        checks, rates = self.errors.checks, {}
         for count in np.unique(np.ceil(np.linspace(0, len(checks), steps + 1)))[1:-1].astype(int):
-            rates[int(count)] = start.updated(
-                Checks(checks.rows[:count], checks.truth[:count])
-            ).rate
+            earlier = Checks(checks.rows[:count], checks.truth[:count])
+            rates[int(count)] = self._refitted(earlier, self.reporting.first(count)).rate
         return rates | {len(checks): self.rate}
+
+    @property
+    def _found(self) -> Floats:
+        """The counts of the checked rows, true by given."""
+        checks, found = self.errors.checks, np.zeros(self.probabilities.shape[1:] * 2)
+        np.add.at(found, (checks.truth, self.labels[checks.rows]), 1)
+        return found
+
+    @property
+    def _readings(self) -> list[AfterChecks]:
+        """These beliefs, and the opposite treatment of doubted checks while that may be right."""
+        reporting, checks = self.reporting, self.errors.checks
+        if not (reporting.completed or reporting.caution(checks)):
+            return [self]
+        return [self, self._refitted(checks, replace(reporting, completed=not reporting.completed))]
+
+    @property
+    def _lacks_lower_limit(self) -> bool:
+        """Whether only the prior says that any unchecked label is wrong.
+
+        With one outcome only, the checks bound the rate from one side, and the prior should not
+        stand in for the other. Nor should it where the checks leave out many rows.
+        """
+        wrong = np.delete(self.errors.checks.wrong(self.labels), self.reporting.doubted)
+        return bool(self.caution or wrong.all() or not wrong.any())
 
     @cached_property
     def _true_class(self) -> TrueClassModel:

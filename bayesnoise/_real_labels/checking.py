@@ -11,6 +11,9 @@ number of wrong labels is the errors found plus the posterior predictive count a
 Nothing assumes that the noise ignores the features. The choice of rows may depend on s, on j and on
 earlier checks, but not on anything else that tells whether a label is wrong.
 
+The prior mixes a gradual relation, as with people's errors, and a sharp one, as with a rule's.
+Without the second, many checks of top suspects would hold the curve up over the rows below them.
+
 A wrong label's true class is k with probability proportional to p_k^g exp(c_jk), where p holds the
 model's probabilities. The power g and the effects c are set to their posterior mode.
 
@@ -25,18 +28,23 @@ from functools import cached_property
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.special import log_softmax, logit, ndtr, ndtri, softmax
+from scipy.special import expit, log_softmax, logit, ndtr, ndtri, softmax
 
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._real_labels.inputs import Checks
-from bayesnoise._real_labels.logistic import LogisticPosterior
+from bayesnoise._real_labels.logistic import LogisticMixture
 
 # The priors are normal. The mean of a lies this far below the log odds of the model's average
 # disagreement with the labels, of which some is overlap.
-_LEVEL_BELOW, _LEVEL_SD, _CLASS_LEVEL_SD = 0.7, 1.5, 0.8
-_SLOPE, _SLOPE_SD, _CLASS_SLOPE_SD = 1.2, 0.5, 0.4
-_BUMP_CENTRES, _BUMP_WIDTH, _BUMP_SD = np.linspace(-2, 2.5, 6), 0.8, 0.5
-_POWER, _POWER_SD, _EFFECT_SD = 0.75, 0.3, 1.0
+_LEVEL_BELOW, _SLOPE = 1.0, 1.1
+# The prior probability of a gradual and of a sharp relation, and the deviations under each.
+PRIOR_SHARES = (0.95, 0.05)
+_LINE_SD, _CLASS_LINE_SD = [[2.2, 0.65], [4.0, 3.0]], [[0.8, 0.4], [2.5, 1.0]]
+# The curve is a sum of Gaussian bumps. These are the broad and the narrow ones' numbers and widths.
+_BUMP_COUNTS, _BUMP_WIDTHS, _BUMP_SD = (6, 14), (0.8, 0.35), [[0.5, 0.1], [2.5, 2.0]]
+_POWER, _POWER_SD, _EFFECT_SD = 0.75, 0.3, 1.5
+# The fit is cubic in the coefficients, so rarer classes than these have a_j = b_j = 0.
+_MOST_OWN_LINES = 100
 
 # Smaller probabilities than this say little more about a row.
 _LEAST_PROBABILITY = 1e-4
@@ -57,6 +65,8 @@ class Suspicion:
         The knot at or below each row, and how far the row lies towards the next.
     features, offsets : ndarray
         One row for each knot, class after class. The offsets are the prior mean log odds.
+    deviations : ndarray of shape (2, features)
+        The coefficients' deviations under each of the two priors.
     """
 
     labels: Ints
@@ -65,6 +75,7 @@ class Suspicion:
     fraction: Floats
     features: Floats
     offsets: Floats
+    deviations: Floats
 
     @classmethod
     def of(cls, labels: Ints, probabilities: Floats, flip_probability: Floats) -> Suspicion:
@@ -87,12 +98,15 @@ class Suspicion:
         mid_ranks = (ordered.searchsorted(knots) + ordered.searchsorted(knots, "right")) / 2
         normal_scores = ndtri((mid_ranks + 0.5) / (rows + 1))
         level = _log_odds(disagreement.mean()) - _LEVEL_BELOW
+        sizes = np.bincount(labels, minlength=classes)
+        features, deviations = _features(knots, normal_scores, sizes)
         return cls(
             labels,
             rankings,
             knot=labels * len(knots) + below,
             fraction=position - below,
-            features=_features(knots, normal_scores, classes),
+            features=features,
+            deviations=deviations,
             offsets=np.tile(level + _SLOPE * knots, classes),
         )
 
@@ -117,13 +131,18 @@ def _standardised(values: Floats) -> Floats:
     return (values - values.mean()) / max(values.std(), 0.1)
 
 
-def _features(scores: Floats, normal_scores: Floats, classes: int) -> Floats:
-    """Return the features at each class's knots, scaled by their coefficients' prior deviations."""
+def _features(scores: Floats, normal_scores: Floats, class_sizes: Ints) -> tuple[Floats, Floats]:
+    """Return the features at each class's knots, and their coefficients' prior deviations."""
     line = np.column_stack([np.ones_like(scores), scores])
-    bumps = np.exp(-(((normal_scores[:, None] - _BUMP_CENTRES) / _BUMP_WIDTH) ** 2) / 2)
-    shared = np.hstack([line * [_LEVEL_SD, _SLOPE_SD], bumps * _BUMP_SD])
-    own = np.kron(np.eye(classes), line * [_CLASS_LEVEL_SD, _CLASS_SLOPE_SD])
-    return np.hstack([np.tile(shared, (classes, 1)), own])
+    centres = np.concatenate([np.linspace(-2, 2.5, count) for count in _BUMP_COUNTS])
+    distances = (normal_scores[:, None] - centres) / np.repeat(_BUMP_WIDTHS, _BUMP_COUNTS)
+    bumps = np.exp(-(distances**2) / 2)
+    shared = np.tile(np.hstack([line, bumps]), (len(class_sizes), 1))
+    commonest = np.argsort(-class_sizes, kind="stable")[:_MOST_OWN_LINES]
+    own = np.kron(np.arange(len(class_sizes))[:, None] == commonest, line)
+    bump_sd = np.repeat(_BUMP_SD, _BUMP_COUNTS, axis=1)
+    own_sd = np.tile(_CLASS_LINE_SD, len(commonest))
+    return np.hstack([shared, own]), np.hstack([_LINE_SD, bump_sd, own_sd])
 
 
 @dataclass(frozen=True, eq=False)
@@ -132,15 +151,23 @@ class ErrorModel:
 
     suspicion: Suspicion
     checks: Checks
-    posterior: LogisticPosterior
+    posterior: LogisticMixture
 
     @classmethod
-    def fit(cls, suspicion: Suspicion, checks: Checks) -> ErrorModel:
-        """Regress "the label is wrong" on the checked rows. Without any, give the prior."""
-        features = suspicion.interpolate(suspicion.features.T, checks.rows).T
-        offsets = suspicion.interpolate(suspicion.offsets, checks.rows)
-        wrong = checks.wrong(suspicion.labels)
-        return cls(suspicion, checks, LogisticPosterior.fit(features, offsets, wrong))
+    def fit(cls, suspicion: Suspicion, checks: Checks, ignored: Ints | None = None) -> ErrorModel:
+        """Regress "the label is wrong" on the checked rows. Without any, give the prior.
+
+        The checks at the positions `ignored` settle their own rows, and say nothing of the others.
+        """
+        rows, wrong = checks.rows, checks.wrong(suspicion.labels)
+        if ignored is not None:
+            rows, wrong = np.delete(rows, ignored), np.delete(wrong, ignored)
+        features = suspicion.interpolate(suspicion.features.T, rows).T
+        offsets = suspicion.interpolate(suspicion.offsets, rows)
+        posterior = LogisticMixture.fit(
+            features, offsets, wrong, suspicion.deviations, PRIOR_SHARES
+        )
+        return cls(suspicion, checks, posterior)
 
     @cached_property
     def probability(self) -> Floats:
@@ -158,8 +185,13 @@ class ErrorModel:
         # Rounding the running total gives whole rows, and keeps the size of each class.
         running = np.round(suspicion.rows_at_knots(unchecked).cumsum()).astype(np.int64)
         rows = np.diff(running, prepend=0)
-        probability = self.posterior.draw(suspicion.features, suspicion.offsets, size, rng)
-        return rng.binomial(rows, probability).reshape(size, classes, -1).sum(axis=2)
+        coefficients = self.posterior.draw(size, rng)
+        counts = np.empty((size, classes), np.int64)
+        for label, knots in enumerate(np.arange(len(rows)).reshape(classes, -1)):
+            knots = knots[rows[knots] > 0]
+            log_odds = suspicion.offsets[knots] + coefficients @ suspicion.features[knots].T
+            counts[:, label] = rng.binomial(rows[knots], expit(log_odds)).sum(axis=1)
+        return counts
 
 
 @dataclass(frozen=True, eq=False)

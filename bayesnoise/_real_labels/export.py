@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bayesnoise._analyses.noise_rate import NoiseRate
 from bayesnoise._base.arviz import pack
 from bayesnoise._base.version import VERSION
-from bayesnoise._real_labels.beliefs import DRAWS, AfterChecks, BeforeChecks
+from bayesnoise._real_labels.beliefs import DRAWS, MOST_DRAWN_CLASSES, AfterChecks, BeforeChecks
 from bayesnoise._real_labels.flip_model import FlipRateModel
 
 # The draws are independent. They are dealt into chains because ArviZ's summaries expect several.
@@ -25,9 +25,14 @@ def to_arviz(
     random_rate: NoiseRate,
 ) -> Any:
     """Return the groups ``posterior`` and ``observed_data``."""
-    flips, shares = model.draw(DRAWS, np.random.default_rng(beliefs.seed))
-    kept = np.einsum("dkk,dk->d", flips, shares)
-    draws = {"random_rate": 1 - kept, "confusion": beliefs.confusion_draws()}
+    rng = np.random.default_rng(beliefs.seed)
+    if len(classes) <= MOST_DRAWN_CLASSES:
+        flips, shares = model.draw(DRAWS, rng)
+        kept = np.einsum("dkk,dk->d", flips, shares)
+        draws = {"random_rate": 1 - kept, "confusion": beliefs.confusion_draws()}
+    else:
+        rates = (model.rate_draws * model.share_draws).sum(axis=1)
+        draws = {"random_rate": rng.choice(rates, DRAWS)}
     facts = {
         "inference_library": "bayesnoise",
         "inference_library_version": VERSION,

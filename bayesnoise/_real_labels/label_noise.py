@@ -17,7 +17,13 @@ from bayesnoise._base.display import Summarised
 from bayesnoise._base.types import Floats, Ints, LabelsLike, Seed, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._real_labels import plots
-from bayesnoise._real_labels.beliefs import PROB, AfterChecks, BeforeChecks, row_shares
+from bayesnoise._real_labels.beliefs import (
+    MOST_DRAWN_CLASSES,
+    PROB,
+    AfterChecks,
+    BeforeChecks,
+    row_shares,
+)
 from bayesnoise._real_labels.checking import ErrorModel, Suspicion
 from bayesnoise._real_labels.flip_model import FlipRateModel, flip_probability, probability_scores
 from bayesnoise._real_labels.inputs import Checks, Verified, check_distinct_rows
@@ -26,7 +32,7 @@ from bayesnoise._real_labels.probabilities import (
     read_labels_and_probabilities,
     warn_if_misleading,
 )
-from bayesnoise._real_labels.selection import choose_rows
+from bayesnoise._real_labels.selection import Reporting, choose_rows
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -115,7 +121,7 @@ def from_flip_model(
     flips = flip_probability(clean_proba, labels)
     suspicion = Suspicion.of(labels, probabilities, flips)
     errors, seed = ErrorModel.fit(suspicion, Checks()), int(rng.integers(2**63))
-    beliefs = BeforeChecks(errors, probabilities, seed, model, clean_proba, flips)
+    beliefs = BeforeChecks(errors, probabilities, seed, Reporting(), model, clean_proba, flips)
     return LabelNoise(classes, index, model, beliefs)._with_checks(checks)
 
 
@@ -168,6 +174,11 @@ class LabelNoise(Summarised):
     @property
     def confusion_interval(self) -> tuple[pd.DataFrame, pd.DataFrame]:
         """The lower and the upper ends of a 95% interval for each cell of `confusion`."""
+        if len(self.classes) > MOST_DRAWN_CLASSES:
+            raise ValueError(
+                f"confusion_interval takes at most {MOST_DRAWN_CLASSES} classes, and there are "
+                f"{len(self.classes)}. Use confusion, or merge classes."
+            )
         lower, upper = self._beliefs.confusion_interval()
         ends = np.minimum(lower, self._confusion), np.maximum(upper, self._confusion)
         return self._true_by_given(ends[0]), self._true_by_given(ends[1])
@@ -235,13 +246,15 @@ class LabelNoise(Summarised):
         verified : dict or pandas.Series
             From each checked row, named as in `to_check`, to its true label. Include the rows
             whose label was right. They may be chosen at random or by anything in this result, but
-            not by other hints that a label is wrong, such as a complaint.
+            not by other hints that a label is wrong, such as a complaint. Pass errors that you
+            know from such hints in a call of their own, so that they can be told from the sample.
 
         Warns
         -----
         BayesNoiseWarning
             If the checks leave out a large part of the rows, as the top suspects alone do, or if
-            only errors seem to have been reported. The interval of `rate` is then widened.
+            only errors seem to have been reported. The intervals are then widened. Errors that
+            were reported alone count towards `rate`, but are not taken as a sample of the rows.
         """
         return self._with_checks(
             self._beliefs.errors.checks.add(verified, self._index, self.classes)
@@ -263,8 +276,9 @@ class LabelNoise(Summarised):
         if kind is None:
             kind = "confusion" if beliefs.rate is None else "rate"
         if check_choice("kind", kind, ("confusion", "rate")) == "confusion":
-            title = f"Confusion {beliefs.basis}"
-            return plots.plot_confusion(self.confusion, *self.confusion_interval, title, ax)
+            confusion, has_room = self.confusion, len(self.classes) <= plots.MOST_INTERVALS
+            ends = self.confusion_interval if has_room else (confusion, confusion)
+            return plots.plot_confusion(confusion, *ends, f"Confusion {beliefs.basis}", ax)
         if not isinstance(beliefs, AfterChecks):
             raise ValueError("There is no rate to plot yet. Verify the rows of to_check(50) first.")
         return plots.plot_rate(beliefs.history(_PLOTTED_STEPS), self.random_rate, ax)
@@ -273,9 +287,10 @@ class LabelNoise(Summarised):
         """Return independent posterior draws, in the container of the installed ArviZ.
 
         ``posterior`` has ``random_rate``, ``confusion`` over ``true`` and ``given``, and ``rate``
-        once rows are checked. Where an interval has been widened, the draws are narrower than it,
-        so the group's attributes hold the intervals too. ``observed_data`` has the labels and the
-        checks, as positions among the classes and the rows.
+        once rows are checked. Past 128 classes the confusion is left out. Where an interval has
+        been widened, the draws are narrower than it, so the group's attributes hold the intervals
+        too. ``observed_data`` has the labels and the checks, as positions among the classes and
+        the rows.
         """
         from bayesnoise._real_labels.export import to_arviz
 

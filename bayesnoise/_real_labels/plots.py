@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # With more classes than these, a cell has no room for its interval, for its value, or for a name.
-_MOST_INTERVALS, _MOST_VALUES, _MOST_NAMES = 10, 20, 40
+MOST_INTERVALS, _MOST_VALUES, _MOST_NAMES = 10, 20, 40
 
 
 def plot_confusion(
@@ -36,7 +36,7 @@ def plot_confusion(
     for true, given in np.ndindex(shares.shape if classes <= _MOST_VALUES else (0, 0)):
         text = f"{shares[true, given]:.0%}"
         style = {"ha": "center", "color": "white" if shares[true, given] > 0.35 else INK}
-        if classes > _MOST_INTERVALS:
+        if classes > MOST_INTERVALS:
             ax.text(given, true, text, va="center", size=size - 1, **style)
             continue
         ends = f"{100 * lower.iat[true, given]:.0f} to {100 * upper.iat[true, given]:.0f}"
@@ -50,7 +50,7 @@ def plot_confusion(
     ax.set_xticks(ticks, names, **slant)
     ax.set_yticks(ticks, names)
     ax.tick_params(length=0)
-    detail = ", with 95% intervals" if classes <= _MOST_INTERVALS else ""
+    detail = ", with 95% intervals" if classes <= MOST_INTERVALS else ""
     ax.set(xlabel="given label", ylabel="true label")
     ax.set_title(f"{literal(title)}\nshares of each true class{detail}", size="medium")
     return ax

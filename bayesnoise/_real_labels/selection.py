@@ -8,6 +8,7 @@ The rows are sampled systematically along each class's ranking, so that no part 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy.special import bdtr
@@ -26,7 +27,9 @@ _CHANCE = 1e-4
 # A group has enough checks if it has as many as a fair choice of this many rows would give it.
 _ENOUGH_CHECKS = 15
 _QUANTILES = (0.25, 0.5, 0.9, 0.99)
-_MANY_ERRORS, _LIKELY_ERROR = 8, 0.75
+# A report of a few errors and nothing else, or a long run of shorter ones, is doubted if it had
+# less than this chance. Many errors are doubted in any case, if no row was ever reported right.
+_FEW_ERRORS, _MANY_ERRORS, _LONG_RUN, _REPORT_CHANCE = 3, 8, 15, 0.05
 
 
 def choose_rows(errors: ErrorModel, n: int, rng: np.random.Generator) -> Ints:
@@ -55,21 +58,61 @@ def systematic_sample(weights: Floats, n: int, rng: np.random.Generator) -> Bool
     return chosen
 
 
-def errors_only(wrong: Bools, expected: Floats) -> str | None:
-    """Return a caution if the rows that were found right seem to have gone unreported.
+@dataclass(frozen=True, eq=False)
+class Reporting:
+    """Which checks seem to come from a user who reported only the errors that they found.
 
-    `wrong` covers all checks. `expected` holds the earlier probabilities of an error for the
-    latest ones. A run of errors among rows that were likely to be wrong is no surprise.
+    Those rows are wrong, but they would make the other rows look far worse than they are. Rows that
+    are checked later are still a fair sample of the others, so they alone are learnt from.
+
+    Attributes
+    ----------
+    doubted : ndarray
+        The positions, among the checks, of the reports that held only errors.
+    run, run_chance : int, float
+        The number of checks in the latest unbroken series of such reports, and its chance.
+    completed : bool
+        Whether a report without any error came next, as if to supply the missing rows.
     """
-    latest = wrong[len(wrong) - len(expected) :]
-    chance = np.minimum(expected / _LIKELY_ERROR, 1).prod()
-    if (wrong.all() and len(wrong) >= _MANY_ERRORS) or (latest.all() and chance < 10 * _CHANCE):
+
+    doubted: Ints = field(default_factory=lambda: np.empty(0, np.intp))
+    run: int = 0
+    run_chance: float = 1.0
+    completed: bool = False
+
+    def after(self, wrong: Bools, expected: Floats) -> Reporting:
+        """Judge one more report, whose rows had the `expected` probabilities of an error.
+
+        `wrong` covers all checks, and ends with these. A run of errors among rows that were likely
+        to be wrong is no surprise, unless nothing else has ever been reported.
+        """
+        size, earlier = len(wrong), len(wrong) - len(expected)
+        if not wrong[earlier:].all():
+            completes = earlier - 1 in self.doubted and not wrong[earlier:].any()
+            return Reporting(self.doubted, completed=self.completed or completes)
+        run = self.run + len(expected)
+        chance = self.run_chance * expected.prod()
+        if (
+            (len(expected) >= _FEW_ERRORS and expected.prod() < _REPORT_CHANCE)
+            or chance < (_REPORT_CHANCE if run >= _LONG_RUN else _CHANCE)
+            or run == size >= _MANY_ERRORS
+        ):
+            return Reporting(np.union1d(self.doubted, np.arange(size - run, size)), run, chance)
+        return replace(self, run=run, run_chance=chance)
+
+    def first(self, count: int) -> Reporting:
+        """Return the same judgement of the first `count` checks."""
+        return Reporting(self.doubted[self.doubted < count], completed=self.completed)
+
+    def caution(self, checks: Checks) -> str | None:
+        """Return a caution if the latest report is doubted."""
+        if len(checks) - 1 not in self.doubted:
+            return None
         return (
-            "Every one of these checks found an error. If you checked other rows and found them "
-            "right, verify those too, or the rate will be far too high. If you checked only the "
-            "top suspects, also verify the rows of to_check(50)."
+            "Every one of these checks found an error, so they cannot show how common errors are. "
+            "If you checked other rows and found them right, verify those too, best in the same "
+            "call. Otherwise, also verify the rows of to_check(50)."
         )
-    return None
 
 
 def neglected_rows(suspicion: Suspicion, checks: Checks) -> str | None:
