@@ -229,6 +229,12 @@ def test_each_column_of_a_frame_has_its_own_coding():
         assert bn.Columns().tally(frame(data), [1, 2, 2]).errors.tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("offset", [-1e300, -1e18, 1e18])
+def test_log_priors_far_from_zero_are_normalised(offset):
+    tally = bn.Columns(log_prior=[offset] * 4).tally(np.ones((5, 4), bool), [1, 1, 1, 1, 0])
+    np.testing.assert_allclose(bn.full_bayes(tally).probabilities, 0.25)
+
+
 def test_a_prior_is_matched_to_integer_names():
     errors, prior = pd.Series([10, 20, 30], index=[7, 3, 5]), pd.Series({3: 0, 5: 0, 7: 1})
     assert bn.tally_errors(errors, 100, prior=prior).log_prior.argmax() == 0

@@ -213,6 +213,14 @@ def test_a_column_that_varies_only_by_rounding_is_constant(dtype):
     assert list(map(str, terms)) == ["id", "clock", "tiny"]
 
 
+def test_cancellation_and_mixed_precision_are_rounding_too():
+    price = np.random.default_rng(0).uniform(1, 3000, 200)
+    X = pd.DataFrame({"fee": (price + 0.7) - price, "joined": [0.7, float(np.float32(0.7))] * 100})
+    assert (X.nunique() > 1).all()
+    terms = Encoding.of(read_table(X.assign(far=1e13 + price / 1000))).terms
+    assert list(map(str, terms)) == ["far"]
+
+
 @pytest.mark.parametrize("gap", [5e-324, 1e-320, 1e308])
 def test_columns_at_the_ends_of_the_floats(gap):
     y = np.arange(30) % 3 == 0

@@ -10,11 +10,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.types import Floats
+from bayesnoise._classes.questions import single_precision_twin
 from bayesnoise._inputs.parsing import MISSING
 from bayesnoise._inputs.table import Field, Schema, Table
 
 # Values that differ by less than this share of their size are one value, rounded in different ways.
 _DOUBLE_ROUNDING, _SINGLE_ROUNDING = 2.0**-46, 2.0**-21
+# A difference, such as (x + 0.2) - x, strays further, but only to a few values for each power of 2.
+_CANCELLATION, _FEW_VALUES = 2.0**-36, 32
 # No standardised value is larger, so that sums of them stay finite.
 _FARTHEST = 1e150
 
@@ -95,7 +98,13 @@ def _varies(values: Floats) -> bool:
     whole = np.array_equal(values, np.round(values))
     if whole and size <= (2**24 if single else 2**53):
         return True
-    return not single and spread > _DOUBLE_ROUNDING
+    if single or spread <= _DOUBLE_ROUNDING:
+        return False
+    distinct = np.unique(values).tolist()
+    if len(distinct) > _FEW_VALUES:
+        return True
+    twins = any({value, single_precision_twin(value)} == set(distinct) for value in distinct)
+    return spread > _CANCELLATION and not twins
 
 
 def _terms(column: int, field: Field, cells: NDArray[Any]) -> Iterator[Term]:

@@ -115,8 +115,8 @@ class Tiled(Predictions):
             if np.count_nonzero(used) < len(used) / 4:
                 block, part = block[:, used], part[:, used]
             # A matrix of one tile is summed in one order, so a frame votes exactly as its array.
-            order = "F" if np.isfortran(block) and not small else "C"
-            numbers = scratch[: block.size].reshape(block.shape, order=order)
+            by_column = np.isfortran(block) and not small
+            numbers = scratch[: block.size].reshape(block.shape, order="F" if by_column else "C")
             for label, side in enumerate((~block, block)):
                 numbers[...] = side.view(np.uint8)
                 mass[:, rows, label] += part @ numbers.T
