@@ -19,8 +19,10 @@ BETA = stats.make_distribution(stats.beta)
         ),
         (0.5 * BETA(a=2, b=5), stats.beta(2, 5, scale=0.5)),
         (stats.exp(stats.Normal(mu=-2, sigma=1)), stats.lognorm(1, scale=0.1353352832366127)),
+        (abs(stats.Normal(mu=0.1, sigma=0.2)), stats.foldnorm(0.5, scale=0.2)),
+        (stats.truncate(BETA(a=0.5, b=3), 0, 0.5), stats.beta(0.5, 3)),
     ],
-    ids=["truncated", "scaled", "transformed"],
+    ids=["truncated", "scaled", "transformed", "folded", "unbounded density"],
 )
 def test_a_transformed_variable_is_its_frozen_distribution(variable, frozen):
     found, expected = (bn.full_bayes(TALLY, noise=noise).eta for noise in (variable, frozen))

@@ -1,5 +1,6 @@
 """A SciPy distribution on eta, as a function of theta = logit(eta) on one half of [0, 1]."""
 
+import warnings
 from numbers import Real
 from typing import Any
 
@@ -26,8 +27,9 @@ def check_noise(noise: Any, support: str) -> Any:
     if hasattr(noise, "pmf") and (not hasattr(noise, "pdf") or np.isinf(noise.pdf(noise.median()))):
         raise TypeError("noise is a discrete distribution. Give a density on eta, or one rate.")
     try:
-        mass = noise.cdf(0.5 if support == "half" else 1.0) - noise.cdf(0.0)
-        noise.logpdf(0.25)
+        with np.errstate(all="ignore"):  # SciPy's folded variables warn at their ends.
+            mass = noise.cdf(0.5 if support == "half" else 1.0) - noise.cdf(0.0)
+            noise.logpdf(0.25)
     except (AttributeError, TypeError) as error:
         raise TypeError(
             "noise must be a rate or a frozen scipy.stats distribution, such as beta(2, 8); "
@@ -62,10 +64,13 @@ class HalfDensity:
         ends = np.clip(np.array(distribution.support(), dtype=float), start, stop)
         self._inside = np.nextafter(ends, ends[::-1])
         self.low, self.high = np.sort(self._theta(ends)).tolist()
-        below, above = distribution.cdf(ends)
-        self.mass = float(above - below)
         inverse = getattr(distribution, "ppf", None) or distribution.icdf
-        quantiles = self._theta(np.clip(inverse(below + _LEVELS * self.mass), *ends))
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            # The quantiles only place the panels, so SciPy need not find them precisely.
+            warnings.filterwarnings("ignore", "Error in function boost", RuntimeWarning)
+            below, above = distribution.cdf(ends)
+            self.mass = float(above - below)
+            quantiles = self._theta(np.clip(inverse(below + _LEVELS * self.mass), *ends))
         self.quantiles = quantiles[np.isfinite(quantiles)]
         # Past this point eta cannot be held in a float, and the power law takes over.
         exponents = np.array([34.0, 44.0]) if mirrored else np.array([700.0, 800.0])
