@@ -19,6 +19,7 @@ stages pool into one estimate: with n(k) visits in all, of which N_t were at sta
 """
 
 import math
+from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -37,11 +38,13 @@ _EFFECTIVE_SHARE = 0.6
 _FEWEST_MOVES, _MOST_MOVES = 48, 150
 # The first bracket of a move, in guessed standard deviations.
 _BRACKET = 12.0
+# About this many moves of a sweep search the whole ellipse, and so can jump between wedges.
+_WIDE_MOVES = 2
 # This many particles are enough to tell which rows lie near the boundary.
 _SCOUTS = 32
 _PROGRESS_TICKS = 50
 # A kernel cannot be interrupted, so one call passes over about this many cells.
-_BATCH_CELLS = 10**8
+_BATCH_CELLS = 2 * 10**7
 
 
 def coldest(rows: int) -> float:
@@ -95,17 +98,27 @@ class Run:
         return log_normalise(masses)
 
     def _sweep(self, directions: Floats, slopes: Singles, widths: Floats) -> None:
-        counts, beta = np.empty(len(self.particles), np.int64), self.betas[-1]
-        for batch in self._batches(len(counts)):
-            particles, out = self.particles[batch], counts[batch]
-            kernels.sweep(particles, self.signed, directions, slopes, widths, beta, self.rng, out)
-        self.visited.append(self.particles.astype(np.float32))
-        self.visited_counts.append(counts)
+        particles, rng = self.particles, self.rng
+        size, dimensions = particles.shape
+        # The errors do not depend on the length, so it is drawn afresh from its prior.
+        particles *= np.sqrt(rng.chisquare(dimensions, size) / (particles**2).sum(axis=1))[:, None]
+        moves = size, len(directions)
+        widths = np.where(rng.random(moves) * dimensions < _WIDE_MOVES, 2 * np.pi, widths)
+        partners = rng.standard_normal(moves)
+        allowances = rng.standard_exponential(moves) / self.betas[-1]
+        counts = np.empty(size, np.int64)
+        for batch in self._batches(size):
+            margins = self._project(particles[batch])
+            draws = widths[batch], partners[batch], allowances[batch]
+            kernels.sweep(particles[batch], margins, directions, slopes, *draws, rng, counts[batch])
+        particles[2 * counts > self.rows] *= -1
+        self.visited.append(particles.astype(np.float32))
+        self.visited_counts.append(np.minimum(counts, self.rows - counts))
 
     def _project(self, weights: Floats) -> Singles:
-        margins = np.empty((len(weights), self.rows), np.float32)
+        margins = np.zeros((len(weights), self.rows), np.float32)
         for batch in self._batches(len(weights)):
-            kernels.project(weights[batch], self.signed, margins[batch])
+            kernels.add_margins(weights[batch], self.signed, margins[batch])
         return margins
 
     def _batches(self, passes: int) -> Iterator[slice]:
@@ -130,7 +143,7 @@ class Run:
         precision = np.eye(dimensions)
         for batch in self._batches(dimensions):
             kernels.add_products(scaled, batch.start, batch.stop, precision)
-        directions = kernels.conjugate_directions(precision)
+        directions = _conjugate_directions(precision)
         deviations = np.sqrt((directions**2).sum(axis=1))
         return directions / deviations[:, None], np.minimum(_BRACKET * deviations, 2 * np.pi)
 
@@ -150,13 +163,31 @@ def anneal(signed: Singles, particles: int, streams: Sequence[np.random.Generato
     return runs
 
 
+def _conjugate_directions(precision: Floats) -> Floats:
+    """Return rows V with V H V' = I, for the precision H, by Gram-Schmidt."""
+    directions, images = np.eye(len(precision)), np.zeros_like(precision)
+    for j, direction in enumerate(directions):
+        stop_if_interrupted()
+        direction -= np.einsum("i,it->t", images[:j, j], directions[:j])
+        image = np.einsum("it,t->i", precision, direction)
+        # H >= I, which rounding in single precision can break.
+        length = math.sqrt(max((image * direction).sum(), (direction**2).sum()))
+        direction /= length
+        images[j] = image / length
+    return directions
+
+
 def _cooling_step(counts: Ints, most: float) -> float:
     """Return the largest rise in beta, up to `most`, that keeps enough effective particles."""
     steps = most * 2.0 ** (-np.arange(24 * 8) / 8)
     excess, repeats = np.unique(counts - counts.min(), return_counts=True)
-    weights = np.exp(-np.outer(steps, excess))
-    effective = (weights * repeats).sum(axis=1) ** 2 / (weights**2 * repeats).sum(axis=1)
-    return float(steps[effective >= _EFFECTIVE_SHARE * len(counts)].max(initial=steps[-1]))
+
+    def keeps_enough(step: float) -> bool:
+        weights = np.exp(-step * excess)
+        effective = (weights * repeats).sum() ** 2 / (weights**2 * repeats).sum()
+        return effective >= _EFFECTIVE_SHARE * len(counts)
+
+    return float(steps[bisect_left(steps[:-1], True, key=keeps_enough)])
 
 
 def _resample(log_weights: Floats, size: int, rng: np.random.Generator) -> Ints:
