@@ -25,6 +25,8 @@ _CUTS = 100
 # The most questions at which each depth stays quick. A wide table has one for every column.
 _MOST_QUESTIONS = {4: 20, 3: 150, 2: 2_000, 1: np.inf}
 MOST_WEIGHTS, _FEW_CELLS = 150, 30_000
+# On many rows the posterior is near normal, and a few particles vote as well as many.
+_PARTICLE_ROWS, _FEWEST_PARTICLES = 100_000, 10
 
 
 def sized_trees(table: Table, **options: Any) -> Trees:
@@ -38,7 +40,8 @@ def sized_mixture(table: Table, encoding: Encoding) -> Mixture:
     """Return trees and half-spaces, or trees alone if the table is too wide for a short run."""
     classes: dict[str, HypothesisClass] = {"trees": sized_trees(table)}
     if (weights := len(encoding.terms)) <= MOST_WEIGHTS:
-        particles = 64 if weights * len(table) <= _FEW_CELLS else 32
+        most = 64 if weights * len(table) <= _FEW_CELLS else 32
+        particles = int(np.clip(_PARTICLE_ROWS // len(table), _FEWEST_PARTICLES, most))
         classes["half-spaces"] = HalfSpaces(particles=particles, replicates=2)
     return Mixture(classes)
 

@@ -29,7 +29,7 @@ _LANDMARKS = 400
 _PENALTIES = 10 ** np.arange(-2, 2.6, 0.5)
 # From this many rows, single precision halves the time, and no row has leverage enough to mind.
 _MANY_ROWS = 4_000
-_BLOCK_CELLS = 2**21
+_BLOCK_CELLS, _CACHED_ROWS = 2**21, 256
 # A new row further out than this many deviations is no more informative, and could overflow.
 _FARTHEST = 1e6
 # A column is near normal if it correlates this well with its ranks. A normal one has 0.977.
@@ -62,12 +62,14 @@ class Ridge:
         else:
             basis, features = np.eye(points.shape[1]), points
         weights, left_out = _best_ridge(features, targets)
-        return cls(None if linear else centres, basis @ weights[:-1], weights[-1]), left_out
+        return cls(None if linear else landmarks, basis @ weights[:-1], weights[-1]), left_out
 
     def score(self, points: Floats) -> Floats:
         """Score new rows."""
-        features = points if self.landmarks is None else _gaussian_kernel(points, self.landmarks)
-        return features @ self.weights + self.offsets
+        if self.landmarks is None:
+            return points @ self.weights + self.offsets
+        kernel = _gaussian_kernel(points.astype(self.landmarks.dtype, copy=False), self.landmarks)
+        return kernel @ self.weights.astype(kernel.dtype) + self.offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +98,12 @@ class Ridges:
         landmarks = rng.permutation(len(table))[:_LANDMARKS]
         ranks = _rank_maps(values, encoding) if "kernel on ranks" in names else {}
         precision = np.float32 if len(table) >= _MANY_ROWS else np.float64
+        ranked = _ranked(values, ranks).astype(precision, copy=False)
+        values = values.astype(precision, copy=False) if ranks else ranked
         fits, scores = {}, []
-        ranked = _ranked(values, ranks)
-        for name in names:
+        for name in with_progress(names, len(names), "Fitting ridges"):
             on_ranks, linear = RIDGES[name]
-            points = (ranked if on_ranks else values).astype(precision, copy=False)
+            points = ranked if on_ranks else values
             fits[name], left_out = Ridge.fit(points, targets, points[landmarks], linear=linear)
             scores.append(left_out)
         return cls(encoding, ranks, fits), _bounded(np.stack(scores))
@@ -137,17 +140,22 @@ def _best_ridge(features: Floats, targets: Floats) -> tuple[Floats, Floats]:
     precision = features.dtype
     features = np.column_stack([features, np.ones(len(features), precision)])
     variances, axes = np.linalg.eigh((features.T @ features).astype(float))
-    features, targets = features @ axes.astype(precision), targets.astype(precision)
     shrinkages = 1 / (np.maximum(variances, 0) + _PENALTIES[:, None])
-    shrinkages = shrinkages.astype(precision)
-    leverages, products = shrinkages @ (features**2).T, features.T @ targets
+    # On the axes, each penalty scales the features' products with the targets.
+    features = features @ axes.astype(precision)
+    shrinkages, targets = shrinkages.astype(precision), targets.astype(precision)
+    weights = shrinkages[:, None, :] * (targets.T @ features)
 
-    def residuals(choice: int) -> Floats:
-        fitted = features @ (shrinkages[choice, :, None] * products)
-        return (targets - fitted) / (1 - leverages[choice, :, None])
-
-    best = min(range(len(_PENALTIES)), key=lambda choice: np.sum(residuals(choice) ** 2))
-    return axes @ (shrinkages[best, :, None] * products), (targets - residuals(best)).astype(float)
+    squared_errors = np.zeros(len(_PENALTIES))
+    leverages = np.empty((len(_PENALTIES), len(features)), precision)
+    for start in range(0, len(features), _CACHED_ROWS):
+        rows = slice(start, start + _CACHED_ROWS)
+        leverages[:, rows] = shrinkages @ (features[rows] ** 2).T
+        residuals = targets[rows].T - np.tensordot(weights, features[rows], (2, 1))
+        squared_errors += ((residuals / (1 - leverages[:, None, rows])) ** 2).sum(axis=(1, 2))
+    best = squared_errors.argmin()
+    residuals = (targets - features @ weights[best].T) / (1 - leverages[best, :, None])
+    return axes @ weights[best].T, (targets - residuals).astype(float)
 
 
 def _whitening(kernel: Floats, precision: np.dtype) -> Floats:
