@@ -2,7 +2,7 @@
 
 The count of wrong labels is estimated best if a row's chance of a check is proportional to
 sqrt(p (1 - p)), where p is the probability that its label is wrong. This is Neyman's allocation.
-The rows are sampled systematically along each class's ranking, so that no part of it is left out.
+Each class's ranking is cut into strata that get one check each, so that no part of it is left out.
 """
 
 from __future__ import annotations
@@ -35,11 +35,14 @@ _FEW_ERRORS, _MANY_ERRORS, _LONG_RUN, _REPORT_CHANCE = 3, 8, 15, 0.05
 def choose_rows(errors: ErrorModel, n: int, rng: np.random.Generator) -> Ints:
     """Return `n` unchecked rows, or all that are left, in a random order."""
     suspicion = errors.suspicion
-    # Ties are shuffled, since a pattern in the table's order could keep step with the sample.
-    rows = rng.permutation(np.flatnonzero(errors.checks.unchecked(len(suspicion.labels))))
-    rows = rows[np.argsort((suspicion.knot + suspicion.fraction)[rows], kind="stable")]
+    rows = np.flatnonzero(errors.checks.unchecked(len(suspicion.labels)))
+    rows = rows[np.argsort((suspicion.knot + suspicion.fraction)[rows])]
     doubt = np.clip(errors.probability[rows], _LEAST_DOUBT, 1 - _LEAST_DOUBT)
-    chosen = systematic_sample(np.sqrt(doubt * (1 - doubt)), min(n, len(rows)), rng)
+    weights, n = np.sqrt(doubt * (1 - doubt)), min(n, len(rows))
+    # Each stratum is shuffled. In a fixed order, the first row would decide all the others.
+    strata = np.floor(n * weights.cumsum() / weights.sum())
+    order = np.argsort(strata + rng.random(len(rows)))
+    chosen = order[systematic_sample(weights[order], n, rng)]
     # A user who stops early has then still checked a fair sample.
     return rng.permutation(rows[chosen])
 

@@ -1,5 +1,6 @@
 """The choice of rows, and users who choose or report them in their own way."""
 
+import itertools
 import warnings
 
 import numpy as np
@@ -53,6 +54,11 @@ def test_a_pattern_in_the_table_does_not_keep_step_with_the_sample():
     y = np.repeat([0, 1], 200)
     noise = bn.label_noise(y, np.full((400, 2), 0.5), rng=0)
     assert 0.35 < np.mean(noise.to_check(100, rng=0).index % 2) < 0.65
+
+
+def test_samples_from_different_seeds_are_unrelated(noise):
+    samples = [set(noise.to_check(200, rng=seed).index) for seed in range(20)]
+    assert max(len(one & other) for one, other in itertools.combinations(samples, 2)) < 50
 
 
 def test_fair_checks_are_not_warned_about(noise):
