@@ -25,8 +25,7 @@ from bayesnoise._base.checks import check_choice, check_count, check_lambda
 from bayesnoise._base.types import Floats, Lambda, Support
 from bayesnoise._core.noise.beta_pair import beta_shapes
 from bayesnoise._core.noise.density import check_noise
-from bayesnoise._core.noise.forward import PriorSampler
-from bayesnoise._core.noise.prior import NoisePrior, effective_lambda
+from bayesnoise._core.noise.prior import NoisePrior, PriorSampler, effective_lambda
 from bayesnoise.pymc._graph import Call
 
 

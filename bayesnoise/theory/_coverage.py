@@ -22,8 +22,7 @@ from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, Ints, Lambda, Seed, TableLike
 from bayesnoise._core.noise.density import check_noise
-from bayesnoise._core.noise.forward import PriorSampler
-from bayesnoise._core.noise.prior import NoisePrior
+from bayesnoise._core.noise.prior import NoisePrior, PriorSampler
 from bayesnoise._core.tally import Hypothesis, HypothesisClass
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._posterior.tuning import solve

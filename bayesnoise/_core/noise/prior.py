@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import betainc, betaln, expit, log_expit, logit, xlog1py, xlogy
+from scipy.special import betainc, betaln, expit, log_expit, logit, softmax, xlog1py, xlogy
 
 from bayesnoise._base.numerics import LN2, log, log_sum, softplus
 from bayesnoise._base.types import Floats, Ints, Support
@@ -200,3 +200,21 @@ class NoisePrior:
 def _shares(log_parts: Floats) -> Floats:
     total = np.logaddexp.reduce(log_parts)
     return log_parts - np.nan_to_num(total, neginf=0)
+
+
+class PriorSampler:
+    """Integrates a prior on an unknown eta once, and then draws theta = logit(eta) exactly."""
+
+    def __init__(self, prior: NoisePrior) -> None:
+        # The prior is the posterior given no errors, with the likelihood divided out again.
+        zero, self._sides = np.zeros(1), prior.sides
+        self._panels = [side.panels(zero, lambda t: prior.m * softplus(t)) for side in prior.sides]
+        self._shares = softmax([panels.log_total[0] for panels in self._panels])
+
+    def __call__(self, n: int, rng: np.random.Generator) -> Floats:
+        """Return `n` independent draws."""
+        theta, second = np.empty(n), rng.random(n) >= self._shares[0]
+        for side, panels, chosen in zip(self._sides, self._panels, (~second, second), strict=False):
+            if chosen.any():
+                theta[chosen] = side.sign * panels.draw(np.zeros(chosen.sum(), np.intp), rng)
+        return theta

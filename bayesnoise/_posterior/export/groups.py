@@ -19,8 +19,7 @@ from bayesnoise._base.arviz import pack
 from bayesnoise._base.checks import check_choice, check_count
 from bayesnoise._base.types import Bools, Floats, Ints, Seed
 from bayesnoise._base.version import VERSION
-from bayesnoise._core.noise.forward import PriorSampler
-from bayesnoise._core.noise.prior import effective_lambda
+from bayesnoise._core.noise.prior import PriorSampler, effective_lambda
 from bayesnoise._core.tally import Tally, has_rows, need_rows
 from bayesnoise._inputs.table import Table
 from bayesnoise._posterior.export import pointwise
