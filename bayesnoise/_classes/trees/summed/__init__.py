@@ -1,5 +1,5 @@
 """All trees under any log-likelihoods: the recursion of the tally, on one number a node.
 
 `paths` numbers the nodes, `kernels` holds the compiled loops, `inside` finds the evidence, and
-`posterior` finds votes and draws from it.
+`outside` finds votes and draws from it.
 """

@@ -19,10 +19,10 @@ from bayesnoise._classes.trees.cost import BLOCK
 from bayesnoise._classes.trees.kernels.lanes import popcount
 from bayesnoise._classes.trees.summed.vectors import (
     add_block,
+    exp_pairs,
+    exp_terms,
     largest,
     sum_block,
-    sum_exp,
-    sum_pairs,
 )
 
 # For loops that allocate nothing: counting references to arrays would take much of their time.
@@ -67,55 +67,59 @@ class Bottom(NamedTuple):
 
 
 @_inner
-def _weigh(scores: Floats, factors: Floats, best: Floats, weights: Floats) -> float:
-    """Find the best of the scores (parts by options), write the weights, and return their sum."""
+def _find_gaps(scores: Floats, best: Floats, gaps: Floats) -> None:
+    """Find the best of the scores (parts by options), and write each score less the best."""
     parts, options = scores.shape
     if parts == 1:
-        best[0] = largest(scores, options)
-        return sum_exp(scores, best[0], factors, weights, options)
-    for k in range(parts):
-        best[k] = scores[k, 0]
+        top = best[0] = largest(scores, options)
+        for j in range(options):
+            gaps[j] = scores[0, j] - top
+        return
+    better = 0
     # Rounding can hide the best option. Each pass settles one more part of its score.
     while True:
         for j in range(options):
-            weights[j] = 0.0
+            gaps[j] = 0.0
         for k in range(parts):
-            reference = best[k]
+            reference = best[k] = scores[k, better]
             for j in range(options):
-                weights[j] += scores[k, j] - reference
-        top = largest(weights, options)
+                gaps[j] += scores[k, j] - reference
+        top = largest(gaps, options)
         if top < 1e-3:
-            break
+            return
         better = 0
-        for j in range(options):
-            better = max(better, j if weights[j] == top else 0)
-        for k in range(parts):
-            best[k] = scores[k, better]
-    return sum_exp(weights, 0.0, factors, weights, options)
+        while gaps[better] < top:
+            better += 1
 
 
 @_inner
-def _weigh_stumps(
-    sums: Floats, factors: Floats, scores: Floats, best: Floats, weights: Floats
+def _weigh_pairs(
+    sums: Floats, factors: Floats, signs: Floats, sizes: Floats, best: Floats, weights: Floats
 ) -> float:
-    """As `_weigh`, from a node's sums over the rows that answer yes. `scores` is scratch."""
+    """Write the weights of a node's stumps and return their sum. `signs` and `sizes` are scratch.
+
+    The scores of a stump and its negation lie equally far on each side of half the node's total,
+    so only the better one has to be compared with the rest.
+    """
     parts, width = sums.shape
-    if parts > 1:
-        for k in range(parts):
-            total, for_yes, for_no = sums[k, 0], scores[k, :width], scores[k, width:]
-            for c in range(width):
-                for_yes[c] = sums[k, c]
-                for_no[c] = total - sums[k, c]
-        return _weigh(scores, factors, best, weights)
-    # The scores of every stump and its negation have the same mean.
-    mean = sums[0, 0] / 2
     for c in range(width):
-        scores[0, c] = sums[0, c] - mean
-        weights[c] = abs(sums[0, c] - mean)
-    spread = largest(weights, width)
-    best[0] = mean + spread
+        signs[c] = 0.0
+    for k in range(parts):
+        half = sums[k, 0] / 2
+        for c in range(width):
+            signs[c] += sums[k, c] - half
+    for k in range(parts):
+        half = sums[k, 0] / 2
+        for c in range(width):
+            offset = sums[k, c] - half
+            sizes[k, c] = offset if signs[c] > 0 else -offset
+    _find_gaps(sizes, best, weights)
+    spread = 0.0
+    for k in range(parts):
+        spread += best[k]
+        best[k] += sums[k, 0] / 2
     product = math.exp(-2 * spread) if spread < _WIDEST_SPREAD else 0.0
-    return sum_pairs(scores, spread, product, factors, weights, width)
+    return exp_pairs(weights, signs, product, factors, width)
 
 
 @kernel()
@@ -133,7 +137,8 @@ def weigh_splits(
             scores[k, 1] = out.total[i, k] = below.total[yes[i, 0], k] + below.total[no[i, 0], k]
             for c in range(questions):
                 scores[k, c + 2] = below.best[yes[i, c], k] + below.best[no[i, c], k]
-        out.mass[i] = _weigh(scores, factors, out.best[i], weights[i])
+        _find_gaps(scores, out.best[i], weights[i])
+        out.mass[i] = exp_terms(weights[i], factors, len(factors))
 
 
 @_inner
@@ -219,7 +224,8 @@ def weigh_stumps(numbers: Ints, bottom: Bottom, out: Nodes, weights: Floats) -> 
     """Weigh the stumps at every corner of these paths. `weights` may have one line for all."""
     corners, parts, width = 1 << bottom.paths.shape[1], len(bottom.u), len(bottom.factors) // 2
     rows = np.empty(bottom.u.shape[1], np.int64)
-    sums, scores = np.empty((corners, parts, width)), np.empty((parts, 2 * width))
+    sums = np.empty((corners, parts, width))
+    signs, sizes = np.empty(width), np.empty((parts, width))
     for i in range(len(numbers)):
         _corner_sums(bottom.paths[numbers[i]], bottom, rows, sums)
         for corner in range(corners):
@@ -227,7 +233,7 @@ def weigh_stumps(numbers: Ints, bottom: Bottom, out: Nodes, weights: Floats) -> 
             line, best = weights[min(node, len(weights) - 1)], out.best[node]
             for k in range(parts):
                 out.total[node, k] = sums[corner, k, 0]
-            out.mass[node] = _weigh_stumps(sums[corner], bottom.factors, scores, best, line)
+            out.mass[node] = _weigh_pairs(sums[corner], bottom.factors, signs, sizes, best, line)
 
 
 @kernel(fastmath={"reassoc"})

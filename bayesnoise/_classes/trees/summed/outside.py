@@ -27,7 +27,7 @@ def vote(inside: Inside, answers: Answers) -> Floats:
     bottom, corners, n_rows = inside.bottom, 2**inside.last, answers.n_rows
     scale = (reach / inside.levels[-1].mass).reshape(-1, corners)
     numbers = _needed((reach + settled).reshape(-1, corners).sum(axis=1))
-    settled = settled.reshape(-1, corners)
+    from_above = settled.reshape(-1, corners)
     shape = len(bottom.shorter), bottom.shorter.shape[2]
 
     def last_paths(piece: slice) -> tuple[Floats, Floats]:
@@ -35,7 +35,7 @@ def vote(inside: Inside, answers: Answers) -> Floats:
         for batch in batches(piece, corners * len(bottom.factors)):
             chosen = numbers[batch]
             weights, own = inside.weigh_stumps(chosen)[1], np.empty((len(chosen), shape[1]))
-            outside = scale[chosen].ravel(), settled[chosen].ravel()
+            outside = scale[chosen].ravel(), from_above[chosen].ravel()
             kernels.stump_gains(chosen, bottom, weights, *outside, own, shorter)
             kernels.add_votes(bottom.paths[chosen], answers, own, votes)
         return votes, shorter

@@ -41,7 +41,7 @@ def largest(typing: Any, values: Value, size: Value) -> Any:
     def emit(builder: Any, values: Value, size: Value) -> Value:
         larger = partial(_larger, builder)
         top = cgutils.alloca_once_value(builder, _constant(-math.inf))
-        with cgutils.for_range(builder, builder.udiv(size, size.type(BLOCK))) as loop:
+        with _blocks(builder, size) as loop:
             builder.store(larger(_read(builder, values, loop.index), builder.load(top)), top)
         return _reduce(builder, builder.load(top), larger)
 
@@ -49,51 +49,48 @@ def largest(typing: Any, values: Value, size: Value) -> Any:
 
 
 @intrinsic
-def sum_exp(typing: Any, x: Value, shift: Value, factors: Value, out: Value, size: Value) -> Any:
-    """Set ``out = factors * exp(x - shift)``, where x - shift is below 1, and return the sum."""
+def exp_terms(typing: Any, x: Value, factors: Value, size: Value) -> Any:
+    """Replace x, which is below 1, with ``factors * exp(x)``, and return the sum."""
 
-    def emit(
-        builder: Any, x: Value, shift: Value, factors: Value, out: Value, size: Value
-    ) -> Value:
+    def emit(builder: Any, x: Value, factors: Value, size: Value) -> Value:
         total = cgutils.alloca_once_value(builder, _constant(0))
-        with cgutils.for_range(builder, builder.udiv(size, size.type(BLOCK))) as loop:
-            exponents = builder.fsub(_read(builder, x, loop.index), _repeat(builder, shift))
-            terms = builder.fmul(_exp(builder, exponents), _read(builder, factors, loop.index))
-            builder.store(terms, _address(builder, out, loop.index), align=8)
+        with _blocks(builder, size) as loop:
+            powers = _exp(builder, _read(builder, x, loop.index))
+            terms = builder.fmul(powers, _read(builder, factors, loop.index))
+            _write(builder, x, loop.index, terms)
             builder.store(builder.fadd(builder.load(total), terms), total)
         return _reduce(builder, builder.load(total), builder.fadd)
 
-    return types.float64(x, shift, factors, out, size), _on_pointers(emit)
+    return types.float64(x, factors, size), _on_pointers(emit)
 
 
 @intrinsic
-def sum_pairs(
-    typing: Any, x: Value, shift: Value, product: Value, factors: Value, out: Value, size: Value
+def exp_pairs(
+    typing: Any, x: Value, signs: Value, product: Value, factors: Value, size: Value
 ) -> Any:
-    """As `sum_exp`, for x followed by -x, given the `product` exp(-2 shift) of each pair.
+    """As `exp_terms`, but give exp(x) a partner, ``product / exp(x)``, with the same factor.
 
-    The smaller of a pair then takes a division in place of an exponential.
+    Of each pair, one goes to x and the other `size` places later. A positive sign puts exp(x)
+    first.
     """
 
     def emit(
-        builder: Any, x: Value, shift: Value, product: Value, factors: Value, out: Value, n: Value
+        builder: Any, x: Value, signs: Value, product: Value, factors: Value, size: Value
     ) -> Value:
-        total, negated = cgutils.alloca_once_value(builder, _constant(0)), builder.gep(out, [n])
-        with cgutils.for_range(builder, builder.udiv(n, n.type(BLOCK))) as loop:
-            values, factor = _read(builder, x, loop.index), _read(builder, factors, loop.index)
-            sizes = _larger(builder, values, builder.fneg(values))
-            high = _exp(builder, builder.fsub(sizes, _repeat(builder, shift)))
+        total, later = cgutils.alloca_once_value(builder, _constant(0)), builder.gep(x, [size])
+        with _blocks(builder, size) as loop:
+            high = _exp(builder, _read(builder, x, loop.index))
             divisor = _larger(builder, high, _constant(2**_LOWEST_POWER))
             low = builder.fdiv(_repeat(builder, product), divisor)
+            factor = _read(builder, factors, loop.index)
             high, low = builder.fmul(high, factor), builder.fmul(low, factor)
-            positive = builder.fcmp_ordered(">", values, _constant(0))
-            for half, choices in ((out, (high, low)), (negated, (low, high))):
-                address = _address(builder, half, loop.index)
-                builder.store(builder.select(positive, *choices), address, align=8)
+            positive = builder.fcmp_ordered(">", _read(builder, signs, loop.index), _constant(0))
+            _write(builder, x, loop.index, builder.select(positive, high, low))
+            _write(builder, later, loop.index, builder.select(positive, low, high))
             builder.store(builder.fadd(builder.load(total), builder.fadd(high, low)), total)
         return _reduce(builder, builder.load(total), builder.fadd)
 
-    return types.float64(x, shift, product, factors, out, size), _on_pointers(emit)
+    return types.float64(x, signs, product, factors, size), _on_pointers(emit)
 
 
 @intrinsic
@@ -106,7 +103,7 @@ def sum_block(typing: Any, rows: Value, count: Value, masks: Value, u: Value, su
             row = _entry(builder, rows, loop.index)
             value, bits = _repeat(builder, _entry(builder, u, row)), _bits(builder, masks, row)
             builder.store(_multiply_add(builder, value, bits, builder.load(total)), total)
-        builder.store(builder.load(total), _address(builder, sums, count.type(0)), align=8)
+        _write(builder, sums, count.type(0), builder.load(total))
 
     return types.none(rows, count, masks, u, sums), _on_pointers(emit)
 
@@ -173,6 +170,14 @@ def _address(builder: Any, array: Value, block: Value) -> Value:
 
 def _read(builder: Any, array: Value, block: Value) -> Value:
     return builder.load(_address(builder, array, block), align=8)
+
+
+def _write(builder: Any, array: Value, block: Value, vector: Value) -> None:
+    builder.store(vector, _address(builder, array, block), align=8)
+
+
+def _blocks(builder: Any, size: Value) -> Any:
+    return cgutils.for_range(builder, builder.udiv(size, size.type(BLOCK)))
 
 
 def _larger(builder: Any, a: Value, b: Value) -> Value:
