@@ -9,6 +9,7 @@ import numpy as np
 def enumerate_posterior(predictions, log_prior, loglik):
     """Return the log evidence and the probabilities of hypotheses with one line of bits each."""
     labellings, which = np.unique(np.asarray(predictions, int), axis=0, return_inverse=True)
+    which = which.ravel()  # NumPy 2.0.0 returns a column.
     chosen = loglik[np.arange(len(loglik)), labellings]
     totals = [sum(map(Fraction, line)) if np.isfinite(line).all() else None for line in chosen]
     held = {totals[j] for j in set(which[np.isfinite(log_prior)].tolist())} - {None}

@@ -135,7 +135,11 @@ def test_a_mixture_reads_dask_rows_in_one_order_or_refuses_them():
         bn.given(both, rows, LOGLIK)
     with pytest.raises(ValueError, match=r"rows of loglik .* cannot be paired"):
         given.given(-1.0 * rows)
-    kept = rows.persist()
+    # A shuffle that happens to repeat its order may still differ from the user's own computation.
+    steady = ordered[["a", "b"]].map_partitions(pd.DataFrame.copy, token="barrier")
+    with pytest.warns(bn.BayesNoiseWarning, match="may not pair up.*persist"):
+        bn.given(both, steady, LOGLIK)
+    kept = ordered[["a", "b"]].shuffle("a", shuffle_method="disk").persist()
     expected = bn.given(both, kept.compute(), LOGLIK).probabilities
     np.testing.assert_allclose(bn.given(both, kept, -1.0 * kept).loglik, -1.0 * kept.compute())
     np.testing.assert_allclose(bn.given(both, kept, LOGLIK).probabilities, expected)

@@ -10,6 +10,7 @@ from exact_sums import enumerate_posterior, hard_logliks
 from scipy import stats
 
 import bayesnoise as bn
+from bayesnoise._base import threads
 
 rng = np.random.default_rng(0)
 X, NEW = rng.normal(size=(2, 24, 2))
@@ -38,7 +39,7 @@ def flips(y, rate):
 def test_evidence_and_votes_match_enumeration(name):
     every = listed(SMALL[name])[1]
     predictions, which = np.unique(every.predictions, axis=0, return_inverse=True)
-    log_prior = np.log(np.bincount(which, every.prior))
+    log_prior = np.log(np.bincount(which.ravel(), every.prior))
     for case, loglik in hard_logliks(predictions[len(predictions) // 3, :24]).items():
         log_evidence, weights = enumerate_posterior(predictions[:, :24], log_prior, loglik)
         given = bn.given(SMALL[name], X, loglik)
@@ -93,11 +94,23 @@ def test_the_number_of_threads_changes_no_bit(monkeypatch):
     rng = np.random.default_rng(0)
     rows, loglik = rng.normal(size=(300, 20)), rng.normal(size=(300, 2)) / 5
     results = []
-    for threads in "13":
-        monkeypatch.setenv("NUMBA_NUM_THREADS", threads)
+    for count in "13":
+        monkeypatch.setenv("NUMBA_NUM_THREADS", count)
         given = pickle.loads(pickle.dumps(bn.given(bn.Trees(), rows, loglik)))
         results.append((given.log_evidence, given.vote(rows).tolist(), given.sample(500, rng=0)))
     assert results[0] == results[1]
+
+
+def test_a_long_run_shows_progress(monkeypatch, capsys):
+    monkeypatch.setattr(threads, "_QUIET_SECONDS", -1)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    rows = np.random.default_rng(0).normal(size=(300, 20))
+    bn.given(bn.Trees(), rows, np.zeros((300, 2))).vote(rows)
+    shown = capsys.readouterr()
+    assert "Summing over trees" in shown.err
+    assert "Voting" in shown.err
+    assert not shown.out
 
 
 def test_the_cost_limit_allows_depth_five_and_refuses_more_at_once():
