@@ -81,7 +81,7 @@ class Recursion:
         for child in path:
             rows &= ~yes[child // 2] if child % 2 else yes[child // 2]
         asked, width = questions or len(ask), padded(len(ask))
-        sizes, errors = np.empty(2 * asked, np.int64), np.empty((2 * asked, width), np.int64)
+        sizes, errors = np.empty(2 * asked, np.int64), np.empty((2 * asked, width), np.int32)
         node = Counts(
             rows, sizes, errors, yes, self._wrong, ask, stumps, len(rows), len(ask), width
         )

@@ -91,7 +91,7 @@ def load(typing: Any, pointer: Any, start: Any) -> Any:
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         strip = context.get_value_type(signature.return_type)
-        return builder.load(_address(builder, args[0], args[1], strip), align=8)
+        return builder.load(_address(builder, args[0], args[1], strip), align=4)
 
     return _Strip(pointer.dtype)(pointer, types.int64), generate
 
@@ -101,7 +101,7 @@ def store(typing: Any, pointer: Any, start: Any, strip: Any) -> Any:
     """Write a strip from ``pointer[start]`` on."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.store(args[2], _address(builder, args[0], args[1], args[2].type), align=8)
+        builder.store(args[2], _address(builder, args[0], args[1], args[2].type), align=4)
         return context.get_dummy_value()
 
     return types.void(pointer, types.int64, _Strip(pointer.dtype)), generate
@@ -132,6 +132,34 @@ def popcount(typing: Any, words: Any) -> Any:
         return builder.call(builder.module.declare_intrinsic(name, fnty=kind), args)
 
     return (_Strip(types.int64) if isinstance(words, _Strip) else types.int64)(words), generate
+
+
+@intrinsic
+def narrow(typing: Any, integers: Any) -> Any:
+    """Convert a 64-bit integer, or a strip of them, to 32 bits."""
+    result = _Strip(types.int32) if isinstance(integers, _Strip) else types.int32
+    return result(integers), lambda context, builder, _, args: builder.trunc(
+        args[0], context.get_value_type(result)
+    )
+
+
+@intrinsic
+def positive(typing: Any, strip: Any) -> Any:
+    """Return the integer whose bit i is set if lane i is above zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        flags = builder.fcmp_ordered(">", args[0], args[0].type(None))
+        return builder.zext(builder.bitcast(flags, ir.IntType(LANES)), ir.IntType(64))
+
+    return types.int64(strip), generate
+
+
+@intrinsic
+def highest_bit(typing: Any, bits: Any) -> Any:
+    """Return the position of the highest set bit. There must be one."""
+    return types.int64(types.int64), lambda _, builder, __, args: builder.xor(
+        builder.ctlz(args[0], ir.IntType(1)(1)), ir.IntType(64)(63)
+    )
 
 
 @intrinsic

@@ -49,7 +49,7 @@ class Counts(NamedTuple):
 
     rows: Words
     sizes: Ints
-    errors: Ints
+    errors: NDArray[np.int32]
     yes: Words
     wrong: Words
     ask: Floats
@@ -101,14 +101,16 @@ class Square(NamedTuple):
     """Room for the four nodes that two questions make, each of which may split once more.
 
     Corner 2 i + j gives answer i to the first question and j to the second, with 0 for yes. Each
-    array but `mask` has a row for each corner. A corner's spectrum is kept twice: `dense`, from
-    position `LANES`, and as a sorted list of `n_atoms` error counts (`places`) with their `masses`.
-    It has no mass below `low`.
+    array but `mask` has a row for each corner. `folded` is the smaller of the `errors` of a stump
+    and of its negation, and `low` the least of those. A corner's spectrum is kept twice: `dense`,
+    from position `LANES`, and as sorted error counts (`places`) with their `masses`, of which there
+    are `n_atoms` on each side of the middle of the row.
     """
 
     mask: Words
     sizes: Ints
-    errors: Ints
+    errors: NDArray[np.int32]
+    folded: NDArray[np.int32]
     low: Ints
     dense: Floats
     n_atoms: Ints
@@ -119,13 +121,14 @@ class Square(NamedTuple):
     @classmethod
     def empty(cls, node: Counts) -> Square:
         """Allocate for the squares of a node."""
-        dense_width = int(node.sizes[0]) + 1 + 2 * LANES
+        dense_width = int(node.sizes[0]) + 1 + 3 * LANES
         return cls(
             mask=np.empty_like(node.rows),
             sizes=np.empty(4, np.int64),
-            errors=np.empty((4, node.width), np.int64),
+            errors=np.empty((4, node.width), np.int32),
+            folded=np.empty((4, node.width), np.int32),
             low=np.empty(4, np.int64),
-            dense=np.zeros((4, dense_width)),
+            dense=np.empty((4, dense_width)),
             n_atoms=np.zeros(4, np.int64),
             places=np.empty((4, 2 * node.width), np.int64),
             masses=np.empty((4, 2 * node.width)),
@@ -182,14 +185,16 @@ class Sums(NamedTuple):
 
     A `line` has the stumps and then their negations, each padded. `corners` has a line for each
     weighting, each child under the second block and each child under the first. Summing over the
-    second block leaves `halves`, and over the first block as well leaves `whole`. The rows in each
-    pair of states form a chain, which starts at `heads` and goes on through `links` to -1.
+    second block leaves `halves`, and over the first block as well leaves `whole`. Only the `strips`
+    of a line that hold any weight are summed. The rows in each pair of states form a chain, which
+    starts at `heads` and goes on through `links` to -1.
     """
 
     outside: Floats
     corners: Floats
     halves: Floats
     whole: Floats
+    strips: Ints
     heads: Ints
     links: Ints
     line: int
@@ -206,6 +211,7 @@ class Sums(NamedTuple):
             corners=_aligned(batch * 2 * _BLOCK * firsts * line),
             halves=_aligned(firsts * line),
             whole=_aligned(line),
+            strips=np.empty(line // LANES, np.int64),
             heads=np.empty(np.diff(blocks.states).max() ** 2, np.int64),
             links=np.empty(n_rows, np.int64),
             line=line,

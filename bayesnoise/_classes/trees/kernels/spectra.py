@@ -24,6 +24,9 @@ from bayesnoise._classes.trees.kernels.lanes import (
     store,
 )
 
+# A longer run of zeros in a spectrum is skipped. It must be at least `LANES`.
+_GAP = 3 * LANES
+
 
 @part
 def _count_rows(node: Any, a: int, b: int, mask: Any, errors: Any) -> int:
@@ -38,7 +41,7 @@ def _count_rows(node: Any, a: int, b: int, mask: Any, errors: Any) -> int:
         for w in range(words):
             wrong = lanes.intersect(load(node.wrong, c * words + w * LANES), repeat(mask[w]))
             total = lanes.add(total, lanes.popcount(wrong))
-        store(errors, c, total)
+        store(errors, c, lanes.narrow(total))
     return size
 
 
@@ -85,54 +88,85 @@ def fill_square(square: Any, node: Any, ceiling: Any, a: int, b: int, largest: b
         neither = lanes.subtract(load(node.errors, (2 * a + 1) * width + c), only_b)
         store(errors, 3 * width + c, neither)
     for corner in range(4):
-        size = fewest = repeat(sizes[corner])
+        size = fewest = repeat(lanes.narrow(sizes[corner]))
         for c in range(corner * width, (corner + 1) * width, LANES):
             stumps = load(errors, c)
-            fewest = smaller(fewest, smaller(stumps, lanes.subtract(size, stumps)))
+            folded = smaller(stumps, lanes.subtract(size, stumps))
+            store(square.folded, c, folded)
+            fewest = smaller(fewest, folded)
         low[corner] = lanes.least_of(fewest)
     if not _reaches(node, ceiling, a, b, low):
         return False
+    _add_stumps(square, node, largest)
     for corner in range(4):
-        _spread(square, node, corner, largest)
+        a_first = ceiling[2 * a + (corner >> 1)] - low[corner ^ 1]
+        b_first = ceiling[2 * b + (corner & 1)] - low[corner ^ 2]
+        _mirror(square, node, corner, larger(a_first, b_first), largest)
     return True
 
 
 @part
-def _spread(square: Any, node: Any, corner: int, largest: bool) -> None:
-    """Turn a corner's errors into its spectrum."""
+def clear(values: Any, low: int, high: int) -> None:
+    """Set the entries from `low` to `high` to zero, and the rest of the last strip."""
     lanes.keep_small()
-    errors, size = shift(square.errors, corner * node.width), square.sizes[corner]
-    dense = shift(square.dense, corner * square.dense_width + LANES)
-    places, masses, earlier = atoms_of(square, node, corner)
-    for i in range(earlier):
-        dense[places[i]] = 0.0
-    # A stump with k errors has a negation with size - k, so half of the range says it all.
+    for k in range(low, high + 1, LANES):
+        store(values, k, repeat(0.0))
+
+
+@part
+def _add_stumps(square: Any, node: Any, largest: bool) -> None:
+    """Write the lower half of each corner's spectrum, in which a stump or its negation lies."""
+    lanes.keep_small()
+    step, width, dense = square.dense_width, node.width, shift(square.dense, LANES)
+    for corner in range(4):
+        low = square.low[corner]
+        clear(shift(dense, corner * step), low - LANES, square.sizes[corner] - low + LANES)
     if largest:
-        for c in range(node.questions):
-            k = smaller(errors[c], size - errors[c])
-            dense[k] = larger(dense[k], node.stumps[c])
-    else:
-        for c in range(node.questions):
-            dense[smaller(errors[c], size - errors[c])] += node.stumps[c]
-        dense[size >> 1] *= 2 - (size & 1)
-    half = 0
-    for k in range(square.low[corner], (size >> 1) + 1):
-        mass = dense[k]
-        places[half], masses[half] = k, mass
-        half += mass > 0
-    last = 2 * half - 1 - (2 * places[half - 1] == size)
-    for i in range(half):
-        k, mass = size - places[i], masses[i]
-        places[last - i], masses[last - i], dense[k] = k, mass, mass
-    square.n_atoms[corner] = last + 1
+        for corner in range(4):
+            for c in range(node.questions):
+                k = corner * step + square.folded[corner * width + c]
+                dense[k] = larger(dense[k], node.stumps[c])
+        return
+    # Neighbouring stumps often share a count. Taking the corners in turn hides the wait for it.
+    second, third, fourth = shift(dense, step), shift(dense, 2 * step), shift(dense, 3 * step)
+    for c in range(node.questions):
+        folded, prior = shift(square.folded, c), node.stumps[c]
+        i, j, k, n = folded[0], folded[width], folded[2 * width], folded[3 * width]
+        dense[i] += prior
+        second[j] += prior
+        third[k] += prior
+        fourth[n] += prior
+
+
+@part
+def _mirror(square: Any, node: Any, corner: int, most: int, largest: bool) -> None:
+    """Complete a corner's spectrum and list its atoms, as far as they matter up to `most` errors."""
+    lanes.keep_small()
+    size, middle = square.sizes[corner], (2 * corner + 1) * node.width
+    dense = shift(square.dense, corner * square.dense_width + LANES)
+    places, masses, n = shift(square.places, middle), shift(square.masses, middle), 0
+    for last in range(smaller(most, size >> 1), square.low[corner] - 1, -LANES):
+        held = lanes.positive(load(dense, last + 1 - LANES))
+        while held:
+            lane = lanes.highest_bit(held)
+            held ^= 1 << lane
+            k = last + 1 - LANES + lane
+            places[-1 - n], places[n] = k, size - k
+            masses[-1 - n] = masses[n] = dense[size - k] = dense[k]
+            n += 1
+    square.n_atoms[corner] = n
+    # At half of the rows a stump meets its negation, and the atoms list that count twice.
+    if not (largest | size & 1):
+        dense[size >> 1] *= 2
 
 
 @part
 def atoms_of(square: Any, node: Any, corner: int) -> Any:
     """Return a corner's atoms."""
     lanes.keep_small()
-    start = 2 * corner * node.width
-    return shift(square.places, start), shift(square.masses, start), square.n_atoms[corner]
+    n = square.n_atoms[corner]
+    start = (2 * corner + 1) * node.width - n
+    return shift(square.places, start), shift(square.masses, start), 2 * n
 
 
 @part
@@ -162,6 +196,9 @@ def correlate(target: Any, band: Any, atoms: Any, scale: float, wanted: Any, lar
             first -= 1
         while places[end - 1] + j > high:
             end -= 1
+        if first == end:
+            j = low - places[first - 1]
+            continue
         total = repeat(0.0)
         if largest:
             for i in range(first, end):
@@ -181,6 +218,28 @@ def correlate(target: Any, band: Any, atoms: Any, scale: float, wanted: Any, lar
             j = larger(j, wanted[0][upcoming])
 
 
+@part
+def _convolve(target: Any, square: Any, node: Any, corners: Any, scale: float, largest: bool) -> None:
+    """Add to the target the convolution of two corners' spectra, times `scale`."""
+    lanes.keep_small()
+    wide, narrow = corners
+    if square.sizes[wide] < square.sizes[narrow]:
+        wide, narrow = narrow, wide
+    # Reading the narrow corner from `size` further on turns a correlation into a convolution.
+    size, atoms = square.sizes[wide], atoms_of(square, node, wide)
+    values = shift(square.dense, narrow * square.dense_width + LANES - size)
+    places, _, number = atoms_of(square, node, narrow)
+    start = 0
+    while start < number:
+        # A few good stumps lie far from all the others, so the band is taken in runs.
+        end = start if places[number - 1] - places[0] > number + 2 * _GAP else number - 1
+        while end + 1 < number and places[end + 1] - places[end] <= _GAP:
+            end += 1
+        band = values, size + places[start], size + places[end]
+        correlate(target, band, atoms, scale, (places, 0), largest)
+        start = end + 1
+
+
 @kernel(_nrt=False)
 def add_squares(arrays: Any, firsts: Any, seconds: Any, largest: bool) -> None:
     """Add to the children of a node of height 3 the splits from two ranges of questions."""
@@ -192,18 +251,11 @@ def add_squares(arrays: Any, firsts: Any, seconds: Any, largest: bool) -> None:
                 continue
             for side in range(2 if a == b else 4):
                 if side < 2:
-                    child, question, wide, narrow = 2 * a + side, b, 2 * side, 2 * side + 1
+                    child, question, corners = 2 * a + side, b, (2 * side, 2 * side + 1)
                 else:
-                    child, question, wide, narrow = 2 * b + side - 2, a, side - 2, side
-                if square.sizes[wide] < square.sizes[narrow]:
-                    wide, narrow = narrow, wide
-                # Reading the narrow corner from `size` further on turns the one into the other.
-                size, low = square.sizes[wide], square.low[narrow]
-                values = shift(square.dense, narrow * square.dense_width + LANES - size)
-                band = values, size + low, size + square.sizes[narrow] - low
+                    child, question, corners = 2 * b + side - 2, a, (side - 2, side)
                 target = band_of(children, child)[0], 0, ceiling[child]
-                atoms = atoms_of(square, node, wide)
-                correlate(target, band, atoms, node.ask[question], (square.places, 0), largest)
+                _convolve(target, square, node, corners, node.ask[question], largest)
 
 
 @kernel(_nrt=False)

@@ -11,7 +11,7 @@ from typing import Any
 from bayesnoise._base.jit import kernel
 from bayesnoise._classes.trees.kernels import lanes
 from bayesnoise._classes.trees.kernels.lanes import LANES, load, part, repeat, shift, store
-from bayesnoise._classes.trees.kernels.spectra import atoms_of, band_of, correlate, fill_square
+from bayesnoise._classes.trees.kernels.spectra import atoms_of, band_of, clear, correlate, fill_square
 
 
 @part
@@ -26,15 +26,33 @@ def _weigh_stumps(line: Any, outside: Any, square: Any, node: Any, corner: int) 
 
 
 @part
-def _sum_lines(out: Any, source: Any, pattern: int, questions: int, length: int) -> None:
-    """Add up, over a block's questions, the `source` of the child that these answers lead to."""
+def _list_strips(sums: Any, lines: Any, n_lines: int) -> int:
+    """List the strips of questions at which any of these lines has weight. Return their number."""
     lanes.keep_small()
-    for at in range(0, length, LANES):
-        total = repeat(0.0)
-        for i in range(questions):
-            child = 2 * i + (pattern >> i & 1)
-            total = lanes.add(total, load(source, child * length + at))
-        store(out, at, total)
+    width, number = sums.line >> 1, 0
+    for c in range(0, width, LANES):
+        for at in range(c, n_lines * sums.line, width):
+            if lanes.positive(load(lines, at)):
+                sums.strips[number] = c
+                number += 1
+                break
+    return number
+
+
+@part
+def _sum_lines(out: Any, source: Any, state: Any, length: int, held: Any) -> None:
+    """Add up, over a block's questions, the `source` of the child to which a state leads."""
+    lanes.keep_small()
+    (pattern, questions), (strips, n_strips, width) = state, held
+    for strip in range(n_strips):
+        for at in range(strips[strip], length, 2 * width):
+            stumps = negations = repeat(0.0)
+            for i in range(questions):
+                line = shift(source, (2 * i + (pattern >> i & 1)) * length + at)
+                stumps = lanes.add(stumps, load(line, 0))
+                negations = lanes.add(negations, load(line, width))
+            store(out, at, stumps)
+            store(out, at + width, negations)
 
 
 @part
@@ -51,26 +69,28 @@ def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, n_firsts: int, n_seco
         states += blocks.rows[first * n_rows + row]
         sums.links[row] = sums.heads[states]
         sums.heads[states] = row
-    strips, length = line // (2 * LANES), 2 * n_firsts * line
+    width, length = line >> 1, 2 * n_firsts * line
     for r in range(sums.batch):
         corners, masses = (
             shift(sums.corners, r * 2 * n_seconds * length),
             shift(out, r * 2 * n_rows),
         )
-        for j in range(second_states):
-            pattern = blocks.patterns[blocks.states[second] + j]
-            _sum_lines(sums.halves, corners, pattern, n_seconds, length)
+        n_strips = _list_strips(sums, corners, 4 * n_firsts * n_seconds)
+        held = sums.strips, n_strips, width
+        for j in range(second_states if n_strips else 0):
+            state = blocks.patterns[blocks.states[second] + j], n_seconds
+            _sum_lines(sums.halves, corners, state, length, held)
             for i in range(first_states):
                 row = sums.heads[j * first_states + i]
                 if row >= 0:
-                    pattern = blocks.patterns[blocks.states[first] + i]
-                    _sum_lines(sums.whole, sums.halves, pattern, n_firsts, line)
+                    state = blocks.patterns[blocks.states[first] + i], n_firsts
+                    _sum_lines(sums.whole, sums.halves, state, line, held)
                 while row >= 0:
                     zeros = ones = repeat(0.0)
-                    for strip in range(strips):
-                        stumps = load(sums.whole, strip * LANES)
-                        negations = load(sums.whole, (strips + strip) * LANES)
-                        yes = blocks.yes[row * strips + strip]
+                    for strip in range(n_strips):
+                        c = sums.strips[strip]
+                        stumps, negations = load(sums.whole, c), load(sums.whole, width + c)
+                        yes = blocks.yes[(row * width + c) // LANES]
                         zeros = lanes.add(zeros, lanes.where(yes, negations, stumps))
                         ones = lanes.add(ones, lanes.where(yes, stumps, negations))
                     masses[2 * row] += lanes.sum_of(zeros)
@@ -107,9 +127,9 @@ def add_votes(arrays: Any, n_pairs: int, first_questions: int) -> None:
                     store(stumps, node.width + c, repeat(0.0))
                 if filled:
                     places, _, number = atoms_of(square, node, corner)
-                    for atom in range(number):
-                        sums.outside[places[atom]] = 0.0
-                    target = sums.outside, places[0], places[number - 1]
+                    low = square.low[corner]
+                    target = sums.outside, low, square.sizes[corner] - low
+                    clear(*target)
                     for order in range(1 if a == b else 2):
                         if order == 0:
                             parent, question, sibling = 2 * a + (corner >> 1), b, corner ^ 1
