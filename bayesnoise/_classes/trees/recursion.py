@@ -58,6 +58,7 @@ class Recursion:
     ) -> None:
         self.rows, self.weights, self._ceilings = rows, weights, ceilings
         self._wrong = rows.wrong_by_strip()
+        self._stumps = np.pad(weights.stumps, (0, -len(weights.stumps) % LANES))
         self._merge = np.maximum if weights.largest else np.add
         self.spectra: dict[Path, Floats] = {}
         # For each node of height 3 or more: its children's fewest errors, and perhaps spectra.
@@ -76,7 +77,7 @@ class Recursion:
 
     def counts(self, path: Path, questions: int | None = None) -> Counts:
         """Count the rows of a node's children, under all questions or only the first few."""
-        yes, ask, stumps = self.rows.yes, self.weights.ask, self.weights.stumps
+        yes, ask, stumps = self.rows.yes, self.weights.ask, self._stumps
         rows = yes[0].copy()
         for child in path:
             rows &= ~yes[child // 2] if child % 2 else yes[child // 2]
@@ -133,7 +134,7 @@ class Recursion:
 
     def _stump_spectra(self, node: Counts, number: int) -> Bands:
         sizes, errors = node.sizes[:number], node.errors[:number, : node.questions]
-        bands, masses = Bands.zeros(0 * sizes, sizes), np.tile(node.stumps, number)
+        bands, masses = Bands.zeros(0 * sizes, sizes), np.tile(self.weights.stumps, number)
         for k in (errors, sizes[:, None] - errors):
             self._merge.at(bands.values, (bands.bounds[:, :1] + k).ravel(), masses)
         if self.weights.depth > 1:

@@ -15,7 +15,7 @@ R = TypeVar("R")
 Span = tuple[int, int]
 
 # A piece should be worth a thread's start, and short enough for Ctrl-C.
-_SMALLEST_PIECE, _LARGEST_PIECE, _ENOUGH_PIECES = 2e7, 2e9, 64
+_SMALLEST_PIECE, _LARGEST_PIECE, _ENOUGH_PIECES = 1e8, 2e9, 64
 
 
 def pieces(cost: float) -> int:

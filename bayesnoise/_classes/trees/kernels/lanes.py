@@ -107,6 +107,21 @@ def store(typing: Any, pointer: Any, start: Any, strip: Any) -> Any:
     return types.void(pointer, types.int64, _Strip(pointer.dtype)), generate
 
 
+@intrinsic
+def gather(typing: Any, pointer: Any, places: Any, step: Any) -> Any:
+    """Read the strip whose lane i is ``pointer[step * places[i]]``."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        strip = context.get_value_type(signature.return_type)(ir.Undefined)
+        for lane in map(ir.IntType(32), range(LANES)):
+            place = builder.sext(builder.load(builder.gep(args[1], [lane])), args[2].type)
+            entry = builder.load(builder.gep(args[0], [builder.mul(place, args[2])]))
+            strip = builder.insert_element(strip, entry, lane)
+        return strip
+
+    return _Strip(pointer.dtype)(pointer, places, types.int64), generate
+
+
 def _shuffle(builder: Any, strip: Any, lanes: list[int]) -> Any:
     return builder.shuffle_vector(strip, strip, ir.VectorType(ir.IntType(32), len(lanes))(lanes))
 

@@ -44,7 +44,8 @@ class Counts(NamedTuple):
     """A node's `rows` as a bit set, each child's number of rows, and each stump's errors there.
 
     `errors` has shape (children, `width`), which is the `questions` padded to whole strips. `yes`
-    and `wrong` describe all training rows, as in `Rows`, and `ask` and `stumps` are the prior.
+    and `wrong` describe all training rows, as in `Rows`, and `ask` and `stumps` are the prior, the
+    latter padded with zeros.
     """
 
     rows: Words

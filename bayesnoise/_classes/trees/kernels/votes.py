@@ -18,11 +18,11 @@ from bayesnoise._classes.trees.kernels.spectra import atoms_of, band_of, clear, 
 def _weigh_stumps(line: Any, outside: Any, square: Any, node: Any, corner: int) -> None:
     """Write the posterior mass of each stump, and of each negation, at a corner."""
     lanes.keep_small()
-    errors, size = shift(square.errors, corner * node.width), square.sizes[corner]
-    for c in range(node.questions):
-        k, prior = errors[c], node.stumps[c]
-        line[c] = prior * outside[k]
-        line[node.width + c] = prior * outside[size - k]
+    mirrored = shift(outside, square.sizes[corner])
+    for c in range(0, node.width, LANES):
+        errors, prior = shift(square.errors, corner * node.width + c), load(node.stumps, c)
+        store(line, c, lanes.multiply(prior, lanes.gather(outside, errors, 1)))
+        store(line, node.width + c, lanes.multiply(prior, lanes.gather(mirrored, errors, -1)))
 
 
 @part
@@ -122,10 +122,9 @@ def add_votes(arrays: Any, n_pairs: int, first_questions: int) -> None:
                 r, corner = turn >> 2, turn & 3
                 at = (2 * (r * n_seconds + j) + (corner & 1)) * 2 * n_firsts + 2 * i + (corner >> 1)
                 stumps = shift(sums.corners, at * line)
-                for c in range(node.width - LANES if filled else 0, node.width, LANES):
-                    store(stumps, c, repeat(0.0))
-                    store(stumps, node.width + c, repeat(0.0))
-                if filled:
+                if not filled:
+                    clear(stumps, 0, line - 1)
+                else:
                     places, _, number = atoms_of(square, node, corner)
                     low = square.low[corner]
                     target = sums.outside, low, square.sizes[corner] - low
