@@ -9,12 +9,52 @@ its module, and of every module of the package that this imports, directly or no
 import ast
 import hashlib
 import sys
+import time
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core import event
+
+_QUIET_SECONDS = 1.0
+_NOTICE = "bayesnoise: compiling for this machine, which takes a few seconds. "
+_CACHED = "Later runs reuse the result."
+_NOT_CACHED = "To keep the result, set NUMBA_CACHE_DIR to a folder that can be written."
+
+
+class _Notice(event.Listener):
+    """Writes one line to stderr, once this process has spent a second on compiling kernels.
+
+    Numba reports the start and end of each function that it compiles, a kernel's parts included,
+    and nothing when it loads one from its cache. It compiles on one thread at a time.
+    """
+
+    def __init__(self) -> None:
+        self.kernels: set[Any] = set()
+        self._current: Any = None
+        self._start = self._spent = 0.0
+        self._shown = False
+
+    def on_start(self, compilation: Any) -> None:
+        if self._current is None and compilation.data["dispatcher"] in self.kernels:
+            self._current, self._start = compilation.data["dispatcher"], time.monotonic()
+        if self._current is None or self._shown:
+            return
+        if self._spent + time.monotonic() - self._start >= _QUIET_SECONDS:
+            self._shown = True
+            advice = _CACHED if self._current.stats.cache_path else _NOT_CACHED
+            print(_NOTICE + advice, file=sys.stderr, flush=True)
+
+    def on_end(self, compilation: Any) -> None:
+        if compilation.data["dispatcher"] is self._current:
+            self._current = None
+            self._spent += time.monotonic() - self._start
+
+
+_notice = _Notice()
+event.register("numba:compile", _notice)
 
 
 def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
@@ -24,9 +64,11 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
         function.__qualname__ += f"_{_digest(function.__module__)}"
         settings = {"nogil": True, "error_model": "numpy", **options}
         try:
-            return numba.njit(cache=True, **settings)(function)
+            compiled = numba.njit(cache=True, **settings)(function)
         except RuntimeError:  # Neither the install folder nor the user's cache can be written.
-            return numba.njit(**settings)(function)
+            compiled = numba.njit(**settings)(function)
+        _notice.kernels.add(compiled)
+        return compiled
 
     return decorate
 
