@@ -31,7 +31,8 @@ class Posterior(Voter):
     """A distribution Q over hypotheses, as `full_bayes` and the other rules return it.
 
     Everything is computed on first use, and exactly unless `exact` is False. Logs are natural
-    unless a name ends in ``_bits``.
+    unless a name ends in ``_bits``. Unless the class is a list, `vote` and `predict` leave out
+    the error counts whose probability is below 1e-30.
 
     Examples
     --------

@@ -18,6 +18,8 @@ from bayesnoise._posterior.certificate import Certificate, certify, refusal
 from bayesnoise._rules.fit import Fit
 
 MAX_DRAWS = 10**7
+# A vote may leave out the error counts that are less probable than this.
+_LEAST_VOTING_MASS = 1e-30
 
 
 def check_draws(size: int) -> int:
@@ -83,7 +85,7 @@ class Solution:
     @cached_property
     def training_mass(self) -> Floats:
         """Q(h(x_i) = label) for each training row and label."""
-        return frozen(self.label_mass(self.tally.rows))
+        return frozen(self._label_mass(self.tally.rows, self.fit.q))
 
     @property
     def row_errors(self) -> Floats:
@@ -92,8 +94,11 @@ class Solution:
 
     def label_mass(self, X: TableLike) -> Floats:
         """Return Q(h(x) = label), with shape (n, 2)."""
-        need_rows(self.tally, "A prediction or a flip probability")
-        return normalised(self._weighted(X, self.fit.q[None])[0])
+        q = self.fit.q
+        if self.tally._listed is None:
+            # Trees skip the work on counts without weight, which on many rows is most of it.
+            q = q * (q >= _LEAST_VOTING_MASS)
+        return self._label_mass(X, q)
 
     def noisy_label_mass(self, X: TableLike) -> Floats:
         """Return the predictive probability of each noisy label, with shape (n, 2)."""
@@ -173,6 +178,10 @@ class Solution:
             least_noise=least_noise,
             point_mass=self.is_point_mass,
         )
+
+    def _label_mass(self, X: TableLike, q: Floats) -> Floats:
+        need_rows(self.tally, "A prediction or a flip probability")
+        return normalised(self._weighted(X, q[None])[0])
 
     def _weighted(self, X: TableLike, weights: Floats) -> Floats:
         return batched_mass(self.tally, X, weights)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from all_trees import list_trees, plain_recursion, position
 from numpy.testing import assert_allclose
+from scipy.special import logsumexp
 from scipy.stats import chisquare
 
 import bayesnoise as bn
@@ -179,3 +180,38 @@ def test_pieces_change_only_rounding_and_threads_change_nothing(depth, monkeypat
         found.append(results())
     assert_allclose(found[0], whole, rtol=1e-12)
     assert np.array_equal(*found)
+
+
+@pytest.fixture(scope="module", params=[0.02, 0.3])
+def wide(request):
+    """Several strips of questions, of which a few good ones lie far from the rest."""
+    rng = np.random.default_rng(3)
+    X = rng.random((1600, 37)) < rng.uniform(0.2, 0.8, 37)
+    y = (X[:, 35] | (X[:, 2] & X[:, 20] & X[:, 7])) ^ (rng.random(1600) < request.param)
+    return bn.Trees(), X[:1200], y[:1200], X[1200:]
+
+
+@pytest.mark.parametrize("eta", [0.02, 0.3, 0.48])
+def test_wide_tables_match_the_recursion_on_single_numbers(wide, eta):
+    trees, X, y, new = wide
+    tally, k = trees.tally(X, y), np.arange(len(y) + 1)
+    given = bn.given(trees, X, np.log(np.where(y[:, None] == [False, True], 1 - eta, eta)))
+    joint = tally.spectrum.log_mass + k * np.log(eta) + (len(y) - k) * np.log1p(-eta)
+    assert_allclose(logsumexp(joint), given.log_evidence, rtol=1e-12)
+    q = np.exp(joint - logsumexp(joint))
+    for weights in (q, q * (q > 1e-20)):
+        assert_allclose(tally.vote(new, weights), given.vote(new), rtol=1e-9, atol=1e-11)
+
+
+def test_only_the_vote_leaves_out_improbable_counts():
+    rng = np.random.default_rng(0)
+    X = rng.random((600, 3)) < 0.5
+    y = X[:, 0] ^ (rng.random(600) < 0.05)
+    post = bn.full_bayes(bn.Trees().tally(X, y))
+    q = post.error_distribution
+    whole, kept = post.tally.label_mass(X, np.array([q, q * (q >= 1e-30)]))
+    assert 0 < whole.min() < 1e-30
+    assert kept.min() == 0
+    assert_allclose(post.vote(X), kept[:, 1], **EXACT)
+    assert_allclose(post.vote(X), whole[:, 1], rtol=1e-12, atol=1e-28)
+    assert_allclose(post.flip_probability(), whole[np.arange(600), 1 - y], **EXACT)

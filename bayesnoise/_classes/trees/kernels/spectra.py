@@ -140,7 +140,7 @@ def _add_stumps(square: Any, node: Any, largest: bool) -> None:
 
 @part
 def _mirror(square: Any, node: Any, corner: int, most: int, largest: bool) -> None:
-    """Complete a corner's spectrum and list its atoms, as far as they matter up to `most` errors."""
+    """Complete a corner's spectrum and list its atoms. Both are right up to `most` errors."""
     lanes.keep_small()
     size, middle = square.sizes[corner], (2 * corner + 1) * node.width
     dense = shift(square.dense, corner * square.dense_width + LANES)
@@ -219,7 +219,9 @@ def correlate(target: Any, band: Any, atoms: Any, scale: float, wanted: Any, lar
 
 
 @part
-def _convolve(target: Any, square: Any, node: Any, corners: Any, scale: float, largest: bool) -> None:
+def _convolve(
+    target: Any, square: Any, node: Any, corners: Any, scale: float, largest: bool
+) -> None:
     """Add to the target the convolution of two corners' spectra, times `scale`."""
     lanes.keep_small()
     wide, narrow = corners

@@ -11,7 +11,13 @@ from typing import Any
 from bayesnoise._base.jit import kernel
 from bayesnoise._classes.trees.kernels import lanes
 from bayesnoise._classes.trees.kernels.lanes import LANES, load, part, repeat, shift, store
-from bayesnoise._classes.trees.kernels.spectra import atoms_of, band_of, clear, correlate, fill_square
+from bayesnoise._classes.trees.kernels.spectra import (
+    atoms_of,
+    band_of,
+    clear,
+    correlate,
+    fill_square,
+)
 
 
 @part
