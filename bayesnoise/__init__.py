@@ -1,9 +1,11 @@
 """Bayesian classification with noisy labels: y = h(x) XOR Ber(eta).
 
 A hypothesis class counts its errors on the rows once, into a tally. A rule turns the tally into a
-posterior, which predicts, draws, certifies and plots. Equation and theorem numbers are those of
-Zhu, Ohannessian and Srebro, "Overfitting and Generalizing with (PAC) Bayesian Prediction in Noisy
-Binary Classification".
+posterior, which predicts, draws, certifies and plots. `given` and `bayesnoise.pymc` take any other
+noise model. `label_noise` and `consensus` are for real labels, of any number of classes.
+
+Equation and theorem numbers are those of Zhu, Ohannessian and Srebro, "Overfitting and Generalizing
+with (PAC) Bayesian Prediction in Noisy Binary Classification".
 
 >>> import bayesnoise as bn
 >>> tally = bn.Stumps().tally([[1], [2], [3], [4]], ["no", "no", "yes", "yes"])
@@ -25,6 +27,7 @@ from bayesnoise._classes.counts import tally_errors
 from bayesnoise._classes.matrix.columns import Columns
 from bayesnoise._classes.matrix.predictors import Predictors
 from bayesnoise._classes.stumps.stumps import Stumps
+from bayesnoise._core.conditional import Conditional, Prepared
 from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._core.tally import HypothesisClass, Tally
 from bayesnoise._inputs.labels import Labels
@@ -33,16 +36,20 @@ from bayesnoise._posterior.posterior import Posterior
 if _TYPE_CHECKING:
     from bayesnoise import pymc, theory
     from bayesnoise._analyses.class_conditional import class_conditional
+    from bayesnoise._analyses.given import given
     from bayesnoise._classes.halfspaces import HalfSpaces
     from bayesnoise._classes.mixture import Mixture
     from bayesnoise._classes.trees import Trees
     from bayesnoise._estimator import NoisyLabelClassifier
+    from bayesnoise._real_labels.annotators.consensus import consensus
+    from bayesnoise._real_labels.label_noise import label_noise
 
 __version__ = _VERSION
 
 __all__ = [
     "BayesNoiseWarning",
     "Columns",
+    "Conditional",
     "HalfSpaces",
     "HypothesisClass",
     "Labels",
@@ -50,6 +57,7 @@ __all__ = [
     "NoisyLabelClassifier",
     "Posterior",
     "Predictors",
+    "Prepared",
     "Spectrum",
     "Stumps",
     "Tally",
@@ -57,9 +65,12 @@ __all__ = [
     "bounds",
     "class_conditional",
     "compare",
+    "consensus",
     "empirical_bayes",
     "full_bayes",
     "gibbs",
+    "given",
+    "label_noise",
     "lambda_path",
     "mdl",
     "noise_rate",

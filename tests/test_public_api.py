@@ -14,7 +14,11 @@ from bayesnoise._analyses.lambda_path import LambdaPath
 from bayesnoise._analyses.noise_rate import NoiseRate
 from bayesnoise._posterior.certificate import Certificate
 from bayesnoise._posterior.loo import LeaveOneOut
+from bayesnoise._posterior.vote_estimate import VoteEstimate
+from bayesnoise._real_labels.annotators.consensus import Consensus
+from bayesnoise._real_labels.label_noise import LabelNoise
 from bayesnoise._rules.empirical_bayes import FixedPoint
+from bayesnoise.theory._coverage import Simulation
 
 PINNED = Path(__file__).parent / "reference" / "public_api.txt"
 # Users never import these, but they rely on their attributes.
@@ -22,10 +26,14 @@ RESULTS = [
     Certificate,
     ClassConditional,
     Comparison,
+    Consensus,
     FixedPoint,
+    LabelNoise,
     LambdaPath,
     LeaveOneOut,
     NoiseRate,
+    Simulation,
+    VoteEstimate,
 ]
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
