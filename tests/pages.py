@@ -23,7 +23,9 @@ def ends_alike(printed, shown):
     words = [[NUMBER.sub("#", word) for word in each] for each in (printed, shown)]
     numbers = [map(float, NUMBER.findall(" ".join(each))) for each in (printed, shown)]
     pairs = zip(*numbers, strict=True)
-    return words[0] == words[1] and all(math.isclose(a, b, rel_tol=0.3, abs_tol=0.2) for a, b in pairs)
+    return words[0] == words[1] and all(
+        math.isclose(a, b, rel_tol=0.3, abs_tol=0.2) for a, b in pairs
+    )
 
 
 if __name__ == "__main__":
