@@ -10,9 +10,9 @@ make them disagree at the same rate everywhere. So the flip rate is the level at
 disagreement stops falling.
 
 The overall rate has a uniform prior, up to the rate at which labels say nothing. The classes either
-share it or spread around it, and the evidence weighs the two cases. At each rate of a grid,
-Laplace's method integrates out the other parameters (`flip_likelihood`). Where the flips of a class
-go is read from its anchors (`anchors`).
+share it or spread around it, and the evidence weighs the two cases. At each rate of a grid
+(`rate_grid`), Laplace's method integrates out the other parameters (`flip_likelihood`). Where the
+flips of a class go is read from its anchors (`anchors`).
 
 Only the shape of the softmax separates flips from overlap, so the interval does not rest on it
 alone. It reaches up to the disagreement among the anchors, all of which could be flips. It reaches
@@ -26,10 +26,9 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.interpolate import PchipInterpolator
 from scipy.special import softmax
 
-from bayesnoise._base.numerics import NEGLIGIBLE
+from bayesnoise._base.numerics import log
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._real_labels.anchors import (
@@ -38,12 +37,8 @@ from bayesnoise._real_labels.anchors import (
     destination_counts,
     highest_rate,
 )
-from bayesnoise._real_labels.flip_likelihood import (
-    FlipLikelihood,
-    Mode,
-    clean_odds,
-    confusion_matrix,
-)
+from bayesnoise._real_labels.flip_likelihood import FlipLikelihood, clean_odds, confusion_matrix
+from bayesnoise._real_labels.rate_grid import LEAST_RATE, RateGrid
 
 # The prior probability of each deviation of the classes' log odds of a flip.
 SPREADS = {0.0: 0.9, 1.5: 0.1}
@@ -58,11 +53,9 @@ _DRAWS, _MOST_COMPONENTS = 4_000, 24
 # Log probabilities are divided by this, to span about as much as probabilities do.
 _LOG_SPAN = 4.0
 _LEAST_PROBABILITY = 1e-6
+# This share of a class's least probability may come from flips, and is taken off before the log.
+_FLOOR_SHARE = 0.99
 
-_LEAST_RATE = 1e-6
-# The grid starts with this many cells, and ends with as many across the rates whose log density is
-# within _DROP of the highest.
-_CELLS, _DROP = 7, 7.0
 # The log likelihood by which flips must beat overlap alone: a test at the 5% level.
 _CLEAR_GAIN = 1.92
 # Scores that vary within the predicted classes by less than this share of their variance are too
@@ -70,18 +63,21 @@ _CLEAR_GAIN = 1.92
 _LEAST_VARIANCE = 0.01
 
 
-def probability_scores(probabilities: Floats) -> Floats:
+def probability_scores(probabilities: Floats, floor_share: float = 0.0) -> Floats:
     """Turn one model's probabilities, rows by classes, into the scores of two voters.
 
     The first is the probabilities and the second their logarithm, so that the fit decides how far
     to trust the smallest of them. A 0 is read as the least probability that the model can state.
+    `floor_share` of each class's least probability is taken off before the logarithm.
     """
-    least = max(probabilities.min(where=probabilities > 0, initial=1.0), _LEAST_PROBABILITY)
     scores: NDArray[Any] = np.empty((2, *probabilities.shape), np.float32)  # For time and memory.
-    scores[0] = probabilities
-    np.add(scores[0], np.float32(least), out=scores[1])
-    np.log(scores[1], out=scores[1])
-    scores[1] /= _LOG_SPAN
+    plain, logs = scores
+    plain[:] = probabilities
+    least = max(plain.min(where=plain > 0, initial=1.0), np.float32(_LEAST_PROBABILITY))
+    floors = plain.min(axis=0)
+    np.add(plain, np.where(floors > _LEAST_PROBABILITY, -floor_share * floors, least), out=logs)
+    np.log(logs, out=logs)
+    logs /= _LOG_SPAN
     return scores
 
 
@@ -130,17 +126,40 @@ class FlipRateModel:
     anchors: Floats
 
     @classmethod
-    def fit(cls, scores: Floats, labels: Ints, rng: np.random.Generator) -> FlipRateModel:
-        """Fit to out-of-sample scores that span about 1, and labels numbered from 0."""
+    def fit_probabilities(
+        cls, probabilities: Floats, labels: Ints, rng: np.random.Generator
+    ) -> tuple[FlipRateModel, Floats]:
+        """Fit to one model's probabilities of the given labels. Return the scores too.
+
+        A well calibrated model has learnt the flips, as a floor under each class's probability.
+        The estimate reads that floor as flips, and the interval allows it to be overlap.
+        """
+        scores = probability_scores(probabilities, _FLOOR_SHARE)
+        return cls.fit(scores, labels, rng, probabilities), scores
+
+    @classmethod
+    def fit(
+        cls,
+        scores: Floats,
+        labels: Ints,
+        rng: np.random.Generator,
+        probabilities: Floats | None = None,
+    ) -> FlipRateModel:
+        """Fit to out-of-sample scores that span about 1, and labels numbered from 0.
+
+        If the scores came from `probabilities`, those are what flips must fit better than.
+        """
         _, rows, classes = scores.shape
         cells = int(np.clip(_ROWS_PER_CLASS * classes**2, _FEWEST_CELLS, _MOST_CELLS))
         most_rows = cells // classes
-        if rows > most_rows:
-            sample = np.sort(rng.choice(rows, most_rows, replace=False))
-            scores, labels = scores[:, sample], labels[sample]
-        scores = _rows_last(scores)
+        sample = np.sort(rng.choice(rows, min(rows, most_rows), replace=False))
+        scores, labels = _rows_last(scores[:, sample]), labels[sample]
 
-        mean_score = scores.mean(axis=0)
+        if probabilities is None:
+            mean_score, stated = scores.mean(axis=0), -np.inf
+        else:
+            mean_score = _rows_last(probability_scores(probabilities[sample])).mean(axis=0)
+            stated = log(probabilities[sample, labels]).sum()
         mean_score -= mean_score.mean(axis=0)
         label_counts = np.bincount(labels, minlength=classes).astype(float)
         # Fewer anchors have less overlap, and more have less sampling error.
@@ -151,23 +170,23 @@ class FlipRateModel:
 
         ceiling, mean_destinations = highest_rate(anchors, 0.5), _normalised(destinations)
         grids = [
-            _Grid.fit(FlipLikelihood(scores, labels, mean_destinations, spread), ceiling)
+            RateGrid.fit(FlipLikelihood(scores, labels, mean_destinations, spread), ceiling)
             for spread in SPREADS
         ]
         log_evidence = [grid.log_evidence for grid in grids]
-        probabilities = softmax(np.log(list(SPREADS.values())) + log_evidence)
+        chances = softmax(np.log(list(SPREADS.values())) + log_evidence)
         draws = [
             grid.draw(size, rng)
-            for grid, size in zip(grids, np.round(_DRAWS * probabilities).astype(int), strict=True)
+            for grid, size in zip(grids, np.round(_DRAWS * chances).astype(int), strict=True)
         ]
         rate_draws, share_draws = (np.concatenate(part) for part in zip(*draws, strict=True))
 
         # Each component costs a pass over the rows, and with many rows they hardly differ.
         count = int(np.clip(_MOST_CELLS // (rows * classes), 1, _MOST_COMPONENTS))
-        components = _components(grids, probabilities, count)
-        levels_off = _levels_off(grids[probabilities.argmax()], mean_score)
+        components = _components(grids, chances, count)
+        levels_off = _levels_off(grids[chances.argmax()], mean_score, stated)
         return cls(
-            rate_draws, share_draws, destinations, components, probabilities[0], levels_off, anchors
+            rate_draws, share_draws, destinations, components, chances[0], levels_off, anchors
         )
 
     @property
@@ -238,81 +257,7 @@ class FlipRateModel:
         return (self.rate_draws * self.share_draws).sum(axis=1)
 
 
-@dataclass(frozen=True, eq=False)
-class _Grid:
-    """The modes along the overall rate for one spread, and the evidence at each."""
-
-    likelihood: FlipLikelihood
-    modes: list[Mode]
-
-    @classmethod
-    def fit(cls, likelihood: FlipLikelihood, ceiling: float) -> _Grid:
-        """Start from an even grid, and halve the cells that hold the posterior until it is fine.
-
-        The evidence can have a second peak at any rate up to `ceiling`.
-        """
-        highest = 1 - 1 / len(likelihood.destinations)
-        modes = [likelihood.mode(_LEAST_RATE, likelihood.prior()[0])]
-        for rate in np.linspace(0, highest, _CELLS + 1)[1:]:
-            peak = max(mode.log_evidence for mode in modes)
-            modes.append(likelihood.mode(rate, modes[-1].point, peak))
-            if rate > ceiling and modes[-1].log_evidence < peak - NEGLIGIBLE:
-                break
-        while True:
-            rates, log_density = cls(likelihood, modes).nodes()
-            peak = log_density.max()
-            probable = log_density > peak - _DROP
-            widths = np.diff(rates) * (probable[:-1] | probable[1:])
-            coarse = np.flatnonzero(widths > max(1.01 * widths.sum() / _CELLS, _LEAST_RATE))
-            if not len(coarse):
-                return cls(likelihood, modes)
-            for cell in coarse[::-1]:
-                left, right = modes[cell : cell + 2]
-                middle = likelihood.mode(
-                    (left.rate + right.rate) / 2, (left.point + right.point) / 2, peak
-                )
-                modes.insert(cell + 1, middle)
-
-    def nodes(self) -> tuple[Floats, Floats]:
-        """Return the rates and their log evidence."""
-        rates = np.array([mode.rate for mode in self.modes])
-        return rates, np.array([mode.log_evidence for mode in self.modes])
-
-    @property
-    def log_evidence(self) -> float:
-        """The log of the evidence integrated over the rate."""
-        rates, log_density = self.nodes()
-        peak = log_density.max()
-        return float(peak + np.log(np.trapezoid(np.exp(log_density - peak), rates)))
-
-    def quantiles(self, size: int) -> tuple[Floats, Ints]:
-        """Return evenly spaced quantiles of the rate, and the position of the mode nearest each."""
-        rates, log_density = self.nodes()
-        positions = np.linspace(0, len(rates) - 1, 50 * len(rates))
-        fine_rates = np.interp(positions, np.arange(len(rates)), rates)
-        density = PchipInterpolator(
-            rates, np.exp(np.maximum(log_density - log_density.max(), -NEGLIGIBLE))
-        )
-        below = density.antiderivative()(fine_rates)
-        levels = below[-1] * (np.arange(size) + 0.5) / max(size, 1)
-        nearest = np.round(np.interp(levels, below, positions)).astype(int)
-        return np.interp(levels, below, fine_rates), nearest
-
-    def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Return draws of the classes' flip rates and of their shares."""
-        rates, nearest = self.quantiles(size)
-        _, classes, rows = self.likelihood.scores.shape
-        effects = rng.normal(size=(size, len(self.likelihood.free)))
-        shares = np.empty((size, classes))
-        for position in np.unique(nearest):
-            mode, here = self.modes[position], nearest == position
-            centre = self.likelihood.split(mode.point)[2]
-            effects[here] = centre + effects[here] @ mode.class_scatter.T
-            shares[here] = rng.dirichlet(rows * mode.shares + 1 / classes, here.sum())
-        return self.likelihood.class_rates(rates[:, None], effects), shares
-
-
-def _components(grids: list[_Grid], probabilities: Floats, count: int) -> tuple[Component, ...]:
+def _components(grids: list[RateGrid], probabilities: Floats, count: int) -> tuple[Component, ...]:
     """Return at most `count` modes, spaced evenly through the posterior."""
     sizes = np.diff(np.round(count * np.cumsum(probabilities)), prepend=0).astype(int)
     components = []
@@ -326,10 +271,11 @@ def _components(grids: list[_Grid], probabilities: Floats, count: int) -> tuple[
     return tuple(components)
 
 
-def _levels_off(grid: _Grid, mean_score: Floats) -> bool:
+def _levels_off(grid: RateGrid, mean_score: Floats, stated: float) -> bool:
     """Test the most probable rate against no flips, by the likelihood along the mean score.
 
     With a weight of its own, a voter that only says yes or no could pass any flips off as overlap.
+    Flips must also beat `stated`, the log likelihood of a model's probabilities as they stand.
     """
     predicted = mean_score.argmax(axis=0)
     within = sum(
@@ -341,9 +287,9 @@ def _levels_off(grid: _Grid, mean_score: Floats) -> bool:
     best = max(grid.modes, key=lambda mode: mode.log_evidence)
     likelihood = replace(grid.likelihood, scores=mean_score[None])
     start = likelihood.prior()[0]
-    without_flips = likelihood.mode(_LEAST_RATE, start)
+    without_flips = likelihood.mode(LEAST_RATE, start)
     with_flips = likelihood.mode(best.rate, without_flips.point)
-    return bool(with_flips.log_likelihood - without_flips.log_likelihood > _CLEAR_GAIN)
+    return bool(with_flips.log_likelihood - max(without_flips.log_likelihood, stated) > _CLEAR_GAIN)
 
 
 def _rows_last(scores: Floats) -> Floats:

@@ -161,6 +161,19 @@ def test_probabilities_that_include_the_flips_cannot_tell_them_from_overlap(shar
     assert 0.2 < upper < 0.25
 
 
+@pytest.mark.parametrize("sharpness", [2, 8])
+@pytest.mark.parametrize(
+    "confusion", [uniform_flips(2, 0.15), np.array([[1, 0], [0.3, 0.7]]), uniform_flips(3, 0.2)]
+)
+def test_a_floor_under_calibrated_probabilities_is_read_as_flips(confusion, sharpness):
+    rng = np.random.default_rng(0)
+    probabilities, clean, y = simulate(4000, confusion, rng, sharpness)
+    model, _ = FlipRateModel.fit_probabilities(probabilities @ confusion, y, rng)
+    np.testing.assert_allclose(model.confusion, confusion, atol=0.06)
+    lower, upper = model.interval(0.95)
+    assert 0 == lower < np.mean(clean != y) < upper
+
+
 def test_overlap_alone_gives_a_rate_near_0():
     probabilities, _, y = simulate(3000, np.eye(3), np.random.default_rng(0), sharpness=2)
     model = fit(probability_scores(probabilities), y)
