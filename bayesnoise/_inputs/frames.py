@@ -14,7 +14,7 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.types import Ints, TableLike
 from bayesnoise._inputs.cells import as_array, is_dask, is_frame, is_sparse, pandas_index
 
-MAX_DENSIFIED_BYTES = 10**9
+MAX_DENSIFIED_CELLS = 10**9
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def take_rows(X: TableLike, positions: Ints) -> TableLike:
 def as_matrix(X: TableLike) -> NDArray[Any]:
     """Return array-like `X` with two dimensions. A vector is one column."""
     if is_sparse(X):
-        check_dense_size(X.shape, 8)  # A table holds floats, whatever X holds.
+        check_dense_size(X.shape, 16)  # A table holds a copy, in floats.
         X = X.toarray(order="F")
     matrix = as_array("X", X)
     if matrix.ndim == 0:
@@ -112,11 +112,21 @@ def split_columns(X: TableLike) -> tuple[tuple[Hashable, ...] | None, list[RawCo
 
 def check_dense_size(shape: tuple[int, ...], cell_bytes: int) -> None:
     """Refuse a sparse matrix that would take too much memory once it is dense."""
-    if math.prod(shape) * cell_bytes > MAX_DENSIFIED_BYTES:
+    cells, cause = (
+        math.prod(shape),
+        f"X is sparse with shape {shape}, and would have to be made dense.",
+    )
+    if cells > MAX_DENSIFIED_CELLS:
         raise ValueError(
-            f"X is sparse with shape {shape}, and would have to be made dense. The limit is "
-            f"{MAX_DENSIFIED_BYTES // cell_bytes:,} cells: select fewer columns or rows."
+            f"{cause} The limit is {MAX_DENSIFIED_CELLS:,} cells: select fewer columns."
         )
+    try:
+        np.empty((cells, cell_bytes), np.uint8)  # Reserves the memory, and touches none of it.
+    except MemoryError:
+        raise ValueError(
+            f"{cause} That takes {cells * cell_bytes / 1e9:.1f} GB, past the limit of this "
+            "process's memory: select fewer columns."
+        ) from None
 
 
 def _transposed(matrix: NDArray[Any]) -> NDArray[Any]:
