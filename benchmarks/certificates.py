@@ -37,7 +37,8 @@ def trial(name: str, problem: Problem, rate: float, seed: int) -> list[dict[str,
         ]
         # The trees alone need only their cuts from other rows.
         cut = m // 10
-        tally = bn.Trees(3, cuts=60, reference=X[:cut]).tally(X[cut:m], y[cut:m])
+        trees = bn.Trees(3, cuts=60, reference=X[:cut].drop_duplicates())
+        tally = trees.tally(X[cut:m], y[cut:m])
         ours += [bn.mdl(tally), bn.full_bayes(tally)]
         results += [(model.certificate().vote, model.predict(X[m:])) for model in ours]
     case = {"table": name, "flips": f"{rate:.0%}"}

@@ -182,6 +182,7 @@ def _counts_rows(cells: Floats, out_of_order: float = 0.0) -> bool:
 
 def _copied_rows(table: Table, codes: Ints, rng: np.random.Generator) -> Leak | None:
     """Look for copies, and then for copies that differ in a counter or a time stamp."""
+    table = _narrowed(table, rng)
     share = _share_of_copies(table, codes, rng)
     if not share:
         counters = np.array(
@@ -199,6 +200,16 @@ def _copied_rows(table: Table, codes: Ints, rng: np.random.Generator) -> Leak | 
         "its label. Such copies vouch for each other, which hides flips. Drop the copies, or call "
         "fit(X, y, groups=...) with one value for all the rows of a subject."
     )
+
+
+def _narrowed(table: Table, rng: np.random.Generator) -> Table:
+    """Keep a random few of many continuous columns, which tell rows apart as well as all do."""
+    sample = table.take(rng.permutation(len(table))[: _SCREEN_ROWS // 4])
+    continuous = np.flatnonzero([2 * len(np.unique(c)) > len(c) for c in sample.columns])
+    if len(continuous) <= 2 * _DIMENSIONS:
+        return table
+    chosen = rng.choice(continuous, _DIMENSIONS, replace=False)
+    return _with_columns(table, np.isin(np.arange(len(table.columns)), chosen))
 
 
 def _share_of_copies(table: Table, codes: Ints, rng: np.random.Generator) -> float:

@@ -1,5 +1,6 @@
 """Certificates: their arithmetic, their refusals, and how often they fail."""
 
+import functools
 import itertools
 import pickle
 
@@ -9,7 +10,7 @@ from scipy import stats
 
 import bayesnoise as bn
 from bayesnoise import bounds
-from bayesnoise._posterior.certificate import _unspent_share, certify, refusal
+from bayesnoise._posterior.certificate import _unspent_share, certify, certify_choice, refusal
 
 DATA_SETS = 1_000
 # x is uniform on these cells, so that every true error is a finite sum.
@@ -51,6 +52,20 @@ def test_certificates_fail_no_more_often_than_delta(kind, m):
     # The test is not passed by a vacuous bound.
     assert np.median(slack) < 2 / np.sqrt(m)
     assert kind != "committee" or len(methods) > 1
+
+
+def test_the_pilots_bound_fails_almost_as_often_as_delta_allows_and_no_more():
+    m, truth = 150, 0.2
+
+    @functools.cache
+    def bound(fewest):
+        fit = bn.mdl(bn.tally_errors([fewest, *[m // 2] * 4], m))._solution.fit
+        return certify_choice(fit, grouped=False, delta=0.05, least_noise=None).vote
+
+    # Five equally good hypotheses, of which MDL takes the luckiest.
+    errors = np.random.default_rng(0).binomial(m, truth, (DATA_SETS, 5))
+    failures = sum(bound(fewest) < truth for fewest in errors.min(axis=1))
+    assert 0.02 * DATA_SETS < failures <= 0.05 * DATA_SETS
 
 
 def test_the_exact_failure_probability_for_one_hypothesis():
