@@ -20,6 +20,7 @@ _VARIABLES = {
     "accuracy": ("posterior", ["annotator"]),
     "class_share": ("posterior", ["true"]),
     "dependence": ("posterior", []),
+    "uninformative": ("posterior", []),
     "class_size": ("sample_stats", ["true"]),
     "agreements": ("sample_stats", []),
 }

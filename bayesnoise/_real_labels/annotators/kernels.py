@@ -1,4 +1,4 @@
-"""The two passes over the labels that each draw of `sampler` makes."""
+"""The passes over the labels and their counts that each draw of `sampler` makes."""
 
 import math
 
@@ -27,20 +27,28 @@ def sweep(
     cumulative = np.empty(size)
     for i in range(len(truth)):
         old, first, end, top = truth[i], starts[i], starts[i + 1], -np.inf
-        for k in range(size):
-            own = 1.0 * (counted[i] & (k == old))
-            ratio, log_ratio, start, column = 1.0, 0.0, first, np.uintp(k)
+        # Two classes share each pass, as one product would keep the processor waiting.
+        for a in range(0, size, 2):
+            b = min(a + 1, size - 1)
+            own_a, own_b = 1.0 * (counted[i] & (a == old)), 1.0 * (counted[i] & (b == old))
+            ratio_a, ratio_b, log_a, log_b, start = 1.0, 1.0, 0.0, 0.0, first
+            # Unsigned indices spare Numba its test for negative ones.
+            at_a, at_b = np.uintp(a), np.uintp(b)
             while start < end:
-                above, below = 1.0, 1.0
-                # Unsigned indices spare Numba its test for negative ones.
+                above_a, above_b, below_a, below_b = 1.0, 1.0, 1.0, 1.0
                 for e in range(np.uintp(start), np.uintp(min(start + _FACTORS, end))):
                     same, earlier = (repeats[e, 0], repeats[e, 1]) if has_repeats else (0.0, 0.0)
-                    above *= said[pair[e], column] - (own - same)
-                    below *= chances[pool[e], column] - (own - earlier)
-                ratio, start = ratio * (above / below), start + _FACTORS
-                if ratio < _TINY:
-                    ratio, log_ratio = 1.0, log_ratio + math.log(ratio)
-            factor[k, i], scale[k, i], top = ratio, log_ratio, max(top, log_ratio)
+                    above_a *= said[pair[e], at_a] - (own_a - same)
+                    above_b *= said[pair[e], at_b] - (own_b - same)
+                    below_a *= chances[pool[e], at_a] - (own_a - earlier)
+                    below_b *= chances[pool[e], at_b] - (own_b - earlier)
+                ratio_a, ratio_b = ratio_a * (above_a / below_a), ratio_b * (above_b / below_b)
+                if min(ratio_a, ratio_b) < _TINY:
+                    log_a, log_b = log_a + math.log(ratio_a), log_b + math.log(ratio_b)
+                    ratio_a, ratio_b = 1.0, 1.0
+                start += _FACTORS
+            factor[a, i], factor[b, i], scale[a, i], scale[b, i] = ratio_a, ratio_b, log_a, log_b
+            top = max(top, log_a, log_b)
         if checked[i]:
             continue
 
@@ -64,12 +72,29 @@ def sweep(
 
 
 @kernel()
-def matches(layout: Layout, truth: Ints, annotators: int, size: int) -> Ints:
-    """Return how many counted labels of each annotator equal their row's class in `truth`."""
-    starts, pair, annotator, _, _, counted, _ = layout
-    right = np.zeros(annotators, np.int64)
+def count(layout: Layout, truth: Ints, annotators: int, size: int) -> Floats:
+    """Return the number of counted labels by annotator, given label and class in `truth`."""
+    starts, pair, _, _, _, counted, _ = layout
+    said = np.zeros((annotators * size, size))
     for i in range(len(truth)):
         if counted[i]:
+            column = np.uintp(truth[i])
             for e in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
-                right[annotator[e]] += pair[e] == annotator[e] * size + truth[i]
-    return right
+                said[pair[e], column] += 1
+    return said.reshape(annotators, size, size)
+
+
+@kernel()
+def add_confusion(said: Floats, sums: Floats) -> None:
+    """Add the means of p and of p (1 - p) to `sums`, where p ~ Dirichlet(said[j, :, k])."""
+    annotators, size, _ = said.shape
+    for j in range(annotators):
+        for k in range(size):
+            total = 0.0
+            for given in range(size):
+                total += said[j, given, k]
+            inverse, shrinkage = 1 / total, total / (total + 1)
+            for given in range(size):
+                mean = said[j, given, k] * inverse
+                sums[0, j, given, k] += mean
+                sums[1, j, given, k] += mean * (1 - mean) * shrinkage

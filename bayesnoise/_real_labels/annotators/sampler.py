@@ -14,12 +14,11 @@ then takes a bloc that agrees for the truth, and is sure of it. The default depa
 1. The prior has seen the labels. It is centred on the whole crowd's confusion with the vote shares.
    It also grows with the data: each annotator's own confusion with the vote shares is added to it,
    a row of n labels having the weight log(n) / 3. This *anchor* holds the chain near the vote.
-2. A row's n labels count as n / (1 + rho (n - 1)) independent ones, as in a cluster sample with
-   correlation rho. The likelihood is tempered by that factor in what is reported, but not inside
-   the chain. The labels alone cannot reveal rho, so it is 0 with probability 0.6 and otherwise
-   uniform, until checked rows say more. Each draw has its own rho.
-3. The anchor understates an annotator who is far better than the vote. So where rho is 0, and the
-   model is taken as true, the annotators are judged by a second chain that has no anchor.
+2. What is reported is discounted, as `tempering` describes, with a fresh rho and epsilon for each
+   draw. The chain itself is not tempered.
+3. The anchor understates an annotator who is far better than the vote. So in the draws that take
+   the model as true, the annotators are judged by a second chain that has no anchor. In the other
+   draws, checks can correct each annotator's accuracy, as `discrepancy` describes.
 4. A row with one annotator and no check cannot show an error, so it is left out of the counts.
 5. An annotator who only gives one class, such as a keyword rule, has the same matrix row for every
    class, and speaks through where it abstains. Its count is divided by N[k], all the rows of the
@@ -34,7 +33,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, softmax
 
 from bayesnoise._base.threads import run_tasks, with_progress
 from bayesnoise._base.types import Floats, Ints
@@ -48,14 +46,13 @@ from bayesnoise._real_labels.annotators.dawid_skene import (
     incidence,
     vote_shares,
 )
+from bayesnoise._real_labels.annotators.discrepancy import draw_shifts
+from bayesnoise._real_labels.annotators.tempering import PRIOR, Tempering, posterior
 from bayesnoise._real_labels.inputs import Checks
 
 CHAINS = 4
-# The values of rho, and their prior.
-_DEPENDENCE = np.linspace(0, 1, 21)
-_DEPENDENCE_PRIOR = np.append(0.6, np.full(20, 0.4 / 20))
-# More checks than this tell little more about the one number rho, and would slow every draw.
-_MOST_CHECKS = 1000
+# More checks than this tell little more about rho and epsilon, and would slow every draw.
+_MOST_CHECKS = 500
 # The labels that the prior on each row of a matrix is worth, and the growth of the anchor.
 _PRIOR_LABELS, _GROWTH = 3, 1 / 3
 # Labels times classes in one task: few enough for a prompt Ctrl-C, and enough to repay a thread.
@@ -91,7 +88,8 @@ class _Model:
 def sample(data: Annotations, checks: Checks, *, tempered: bool, draws: int, seed: int) -> Sampled:
     """Run the chains, each for `draws` sweeps after a quarter as many to warm up."""
     model = _tempered_model(data, checks) if tempered else _plain_model(data, checks)
-    chains = [_Chain(model, draws, rng) for rng in np.random.default_rng(seed).spawn(CHAINS)]
+    rng = np.random.default_rng(seed)
+    chains = [_Chain(model, draws, own) for own in rng.spawn(CHAINS)]
     steps = range(-(draws // 4), draws)
     length = max(1, _BATCH // (len(data.row) * len(data.classes)))
     batches = [steps[start : start + length] for start in range(0, len(steps), length)]
@@ -100,11 +98,27 @@ def sample(data: Annotations, checks: Checks, *, tempered: bool, draws: int, see
 
     drawn = {name: np.array([chain.draws[name] for chain in chains]) for name in chains[0].draws}
     proba = np.mean([chain.proba_sum for chain in chains], axis=0) / draws
+    drawn["accuracy"] = _draw_accuracy(model, drawn, proba, rng)
+    del drawn["right"]
+    proba[:, checks.rows] = checks.truth == np.arange(len(proba))[:, None]
     mean, spread = np.mean([chain.confusion_sums for chain in chains], axis=0) / draws
     # A Beta distribution from n labels has E[p (1 - p)] = n Var(p).
     support = spread / np.maximum(mean * (1 - mean) - spread, np.finfo(float).eps)
     accuracy = np.quantile(drawn["accuracy"], QUANTILES, axis=(0, 1))
     return Sampled(proba.T, mean.swapaxes(1, 2), support.swapaxes(1, 2), accuracy, drawn)
+
+
+def _draw_accuracy(
+    model: _Model, drawn: dict[str, Floats], proba: Floats, rng: np.random.Generator
+) -> Floats:
+    """Draw each annotator's accuracy under a uniform prior, given each draw's right labels."""
+    data, counted, right = model.data, model.layout.counted, drawn["right"]
+    labels = np.bincount(data.annotator[counted[data.row]], minlength=len(data.names))
+    if model.anchor is not None and len(model.checks):
+        doubted = drawn["dependence"] + drawn["uninformative"] > 0
+        right[doubted] += draw_shifts(data, model.checks, counted, proba, doubted.sum(), rng)
+        right = right.clip(0, labels)
+    return rng.beta(1 + right, 1 + labels - right)
 
 
 def _plain_prior(size: int) -> Floats:
@@ -121,7 +135,8 @@ def _plain_model(data: Annotations, checks: Checks) -> _Model:
 def _tempered_model(data: Annotations, checks: Checks) -> _Model:
     checked, single_class = ~checks.unchecked(len(data.index)), data.single_class()
     layout = Layout.of(data, data.overlapping() | checked, checked, single_class)
-    pairs, shares = incidence(data).T, vote_shares(data, checks) * layout.counted[:, None]
+    # The checks stay out of the prior, or they would seem to confirm the model that predicts them.
+    pairs, shares = incidence(data).T, vote_shares(data, Checks()) * data.overlapping()[:, None]
     crowd = _plain_prior(len(data.classes)) + confusion_counts(pairs, shares).sum(axis=0)
     # Divided by the rows of the class, a count stands for P(true | given), not P(given | true).
     centre = np.where(single_class[:, None, None], given_truth(crowd.T).T, given_truth(crowd))
@@ -157,14 +172,10 @@ class _State:
         values = np.log(self.factor) + self.scale
         return values - values.max(axis=0)
 
-    def proba(self, log_likelihood: Floats) -> Floats:
-        """Return each row's probabilities, with the classes of the other rows as its prior."""
-        checks, sizes = self.model.checks, self.counts.chances[-1]
-        classes = np.arange(len(sizes))[:, None]
-        own = (self.truth == classes) & self.model.layout.counted
-        joint = (sizes[:, None] - own) * np.exp(log_likelihood)
-        joint[:, checks.rows] = checks.truth == classes
-        return joint / joint.sum(axis=0)
+    def class_sizes(self) -> Floats:
+        """Return the size of each class among the other rows, which is each row's prior."""
+        sizes = self.counts.chances[-1][:, None]
+        return sizes - ((self.truth == np.arange(len(sizes))[:, None]) & self.model.layout.counted)
 
     def said(self) -> Floats:
         """Return the counts without the anchor, which would blur each matrix towards the vote."""
@@ -188,13 +199,12 @@ class _Chain:
         self.model, self.rng, self.tempered = model, rng, model.anchor is not None
         self.state = _State(model, model.anchor, rng)
         self.unanchored = _State(model, None, rng) if self.tempered else self.state
-        self.further_labels = np.diff(model.layout.starts) - 1.0
-        counted = model.layout.counted[data.row]
-        self.labels_counted = np.bincount(data.annotator[counted], minlength=len(data.names))
+        self.labels_of_row = np.diff(model.layout.starts).astype(float)
         self.proba_sum = np.zeros((size, len(data.index)))
         self.confusion_sums = np.zeros((2, len(data.names), size, size))  # Of p, and of p (1 - p).
-        # Evenly spread quantiles of rho leave less Monte Carlo error than random ones.
+        # Evenly spread quantiles of the tempering leave less Monte Carlo error than random ones.
         self.quantiles = (rng.permutation(draws) + rng.random()) / draws
+        self.some_checks = slice(None, None, 1 + len(model.checks) // _MOST_CHECKS)
         self.draws: defaultdict[str, list[Any]] = defaultdict(list)
 
     def advance(self, steps: range) -> None:
@@ -207,45 +217,45 @@ class _Chain:
                 self.unanchored.sweep()
 
     def _record(self, step: int) -> None:
-        state, log_likelihood = self.state, self.state.log_likelihood()
-        self.draws["class_size"].append(np.bincount(state.truth, minlength=len(log_likelihood)))
-        self.draws["agreements"].append(np.einsum("jkk->", state.said() - self.model.prior).round())
-        dependence = self._dependence(log_likelihood, step) if self.tempered else 0.0
-        proba = state.proba(log_likelihood / (1 + dependence * self.further_labels))
+        from bayesnoise._real_labels.annotators.kernels import add_confusion, count
+
+        model, state, checks = self.model, self.state, self.model.checks
+        sizes, log_likelihood, said = state.class_sizes(), state.log_likelihood(), state.said()
+        self.draws["class_size"].append(np.bincount(state.truth, minlength=len(sizes)))
+        self.draws["agreements"].append(self._agreements(said).sum())
+
+        tempering, weights = Tempering(), PRIOR
+        if self.tempered:
+            if len(checks):
+                rows, truth = checks.rows[self.some_checks], checks.truth[self.some_checks]
+                checked = sizes[:, rows], log_likelihood[:, rows], self.labels_of_row[rows]
+                weights = posterior(*checked, truth)
+            tempering = Tempering.at(self.quantiles[step], weights)
+            self.draws["dependence"].append(tempering.rho)
+            self.draws["uninformative"].append(tempering.epsilon)
+        proba = tempering.proba(sizes, log_likelihood, self.labels_of_row)
         self.proba_sum += proba
-        if self.tempered:
-            self.draws["dependence"].append(dependence)
 
-        if dependence > 0:
-            self._judge_annotators(_draw_classes(proba, self.rng), state.said())
-            return
-        if self.tempered:
+        if any(tempering):
+            truth = _draw_classes(proba, self.rng)
+            truth[checks.rows] = checks.truth
+            scored = count(model.layout, truth, *said.shape[:2]) + model.prior
+            # A mean over these draws would blur every matrix, so it waits for the checks' verdict.
+            said = scored if weights[0, 0] < 1 / 2 else said
+        elif self.tempered:
             self.unanchored.sweep()
-        self._judge_annotators(self.unanchored.truth, self.unanchored.said())
+            truth = self.unanchored.truth
+            scored = said = self.unanchored.said()
+        else:
+            truth, scored = state.truth, said
+        self.draws["right"].append(self._agreements(scored))
+        members = np.bincount(truth, minlength=len(sizes))
+        self.draws["class_share"].append(self.rng.dirichlet(1 + members))
+        add_confusion(said, self.confusion_sums)
 
-    def _judge_annotators(self, truth: Ints, said: Floats) -> None:
-        from bayesnoise._real_labels.annotators.kernels import matches
-
-        annotators, size, _ = said.shape
-        right = matches(self.model.layout, truth, annotators, size)
-        self.draws["accuracy"].append(self.rng.beta(1 + right, 1 + self.labels_counted - right))
-        self.draws["class_share"].append(self.rng.dirichlet(1 + np.bincount(truth, minlength=size)))
-        totals = np.einsum("jlk->jk", said)[:, None]
-        mean = said / totals
-        self.confusion_sums[0] += mean
-        self.confusion_sums[1] += mean * (totals - said) / (totals + 1)
-
-    def _dependence(self, log_likelihood: Floats, step: int) -> float:
-        """Return this step's quantile of rho, given how well each value predicts the checks."""
-        checks, weights = self.model.checks, _DEPENDENCE_PRIOR
-        if len(checks):
-            rows, truth = checks.rows[:_MOST_CHECKS], checks.truth[:_MOST_CHECKS]
-            divisor = 1 + _DEPENDENCE[:, None] * self.further_labels[rows]
-            log_prior = np.log(self.state.counts.chances[-1])[:, None, None]
-            log_joint = log_prior + log_likelihood.take(rows, axis=1)[:, None] / divisor
-            fit = log_softmax(log_joint, axis=0)[truth, :, np.arange(len(rows))].sum(axis=0)
-            weights = softmax(np.log(weights) + fit)
-        return float(_DEPENDENCE[weights.cumsum()[:-1].searchsorted(self.quantiles[step])])
+    def _agreements(self, said: Floats) -> Floats:
+        """Return how many of each annotator's labels equal their row's class."""
+        return (np.einsum("jkk->j", said) - np.einsum("...kk", self.model.prior)).round()
 
 
 def r_hat(draws: Floats) -> float:
