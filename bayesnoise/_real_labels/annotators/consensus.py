@@ -101,8 +101,11 @@ def consensus(
 
     - **Its prior has seen the labels.** It is centred on the confusion that the vote shares imply,
       and grows with the data.
-    - **It is tempered.** A row's n labels count as n / (1 + rho (n - 1)). The results average over
-      rho, which is 0 with probability 0.6 and otherwise uniform, until checked rows say more.
+    - **It is tempered.** A row's n labels count as n / (1 + rho (n - 1)), and on a share epsilon of
+      the rows as none. The results average over both. Until checked rows say more, rho is 0 with
+      probability 0.6 and epsilon with 0.98. So if annotators do err independently, the
+      probabilities are too cautious.
+    - Where checks speak against the model, they correct each annotator's accuracy directly.
     - A row with one annotator and no check says nothing about that annotator.
     - Where an annotator only ever gives one class, as a keyword rule does, it matters which rows it
       labels. Gaps are otherwise taken to say nothing.
@@ -231,7 +234,7 @@ class Consensus(Summarised):
     def confusion(self) -> pd.DataFrame:
         """P(given label | true label). ``confusion.loc[annotator]`` is true by given.
 
-        These are the model's matrices, so they are not tempered.
+        These are posterior means. They take errors as independent, unless checks say otherwise.
         """
         size = len(self.classes)
         names = self._data.names.to_flat_index()
@@ -246,9 +249,10 @@ class Consensus(Summarised):
         return pd.Series(self.classes[truth], self._data.index[rows], name="true_label")
 
     def to_check(self, n: int, *, rng: Seed = None) -> pd.DataFrame:
-        """Choose unchecked rows, each with a chance proportional to the doubt about its label.
+        """Choose unchecked rows, the doubtful ones more often.
 
-        So the checks mend many labels, and also show whether the surer ones deserve their trust.
+        A row's chance is proportional to the square root of the probability that its label is
+        wrong. So the checks mend labels, and also show whether the surer ones deserve their trust.
 
         Parameters
         ----------
@@ -307,17 +311,17 @@ class Consensus(Summarised):
         lower, upper = (betaincinv(*shapes, quantile) for quantile in QUANTILES[1:])
         matrices = mean, np.minimum(lower, mean), np.maximum(upper, mean)
         frames = [pd.DataFrame(matrix, self.classes, self.classes) for matrix in matrices]
-        title = f"Annotator {annotator}, if errors are independent"
+        title = f"Annotator {annotator}"
         return plot_confusion(frames[0], frames[1], frames[2], title, ax)
 
     def to_arviz(self) -> Any:
         """Return the chains, in the container of the installed ArviZ.
 
         ``posterior`` has ``accuracy`` over ``annotator``, ``class_share`` over ``true`` and, under
-        the default rule, the tempering's rho as ``dependence``. Tempering adds noise that can hide
-        a stuck chain, so ``sample_stats`` has the chains' own ``class_size``, and ``agreements``
-        of labels with their classes. The warning about chains rests on those. ``observed_data``
-        has the labels and the checks as positions.
+        the default rule, rho as ``dependence`` and epsilon as ``uninformative``. Tempering adds
+        noise that can hide a stuck chain, so ``sample_stats`` has the chains' own ``class_size``,
+        and ``agreements`` of labels with their classes. The warning about chains rests on those.
+        ``observed_data`` has the labels and the checks as positions.
 
         EM has no chains: its ``accuracy`` is drawn independently, as if its counts were observed.
         """

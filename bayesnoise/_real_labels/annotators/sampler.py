@@ -55,6 +55,8 @@ CHAINS = 4
 _MOST_CHECKS = 500
 # The labels that the prior on each row of a matrix is worth, and the growth of the anchor.
 _PRIOR_LABELS, _GROWTH = 3, 1 / 3
+# Without an anchor the chain moves slowly, so plain Bayes makes several sweeps for each draw.
+_PLAIN_SWEEPS = 5
 # Labels times classes in one task: few enough for a prompt Ctrl-C, and enough to repay a thread.
 _BATCH = 5 * 10**7
 
@@ -86,7 +88,7 @@ class _Model:
 
 
 def sample(data: Annotations, checks: Checks, *, tempered: bool, draws: int, seed: int) -> Sampled:
-    """Run the chains, each for `draws` sweeps after a quarter as many to warm up."""
+    """Run the chains, each for `draws` steps after a quarter as many to warm up."""
     model = _tempered_model(data, checks) if tempered else _plain_model(data, checks)
     rng = np.random.default_rng(seed)
     chains = [_Chain(model, draws, own) for own in rng.spawn(CHAINS)]
@@ -169,8 +171,10 @@ class _State:
 
     def log_likelihood(self) -> Floats:
         """Return each row's log-likelihood of each class in the last sweep, less the largest."""
-        values = np.log(self.factor) + self.scale
-        return values - values.max(axis=0)
+        values = np.log(self.factor)
+        values += self.scale
+        values -= values.max(axis=0)
+        return values
 
     def class_sizes(self) -> Floats:
         """Return the size of each class among the other rows, which is each row's prior."""
@@ -200,62 +204,73 @@ class _Chain:
         self.state = _State(model, model.anchor, rng)
         self.unanchored = _State(model, None, rng) if self.tempered else self.state
         self.labels_of_row = np.diff(model.layout.starts).astype(float)
-        self.proba_sum = np.zeros((size, len(data.index)))
-        self.confusion_sums = np.zeros((2, len(data.names), size, size))  # Of p, and of p (1 - p).
+        self.prior_agreements = np.einsum("...kk", model.prior)
+        self.weights = PRIOR
         # Evenly spread quantiles of the tempering leave less Monte Carlo error than random ones.
         self.quantiles = (rng.permutation(draws) + rng.random()) / draws
-        self.some_checks = slice(None, None, 1 + len(model.checks) // _MOST_CHECKS)
+        self.proba_sum = np.zeros((size, len(data.index)))
+        self.confusion_sums = np.zeros((2, len(data.names), size, size))  # Of p, and of p (1 - p).
         self.draws: defaultdict[str, list[Any]] = defaultdict(list)
 
     def advance(self, steps: range) -> None:
-        """Make one sweep for each step, and record those that are not negative."""
+        """Warm up for each negative step, and record a draw for each other."""
         for step in steps:
-            self.state.sweep()
-            if step >= 0:
-                self._record(step)
-            elif self.tempered:
+            for _ in range(0 if self.tempered else _PLAIN_SWEEPS - 1):
+                self.state.sweep()
+            if step < 0:
+                self.state.sweep()
                 self.unanchored.sweep()
+                continue
+            # The anchor leaves its chain so little to explore that one sweep serves two draws.
+            if step % 2 == 0 or not self.tempered:
+                self._sweep()
+            self._record(self.quantiles[step])
 
-    def _record(self, step: int) -> None:
+    def _sweep(self) -> None:
+        """Move the main chain, and keep what the draws need of it."""
+        state, checks = self.state, self.model.checks
+        state.sweep()
+        self.sizes, self.log_likelihood = state.class_sizes(), state.log_likelihood()
+        self.said = state.said()
+        self.statistics = {
+            "class_size": np.bincount(state.truth, minlength=len(self.sizes)),
+            "agreements": self._agreements(self.said).sum(),
+        }
+        if self.tempered and len(checks):
+            stride = 1 + len(checks) // _MOST_CHECKS
+            rows, truth = checks.rows[::stride], checks.truth[::stride]
+            sizes, log_likelihood = self.sizes[:, rows], self.log_likelihood[:, rows]
+            self.weights = posterior(sizes, log_likelihood, self.labels_of_row[rows], truth)
+
+    def _record(self, quantile: float) -> None:
         from bayesnoise._real_labels.annotators.kernels import add_confusion, count
 
-        model, state, checks = self.model, self.state, self.model.checks
-        sizes, log_likelihood, said = state.class_sizes(), state.log_likelihood(), state.said()
-        self.draws["class_size"].append(np.bincount(state.truth, minlength=len(sizes)))
-        self.draws["agreements"].append(self._agreements(said).sum())
-
-        tempering, weights = Tempering(), PRIOR
-        if self.tempered:
-            if len(checks):
-                rows, truth = checks.rows[self.some_checks], checks.truth[self.some_checks]
-                checked = sizes[:, rows], log_likelihood[:, rows], self.labels_of_row[rows]
-                weights = posterior(*checked, truth)
-            tempering = Tempering.at(self.quantiles[step], weights)
-            self.draws["dependence"].append(tempering.rho)
-            self.draws["uninformative"].append(tempering.epsilon)
-        proba = tempering.proba(sizes, log_likelihood, self.labels_of_row)
+        model, said, truth = self.model, self.said, self.state.truth
+        tempering = Tempering.at(quantile, self.weights) if self.tempered else Tempering()
+        proba = tempering.proba(self.sizes, self.log_likelihood, self.labels_of_row)
         self.proba_sum += proba
 
         if any(tempering):
             truth = _draw_classes(proba, self.rng)
-            truth[checks.rows] = checks.truth
-            scored = count(model.layout, truth, *said.shape[:2]) + model.prior
-            # A mean over these draws would blur every matrix, so it waits for the checks' verdict.
-            said = scored if weights[0, 0] < 1 / 2 else said
+            truth[model.checks.rows] = model.checks.truth
+            said = count(model.layout, truth, *said.shape[:2]) + model.prior
         elif self.tempered:
             self.unanchored.sweep()
-            truth = self.unanchored.truth
-            scored = said = self.unanchored.said()
-        else:
-            truth, scored = state.truth, said
-        self.draws["right"].append(self._agreements(scored))
-        members = np.bincount(truth, minlength=len(sizes))
-        self.draws["class_share"].append(self.rng.dirichlet(1 + members))
-        add_confusion(said, self.confusion_sums)
+            truth, said = self.unanchored.truth, self.unanchored.said()
+        # Tempered counts would blur every matrix, so they wait until checks speak for tempering.
+        blurred = any(tempering) and self.weights[0, 0] >= 1 / 2
+        add_confusion(self.said if blurred else said, self.confusion_sums)
+
+        shares = self.rng.dirichlet(1 + np.bincount(truth, minlength=len(proba)))
+        drawn = {"right": self._agreements(said), "class_share": shares, **self.statistics}
+        if self.tempered:
+            drawn |= {"dependence": tempering.rho, "uninformative": tempering.epsilon}
+        for name, value in drawn.items():
+            self.draws[name].append(value)
 
     def _agreements(self, said: Floats) -> Floats:
         """Return how many of each annotator's labels equal their row's class."""
-        return (np.einsum("jkk->j", said) - np.einsum("...kk", self.model.prior)).round()
+        return (np.einsum("jkk->j", said) - self.prior_agreements).round()
 
 
 def r_hat(draws: Floats) -> float:

@@ -45,8 +45,9 @@ class Tempering(NamedTuple):
 
     def proba(self, sizes: Floats, log_likelihood: Floats, labels: Floats) -> Floats:
         """Return each row's probabilities. `sizes` is proportional to pi, and `labels` holds n."""
-        joint = sizes * np.exp(log_likelihood / (1 + self.rho * (labels - 1)))
-        joint /= joint.sum(axis=0)
+        joint = np.exp(log_likelihood * (1 / (1 + self.rho * (labels - 1))))
+        joint *= sizes
+        joint *= 1 / joint.sum(axis=0)
         if self.epsilon:
             joint += self.epsilon * (sizes / sizes.sum(axis=0) - joint)
         return joint
