@@ -19,8 +19,8 @@ from bayesnoise._real_labels.inputs import MISSING, read_classes
 
 LONG_FORM = ("task", "worker", "label")
 MAX_CONFUSION_CELLS = 2 * 10**7
-_FEW_CLASSES = 20
-_GAP_WORDS = ("?", "-", "-1", "na", "n/a", "null", "abstain")
+_FEW_CLASSES, _FEW_LABELS = 20, 5
+_GAP_WORDS = ("?", "-", "-1", "na", "n/a", "null", "abstain", "skip", "missing")
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +102,8 @@ def read_annotations(labels: TableLike, missing: Any, classes: ArrayLike | None)
             f"confusion matrices need {size:,} cells. The limit is {MAX_CONFUSION_CELLS:,}: merge "
             "the rare classes, or pool the annotators with few labels under one name."
         )
+    if classes is None and data.overlapping().any():
+        _check_shared_coding(data)
     return data
 
 
@@ -113,6 +115,8 @@ def _read_cells(labels: TableLike, markers: list[Any]) -> _Cells:
         )
     if is_dask(labels):
         labels = labels.compute()
+    if hasattr(type(labels), "collect"):
+        raise TypeError("labels is a lazy frame. Pass labels.collect().")
     if isinstance(labels, dict):
         labels = pd.DataFrame(labels)
     if not is_frame(labels):
@@ -213,6 +217,20 @@ def _check_values_are_classes(data: Annotations) -> None:
             f"{some(data.classes[unshared], 4)}. They look like names, scores or free text. Keep "
             f"only columns of class labels, or name the long form's columns {some(LONG_FORM)}. "
             "If they are classes, list them in classes=."
+        )
+
+
+def _check_shared_coding(data: Annotations) -> None:
+    """Warn of an annotator with a coding of its own, or a column that is not an annotator."""
+    usage = data.usage()
+    unshared = usage * (np.count_nonzero(usage, axis=0) == 1)
+    own = unshared.sum(axis=1)
+    odd = (own >= _FEW_LABELS) & (own > usage.sum(axis=1) / 3) & ~data.single_class()
+    if odd.any():
+        warn(
+            f"In labels, the annotators {some(data.names[odd], 3)} often give values that no one "
+            f"else gives: {some(data.classes[unshared[odd].any(axis=0)], 4)}. Use one coding for "
+            "all, and drop columns that are not labels. If these are classes, list all in classes=."
         )
 
 

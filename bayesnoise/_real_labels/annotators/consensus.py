@@ -103,8 +103,9 @@ def consensus(
       and grows with the data.
     - **It is tempered.** A row's n labels count as n / (1 + rho (n - 1)), and on a share epsilon of
       the rows as none. The results average over both. Until checked rows say more, rho is 0 with
-      probability 0.6 and epsilon with 0.98. So if annotators do err independently, the
-      probabilities are too cautious.
+      probability 0.6 and otherwise uniform, and epsilon is 0 with probability 0.98. So if
+      annotators do err independently, the probabilities are too cautious. If their errors are
+      clearly correlated, rho is uniform.
     - Where checks speak against the model, they correct each annotator's accuracy directly.
     - A row with one annotator and no check says nothing about that annotator.
     - Where an annotator only ever gives one class, as a keyword rule does, it matters which rows it
@@ -234,7 +235,7 @@ class Consensus(Summarised):
     def confusion(self) -> pd.DataFrame:
         """P(given label | true label). ``confusion.loc[annotator]`` is true by given.
 
-        These are posterior means. They take errors as independent, unless checks say otherwise.
+        These are posterior means. They take errors as independent, unless the data say otherwise.
         """
         size = len(self.classes)
         names = self._data.names.to_flat_index()
@@ -273,7 +274,8 @@ class Consensus(Summarised):
         rows = np.flatnonzero(self._checks.unchecked(len(index)))
         rows = rows[np.argsort(probability[rows], kind="stable")]
         doubt = np.maximum(1 - probability[rows], _LEAST_DOUBT)
-        rows = generator.permutation(rows[systematic_sample(np.sqrt(doubt), min(n, len(rows)), generator)])
+        chosen = systematic_sample(np.sqrt(doubt), min(n, len(rows)), generator)
+        rows = generator.permutation(rows[chosen])
         return self.labels.to_frame().assign(probability=probability).iloc[rows]
 
     def verify(self, verified: Verified) -> Consensus:
@@ -311,7 +313,7 @@ class Consensus(Summarised):
         lower, upper = (betaincinv(*shapes, quantile) for quantile in QUANTILES[1:])
         matrices = mean, np.minimum(lower, mean), np.maximum(upper, mean)
         frames = [pd.DataFrame(matrix, self.classes, self.classes) for matrix in matrices]
-        title = f"Annotator {annotator}"
+        title = f"Annotator {annotator} (the intervals trust the model)"
         return plot_confusion(frames[0], frames[1], frames[2], title, ax)
 
     def to_arviz(self) -> Any:
@@ -348,6 +350,8 @@ class Consensus(Summarised):
             ("rule", fill(_RULES[self.rule], 80)),
         ]
         if isinstance(estimate, Sampled):
+            if estimate.dependent:
+                facts.insert(2, ("their errors", "are correlated, so agreement counts for less"))
             facts.append(
                 ("chains", f"{CHAINS} of {self._draws:,} draws, R-hat {estimate.r_hat:.2f}")
             )

@@ -47,7 +47,7 @@ from bayesnoise._real_labels.annotators.dawid_skene import (
     vote_shares,
 )
 from bayesnoise._real_labels.annotators.discrepancy import draw_shifts
-from bayesnoise._real_labels.annotators.tempering import PRIOR, Tempering, posterior
+from bayesnoise._real_labels.annotators.tempering import Tempering, err_together, posterior, prior
 from bayesnoise._real_labels.inputs import Checks
 
 CHAINS = 4
@@ -57,15 +57,17 @@ _MOST_CHECKS = 500
 _PRIOR_LABELS, _GROWTH = 3, 1 / 3
 # Without an anchor the chain moves slowly, so plain Bayes makes several sweeps for each draw.
 _PLAIN_SWEEPS = 5
+_PILOT_SWEEPS = 20
 # Labels times classes in one task: few enough for a prompt Ctrl-C, and enough to repay a thread.
 _BATCH = 5 * 10**7
 
 
 @dataclass(frozen=True, eq=False)
 class Sampled(Estimate):
-    """An estimate with its draws, each array by chain and draw."""
+    """An estimate with its draws, by chain and draw, and whether annotators err together."""
 
     draws: dict[str, Floats]
+    dependent: bool
 
     @property
     def r_hat(self) -> float:
@@ -91,7 +93,8 @@ def sample(data: Annotations, checks: Checks, *, tempered: bool, draws: int, see
     """Run the chains, each for `draws` steps after a quarter as many to warm up."""
     model = _tempered_model(data, checks) if tempered else _plain_model(data, checks)
     rng = np.random.default_rng(seed)
-    chains = [_Chain(model, draws, own) for own in rng.spawn(CHAINS)]
+    dependent = tempered and _model_fails(model, rng)
+    chains = [_Chain(model, prior(dependent), draws, own) for own in rng.spawn(CHAINS)]
     steps = range(-(draws // 4), draws)
     length = max(1, _BATCH // (len(data.row) * len(data.classes)))
     batches = [steps[start : start + length] for start in range(0, len(steps), length)]
@@ -107,7 +110,17 @@ def sample(data: Annotations, checks: Checks, *, tempered: bool, draws: int, see
     # A Beta distribution from n labels has E[p (1 - p)] = n Var(p).
     support = spread / np.maximum(mean * (1 - mean) - spread, np.finfo(float).eps)
     accuracy = np.quantile(drawn["accuracy"], QUANTILES, axis=(0, 1))
-    return Sampled(proba.T, mean.swapaxes(1, 2), support.swapaxes(1, 2), accuracy, drawn)
+    return Sampled(proba.T, mean.swapaxes(1, 2), support.swapaxes(1, 2), accuracy, drawn, dependent)
+
+
+def _model_fails(model: _Model, rng: np.random.Generator) -> bool:
+    """Return whether a short chain with no anchor finds that annotators err together."""
+    if len(model.data.classes) == 1:
+        return False
+    state = _State(model, None, rng)
+    for _ in range(_PILOT_SWEEPS):
+        state.sweep()
+    return err_together(model.data, state.truth, given_truth(state.said()))
 
 
 def _draw_accuracy(
@@ -198,14 +211,16 @@ def _draw_classes(proba: Floats, rng: np.random.Generator) -> Ints:
 class _Chain:
     """One chain's states, running sums and draws."""
 
-    def __init__(self, model: _Model, draws: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, model: _Model, weights: Floats, draws: int, rng: np.random.Generator
+    ) -> None:
         data, size = model.data, len(model.data.classes)
         self.model, self.rng, self.tempered = model, rng, model.anchor is not None
         self.state = _State(model, model.anchor, rng)
         self.unanchored = _State(model, None, rng) if self.tempered else self.state
         self.labels_of_row = np.diff(model.layout.starts).astype(float)
         self.prior_agreements = np.einsum("...kk", model.prior)
-        self.weights = PRIOR
+        self.prior_weights = self.weights = weights
         # Evenly spread quantiles of the tempering leave less Monte Carlo error than random ones.
         self.quantiles = (rng.permutation(draws) + rng.random()) / draws
         self.proba_sum = np.zeros((size, len(data.index)))
@@ -239,8 +254,8 @@ class _Chain:
         if self.tempered and len(checks):
             stride = 1 + len(checks) // _MOST_CHECKS
             rows, truth = checks.rows[::stride], checks.truth[::stride]
-            sizes, log_likelihood = self.sizes[:, rows], self.log_likelihood[:, rows]
-            self.weights = posterior(sizes, log_likelihood, self.labels_of_row[rows], truth)
+            checked = self.sizes[:, rows], self.log_likelihood[:, rows], self.labels_of_row[rows]
+            self.weights = posterior(self.prior_weights, *checked, truth)
 
     def _record(self, quantile: float) -> None:
         from bayesnoise._real_labels.annotators.kernels import add_confusion, count
@@ -257,7 +272,7 @@ class _Chain:
         elif self.tempered:
             self.unanchored.sweep()
             truth, said = self.unanchored.truth, self.unanchored.said()
-        # Tempered counts would blur every matrix, so they wait until checks speak for tempering.
+        # Tempered counts would blur every matrix, so they wait until the model is doubted.
         blurred = any(tempering) and self.weights[0, 0] >= 1 / 2
         add_confusion(self.said if blurred else said, self.confusion_sums)
 
