@@ -63,6 +63,7 @@ class Layout(NamedTuple):
         annotators, size = len(data.names), len(data.classes)
         visit = data.row * annotators + data.annotator
         repeats = np.column_stack([_earlier(visit * size + data.label), _earlier(visit)])
+        repeats[over_rows[data.annotator], 1] = 0  # A row is one row, however often labelled.
         return cls(
             starts=np.searchsorted(data.row, np.arange(len(data.index) + 1)),
             pair=(data.annotator * size + data.label).astype(np.uint32),

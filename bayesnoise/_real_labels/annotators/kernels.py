@@ -37,11 +37,17 @@ def sweep(
             while start < end:
                 above_a, above_b, below_a, below_b = 1.0, 1.0, 1.0, 1.0
                 for e in range(np.uintp(start), np.uintp(min(start + _FACTORS, end))):
-                    same, earlier = (repeats[e, 0], repeats[e, 1]) if has_repeats else (0.0, 0.0)
-                    above_a *= said[pair[e], at_a] - (own_a - same)
-                    above_b *= said[pair[e], at_b] - (own_b - same)
-                    below_a *= chances[pool[e], at_a] - (own_a - earlier)
-                    below_b *= chances[pool[e], at_b] - (own_b - earlier)
+                    same_a, same_b, any_a, any_b = own_a, own_b, own_a, own_b
+                    if has_repeats:
+                        # Counts that hold the row's labels fall with each repeat. Others rise.
+                        same_a += (2 * own_a - 1) * repeats[e, 0]
+                        same_b += (2 * own_b - 1) * repeats[e, 0]
+                        any_a += (2 * own_a - 1) * repeats[e, 1]
+                        any_b += (2 * own_b - 1) * repeats[e, 1]
+                    above_a *= said[pair[e], at_a] - same_a
+                    above_b *= said[pair[e], at_b] - same_b
+                    below_a *= chances[pool[e], at_a] - any_a
+                    below_b *= chances[pool[e], at_b] - any_b
                 ratio_a, ratio_b = ratio_a * (above_a / below_a), ratio_b * (above_b / below_b)
                 if min(ratio_a, ratio_b) < _TINY:
                     log_a, log_b = log_a + math.log(ratio_a), log_b + math.log(ratio_b)
