@@ -98,7 +98,8 @@ class AfterChecks(_Beliefs):
     @property
     def basis(self) -> str:
         """What the beliefs rest on, for a title."""
-        return f"after {len(self.errors.checks):,} checks"
+        kind = "unrepresentative checks" if self.caution else "checks"
+        return f"after {len(self.errors.checks):,} {kind}"
 
     @property
     def flip_probability(self) -> Floats:

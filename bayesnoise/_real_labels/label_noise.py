@@ -63,7 +63,8 @@ def label_noise(
         An array's columns are the classes in sorted order, and a frame's are found by name. With
         two classes, a vector is the probability of the second.
     classes : array-like, optional
-        The class of each column, if they are not sorted, or if `y` lacks one of them.
+        The class of each column, if they are not sorted, or if `y` lacks one of them. A class that
+        only checks have found gets a column of zeros.
     verified : dict or pandas.Series, optional
         The true labels of rows that have been checked, as in `LabelNoise.verify`.
     rng : int or numpy.random.Generator, optional
@@ -281,7 +282,7 @@ class LabelNoise(Summarised):
             return plots.plot_confusion(confusion, *ends, f"Confusion {beliefs.basis}", ax)
         if not isinstance(beliefs, AfterChecks):
             raise ValueError("There is no rate to plot yet. Verify the rows of to_check(50) first.")
-        return plots.plot_rate(beliefs.history(_PLOTTED_STEPS), self.random_rate, ax)
+        return plots.plot_rate(beliefs.history(_PLOTTED_STEPS), self.random_rate, beliefs.basis, ax)
 
     def to_arviz(self) -> Any:
         """Return independent posterior draws, in the container of the installed ArviZ.

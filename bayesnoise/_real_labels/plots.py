@@ -32,6 +32,9 @@ def plot_confusion(
     # On a linear scale, the errors would all look white beside the diagonal.
     ax.imshow(shares, cmap="Blues", norm=PowerNorm(0.5, 0, 1), aspect="auto")
 
+    # Rounding outwards keeps a narrow interval from looking like certainty.
+    lowest = np.floor(np.round(100 * lower.to_numpy(), 6))
+    highest = np.ceil(np.round(100 * upper.to_numpy(), 6))
     size = 11 if classes <= 5 else 8
     for true, given in np.ndindex(shares.shape if classes <= _MOST_VALUES else (0, 0)):
         text = f"{shares[true, given]:.0%}"
@@ -39,7 +42,7 @@ def plot_confusion(
         if classes > MOST_INTERVALS:
             ax.text(given, true, text, va="center", size=size - 1, **style)
             continue
-        ends = f"{100 * lower.iat[true, given]:.0f} to {100 * upper.iat[true, given]:.0f}"
+        ends = f"{lowest[true, given]:.0f} to {highest[true, given]:.0f}"
         ax.text(given, true, text, va="bottom", size=size + 1, **style)
         ax.text(given, true + 0.04, ends, va="top", size=size - 2, **style)
 
@@ -56,7 +59,9 @@ def plot_confusion(
     return ax
 
 
-def plot_rate(history: Mapping[int, NoiseRate], random_rate: NoiseRate, ax: Axes | None) -> Axes:
+def plot_rate(
+    history: Mapping[int, NoiseRate], random_rate: NoiseRate, basis: str, ax: Axes | None
+) -> Axes:
     """Draw the share of wrong labels against the number of checks, above the random flips."""
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -69,10 +74,11 @@ def plot_rate(history: Mapping[int, NoiseRate], random_rate: NoiseRate, ax: Axes
     ax.axhspan(random_rate.lower, random_rate.upper, color=VERMILION, alpha=0.15, linewidth=0)
     ax.axhline(random_rate.mean, color=VERMILION, linestyle="--", label="random flips alone")
 
-    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.set(xlabel="rows checked", ylabel="share of the labels, with 95% interval")
     ax.set(xlim=(0, 1.03 * counts[-1]), ylim=(0, None))
-    ax.set_title(f"{mean[-1]:.1%} of the labels are wrong ({lower[-1]:.1%} to {upper[-1]:.1%})")
+    title = f"Wrong labels {basis}\n{mean[-1]:.1%} ({lower[-1]:.1%} to {upper[-1]:.1%})"
+    ax.set_title(title, size="medium")
     ax.legend(frameon=False)
     return ax

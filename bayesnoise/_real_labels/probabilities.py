@@ -20,6 +20,8 @@ from bayesnoise._real_labels.inputs import read_labels
 
 # Probabilities that were rounded to two decimals still pass.
 _ROUNDING, _MOST_ROUNDING = 0.0051, 0.1
+# A sample of this many rows shows either sign as well as all of them would.
+_MOST_SCREENED = 50_000
 
 
 def read_labels_and_probabilities(
@@ -42,8 +44,8 @@ def read_labels_and_probabilities(
     elif matrix.shape[1] != len(known):
         raise ValueError(
             f"probabilities has the wrong width: {matrix.shape[1]} columns for the {len(known)} "
-            f"classes {some(known)}. Give one column a class. If y lacks a class that has a "
-            "column, list the class of each column in classes=."
+            f"classes {some(known)}. Give one column a class, of zeros if the model never saw it. "
+            "If y lacks a class that has a column, list the class of each column in classes=."
         )
     elif (names := _column_names(probabilities)) is not None:
         matrix = matrix[:, _column_order(names, known)]
@@ -149,6 +151,9 @@ def class_totals(labels: Ints, values: Floats) -> Floats:
 
 def warn_if_misleading(classes: NDArray[Any], labels: Ints, probabilities: Floats) -> None:
     """Warn if the probabilities look in-sample, or their columns look permuted."""
+    if len(labels) > _MOST_SCREENED:
+        sample = np.random.default_rng(0).choice(len(labels), _MOST_SCREENED, replace=False)
+        labels, probabilities = labels[sample], probabilities[sample]
     if _looks_in_sample(labels, probabilities):
         warn(
             "probabilities agree with y in almost every row, so they look in-sample. A model that "

@@ -139,3 +139,13 @@ def test_checking_every_row_gives_the_exact_answer():
     assert noise.suspects().empty
     assert noise.to_check(5).empty
     assert "exact" in repr(noise)
+
+
+def test_checks_find_a_class_that_the_labeller_never_gave():
+    _, truth, probabilities = hard_rows()
+    probabilities[:, 2] = 0
+    probabilities /= probabilities.sum(axis=1, keepdims=True)
+    y = (np.random.default_rng(1).random(len(truth)) < probabilities[:, 1]).astype(int)
+    noise = checked(bn.label_noise(y, probabilities, classes=range(3), rng=0), truth, 200)
+    assert covers(noise.rate, np.mean(y != truth))
+    assert noise.clean_proba[2].mean() == pytest.approx(np.mean(truth == 2), abs=0.08)

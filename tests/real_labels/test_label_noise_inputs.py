@@ -12,7 +12,7 @@ from sklearn.model_selection import cross_val_predict
 from sklearn.tree import DecisionTreeClassifier
 
 import bayesnoise as bn
-from bayesnoise._real_labels.probabilities import read_labels_and_probabilities
+from bayesnoise._real_labels.probabilities import read_labels_and_probabilities, warn_if_misleading
 
 CODES, _, P = hard_rows(200)
 NAMES = np.array(["ant", "bee", "cow"])
@@ -169,3 +169,10 @@ def test_in_sample_probabilities_are_warned_about_and_the_advice_works(model):
 def test_two_spellings_of_a_class_are_warned_about():
     with pytest.warns(bn.BayesNoiseWarning, match="case or spaces"):
         read_labels_and_probabilities(["Ant", "ant ", "bee"], np.eye(3), None)
+
+
+def test_a_long_table_is_screened_too():
+    labels, probabilities = np.tile(CODES, 300), np.tile(P, (300, 1))
+    warn_if_misleading(NAMES, labels, probabilities)
+    with pytest.warns(bn.BayesNoiseWarning, match="permuted"):
+        warn_if_misleading(NAMES, labels, probabilities[:, SHUFFLED])

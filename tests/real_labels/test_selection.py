@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from noisy_tables import answers, checked, covers, hard_rows
 
 import bayesnoise as bn
@@ -75,6 +76,7 @@ def test_top_suspects_alone_are_warned_about_and_the_advice_works(noise, n):
         top = noise.verify(answers(TRUTH, noise.suspects(n).index))
     assert covers(top.rate, RATE)
     assert "caution" in repr(top)
+    assert "unrepresentative" in top.plot("confusion", ax=Figure().subplots()).get_title()
     mended = [checked(top, TRUTH, 50, seed) for seed in range(10)]
     # The errors end in a step just below the 300th suspect, which is the hardest case for a curve.
     assert sum(covers(each.rate, RATE) for each in mended) >= (8 if n == 300 else 9)
