@@ -6,6 +6,7 @@ Without one, a small decision tree mislabels handwritten digits, and the real la
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -17,7 +18,7 @@ from sklearn.tree import DecisionTreeClassifier
 import bayesnoise as bn
 
 
-def check_digits():
+def check_digits() -> Any:
     X, truth = load_digits(return_X_y=True, as_frame=True)
     truth = truth[truth.isin([1, 3, 5, 8, 9])]
     X = X.loc[truth.index] / 16
@@ -34,7 +35,7 @@ def check_digits():
     return noise
 
 
-def check_file(path, label=None):
+def check_file(path: str, label: str | None = None) -> Any:
     label = label or pd.read_csv(path, nrows=0).columns[-1]
     X = pd.read_csv(path, dtype={label: str})
     y = X.pop(label)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -38,7 +38,8 @@ def plot_confusion(
     size = 11 if classes <= 5 else 8
     for true, given in np.ndindex(shares.shape if classes <= _MOST_VALUES else (0, 0)):
         text = f"{shares[true, given]:.0%}"
-        style = {"ha": "center", "color": "white" if shares[true, given] > 0.35 else INK}
+        colour = "white" if shares[true, given] > 0.35 else INK
+        style: dict[str, Any] = {"ha": "center", "color": colour}
         if classes > MOST_INTERVALS:
             ax.text(given, true, text, va="center", size=size - 1, **style)
             continue
@@ -49,8 +50,8 @@ def plot_confusion(
     ticks = np.arange(0, classes, -(-classes // _MOST_NAMES))
     names = [literal(name) for name in confusion.index[ticks]]
     is_crowded = len(names) * max(map(len, names)) > 45
-    slant = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
-    ax.set_xticks(ticks, names, **slant)
+    slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(ticks, names, **(slant if is_crowded else {}))
     ax.set_yticks(ticks, names)
     ax.tick_params(length=0)
     detail = ", with 95% intervals" if classes <= MOST_INTERVALS else ""
