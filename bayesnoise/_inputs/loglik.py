@@ -40,8 +40,8 @@ def fixed_index(name: str, rows: TableLike) -> Any:
 def read_loglik(loglik: ArrayLike, m: int, classes: NDArray[Any], largest: float) -> Floats:
     """Return a checked copy of shape (m, 2). Values past `largest` in size count as infinite."""
     values = _as_floats(loglik, m)
-    names = [str(name) for name in column_names(loglik) or ()]
-    if names == [str(label) for label in classes[::-1]]:
+    names, backwards = list(column_names(loglik) or ()), classes[::-1].tolist()
+    if names == backwards or list(map(str, names)) == list(map(str, backwards)):
         values = values[:, ::-1]
     faults = {
         "is NaN": (np.isnan(values), "Give a row with nothing observed 0 under both labels."),

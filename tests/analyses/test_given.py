@@ -198,6 +198,9 @@ def test_classes_name_the_columns_of_loglik_and_the_predictions():
         given = bn.given(bn.Columns(), words[:M], loglik, classes=["spam", "ham"])
         np.testing.assert_array_equal(given.probabilities, expected.probabilities)
         np.testing.assert_array_equal(given.predict(words) == "ham", expected.predict(P))
+    for names in ([1, 0], [True, False], [1.0, 0.0], ["1", "0"]):
+        given = bn.given(bn.Columns(), P[:M], by_name.set_axis(names, axis=1))
+        np.testing.assert_array_equal(given.probabilities, expected.probabilities)
     for miscoded in (words[:M], 2 * P[:M] - 1):
         with pytest.raises(ValueError, match="coded unlike"):
             bn.given(bn.Columns(), miscoded, LOGLIK)
