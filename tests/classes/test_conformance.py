@@ -15,7 +15,7 @@ import bayesnoise as bn
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnoise.BayesNoiseWarning")
 
 manual = sys.modules["own_class"] = ModuleType("own_class")
-exec(code_blocks(ROOT / "docs" / "your-own-class.md")[0], vars(manual))
+exec(code_blocks(ROOT / "docs" / "your-own-class.md")[0][0], vars(manual))
 
 rng = np.random.default_rng(0)
 X, NEW = rng.uniform(-2, 2, (2, 40, 2))
