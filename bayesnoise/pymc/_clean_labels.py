@@ -24,15 +24,16 @@ from pymc.logprob.transform_value import TransformedValue
 from pymc.logprob.transforms import Transform
 from pymc.pytensorf import normalize_rng_param
 from pymc.step_methods import STEP_METHODS
-from pymc.step_methods.compound import BlockedStep, Competence, StepMethodState
+from pymc.step_methods.compound import Competence
 from pymc.util import get_random_generator
 from pytensor.raise_op import CheckAndRaise
 
-from bayesnoise._base.types import Bools, Floats, Ints, Seed, TableLike
+from bayesnoise._base.types import Bools, Floats, Seed, TableLike
 from bayesnoise._core.conditional import Prepared
 from bayesnoise._core.tally import HypothesisClass
 from bayesnoise.pymc._graph import INTERPRETED, Call, uses
 from bayesnoise.pymc._row_terms import RowTerms, summands
+from bayesnoise.pymc._step import ExactStep
 from bayesnoise.pymc._stored import add_class, prepare_rows
 
 _CODE = 2**20
@@ -228,14 +229,12 @@ class _Sweep:
         return conditional.draw_labels(1, rng)[0]
 
 
-class CleanLabelsStep(BlockedStep):
+class CleanLabelsStep(ExactStep):
     """The step that `pm.sample` assigns to `CleanLabels`."""
 
     name = "clean_labels"
     default_blocked = False
-    default_tune_steps = 0
-    stats_dtypes_shapes = {"labels_changed": (int, [])}  # noqa: RUF012
-    _state_class = StepMethodState
+    stats_dtypes_shapes = ExactStep.stats_dtypes_shapes | {"labels_changed": (int, [])}
 
     def __init__(
         self,
@@ -252,11 +251,12 @@ class CleanLabelsStep(BlockedStep):
         # A model that the step cannot take is refused before any chain starts.
         self._sweep(initial_point or model.initial_point(), np.random.default_rng(0), _FIRST_PROBES)
 
-    def step(self, point: Point) -> tuple[Point, list[dict[str, Ints]]]:
+    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
         """Replace the clean labels in `point` by an exact draw."""
         drawn = self._sweep(point, self.rng)
         changed = np.sum(drawn != self._sweep.labels(point))
-        return point | {self._sweep.key: _encode(drawn)}, [{"labels_changed": changed}]
+        stats = {"tune": self.tune, "labels_changed": changed}
+        return point | {self._sweep.key: _encode(drawn)}, [stats]
 
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Competence:

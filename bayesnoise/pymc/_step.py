@@ -32,6 +32,26 @@ from bayesnoise.pymc._prior import read_prior
 _BATCH, _LIKELY_PROBES, _UNLIKELY_PROBES = 1000, 24, 6
 
 
+class ExactStep(BlockedStep):
+    """A step with nothing to tune.
+
+    It still reports ``tune``, since PyMC 5 counts the warm-up by that statistic of the first step.
+    """
+
+    default_tune_steps = 0
+    stats_dtypes_shapes = {"tune": (bool, [])}  # noqa: RUF012
+    _state_class = StepMethodState
+    tune = True
+
+    def setup_chain(self, rng: np.random.Generator, *lengths: Any, **options: Any) -> None:
+        """Start a chain, whose draws come from its own generator alone."""
+        self.rng, self.tune = rng, True
+
+    def set_rng(self, rng: np.random.Generator) -> None:
+        """Start a chain, before PyMC 6."""
+        self.setup_chain(rng)
+
+
 @dataclass(kw_only=True)
 class _State(StepMethodState):
     """The generator, and the draws already made from it, so that a chain can be resumed."""
@@ -39,7 +59,7 @@ class _State(StepMethodState):
     _waiting: Any
 
 
-class Collapsed(BlockedStep):
+class Collapsed(ExactStep):
     """A PyMC step that draws the hypothesis and eta jointly from the exact posterior (eq. 15).
 
     PyMC assigns NUTS to a model's other continuous variables as usual. The step is valid only if
@@ -71,7 +91,6 @@ class Collapsed(BlockedStep):
     """
 
     name = "collapsed"
-    default_tune_steps = 0
     _state_class = _State
 
     def __init__(
@@ -97,13 +116,12 @@ class Collapsed(BlockedStep):
             drawn = draw_posterior(self._solution, _BATCH, self.rng)
             columns = self._columns(drawn.errors if drawn.h is None else drawn.h, drawn.theta)
             self._waiting = list(zip(*columns, strict=True))
-        return point | dict(self._named(self._waiting.pop())), [{}]
+        return point | dict(self._named(self._waiting.pop())), [{"tune": self.tune}]
 
     def setup_chain(self, rng: np.random.Generator, *lengths: Any, **options: Any) -> None:
-        """Start a chain, whose draws come from its own generator alone."""
-        self.rng, self._waiting = rng, []
-
-    set_rng = setup_chain  # Its name before PyMC 6.
+        """Start a chain, with none of the draws that were made for another."""
+        super().setup_chain(rng)
+        self._waiting = []
 
     def _named(self, values: Sequence[Any]) -> Iterator[tuple[str, Any]]:
         for variable, value in zip(self.vars, values, strict=True):

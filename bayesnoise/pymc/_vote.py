@@ -21,9 +21,9 @@ from bayesnoise._base.types import Floats, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._core.conditional import Prepared
 from bayesnoise._core.tally import Tally, need_rows
+from bayesnoise._core.voting import normalised
 from bayesnoise._posterior.export.groups import FINGERPRINT
 from bayesnoise._posterior.export.pointwise import counts_given_theta
-from bayesnoise._core.voting import normalised
 from bayesnoise.pymc._graph import INTERPRETED
 from bayesnoise.pymc._stored import as_number, classes_of, read_groups, variables_of
 from bayesnoise.pymc._summed_out import EVIDENCE, Evidence
