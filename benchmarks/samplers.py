@@ -3,8 +3,8 @@
 The problem is the demo's: breast-cancer data with 10% of the labels flipped, all stumps and
 lambda = 1, with 4 chains of 1,000 draws. Each time is of a whole call, after one short run that
 fills PyTensor's caches. The Categorical baseline gets the best of 3 calls and the exact draws the
-best of 200, so that both span a second or more. No run makes the pointwise groups. Effective draws
-are the least over h, its error count and eta, as the audit counts them.
+best of 200, so that both span a second or more. No sampler makes the pointwise groups. Effective
+draws are the least over h, its error count and eta, as the audit counts them.
 """
 
 import logging
@@ -64,8 +64,8 @@ def main() -> None:
         model = by_hand(tally.errors, len(y), summed=summed)
         return pm.sample(draws, tune=draws, model=model, **QUIET)
 
-    def exact() -> Any:
-        return bn.full_bayes(bn.Stumps().tally(X, y)).to_arviz(rng=0, **LIGHT)
+    def exact(groups: dict[str, bool] = LIGHT) -> Any:
+        return bn.full_bayes(bn.Stumps().tally(X, y)).to_arviz(rng=0, **groups)
 
     methods = ("collapsed", "nuts", "smc")
     ours = partial(bn.pymc.sample, **LIGHT, **QUIET)
@@ -95,6 +95,13 @@ def main() -> None:
         "Times better than the Categorical baseline",
         ["measure", "ratio", "target", "verdict"],
         [(name, round(ratio), goal, verdict(ratio >= goal)) for name, ratio, goal in targets],
+    )
+
+    light, whole = seconds(exact, 100), seconds(partial(exact, {}), 100)
+    report(
+        "Tally, full Bayes and to_arviz, with and without its default groups of draws by rows",
+        ["seconds with", "seconds without", "ratio", "at most", "verdict"],
+        [[whole, light, whole / light, 5, verdict(whole <= 5 * light)]],
     )
 
     two, rows = separated_modes(), []

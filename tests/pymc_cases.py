@@ -7,6 +7,7 @@ from pathlib import Path
 import arviz as az
 import numpy as np
 import pandas as pd
+import pymc as pm
 from scipy.special import betaln
 
 import bayesnoise as bn
@@ -27,6 +28,13 @@ def separated_modes():
     errors, m = np.array([3, 114]), 569
     log_prior = np.log([0.9, 0.1]) - betaln(errors + 1, m - errors + 1)
     return bn.tally_errors(errors, m=m, log_prior=log_prior)
+
+
+def separated_rows():
+    """Return the class, the predictions and the labels behind `separated_modes`."""
+    tally, y = separated_modes(), np.arange(569) % 2
+    predictions = y[:, None] ^ (np.arange(569)[:, None] < tally.errors)
+    return bn.Columns(log_prior=tally.log_prior), predictions, y
 
 
 def enumerated(errors, m, lam=1.0, noise=None, top=0.5):
@@ -70,15 +78,26 @@ def stump_labels(X, new=None):
 
 
 def by_group(labels, y, group, a=1, b=4):
-    """Return Q(h), each group's E[eta] and the log evidence, with Beta(a, b) rates and equal priors.
+    """Return Q(h), each group's E[eta] and the log evidence, for Beta(a, b) rates.
 
-    `labels` has a row for each hypothesis, and a column for each entry of `y` and `group`.
+    `labels` has a row for each hypothesis, all equally likely, and a column for each entry of `y`.
     """
     members = np.equal.outer(group, np.unique(group)).astype(int)
     wrong, size = (labels != y) @ members, members.sum(axis=0)
     joint = np.exp((betaln(a + wrong, b + size - wrong) - betaln(a, b)).sum(axis=1))
     q = joint / joint.sum()
     return q, q @ ((a + wrong) / (a + b + size)), np.log(joint.mean())
+
+
+def parallel_draws(draws, *, tune, step=lambda: None):
+    """Sample the current model in two processes, and assert that serial chains start alike."""
+    run = QUIET | {"tune": tune, "chains": 2, "random_seed": 0}
+    parallel = pm.sample(draws, step=step(), **run | {"cores": 2})
+    serial = pm.sample(10, step=step(), **run)
+    for name, values in serial.posterior.items():
+        np.testing.assert_allclose(values, parallel.posterior[name][:, :10])
+    assert not np.isin(*parallel.posterior["eta"].to_numpy()).any()
+    return parallel
 
 
 def assert_mean(draws, expected):

@@ -5,11 +5,13 @@ from pathlib import Path
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pymc as pm
 import pytensor
 import pytest
-from pymc_cases import thresholds, unwarned
+from pymc_cases import separated_rows, thresholds, unwarned
 from scipy import stats
+from scipy.special import logsumexp
 
 import bayesnoise as bn
 from bayesnoise._base.arviz import unpack
@@ -128,7 +130,7 @@ def test_the_summary_shows_that_empirical_bayes_holds_eta_fixed():
     assert float(summary["sd"]["eta"]) == pytest.approx(0, abs=1e-12)
 
 
-@pytest.mark.parametrize("rate", [0.02, 0.5, 0.9])
+@pytest.mark.parametrize("rate", [0.003, 0.02, 0.5, 0.9])
 def test_replicated_flips_are_independent_at_their_rate(rate):
     post = unwarned(bn.full_bayes, SINGLE, noise=rate, support="full")
     replicated = post.to_arviz(log_likelihood=False, rng=0).posterior_predictive["y"]
@@ -146,14 +148,16 @@ def test_optimistic_leave_one_out_predictions_are_pointed_out(rule):
     assert "log_likelihood" in layout(post.to_arviz(draws=100, posterior_predictive=False))
 
 
-def test_log_likelihood_is_that_of_a_row_given_the_others_and_eta():
-    idata = bn.full_bayes(TALLY).to_arviz(draws=20, chains=1, rng=0)
-    wrong = Y[:, None] != P
-    for eta, found in zip(
-        idata.posterior["eta"][0].values, idata.log_likelihood["y"][0], strict=True
-    ):
-        each = np.where(wrong, eta, 1 - eta)
-        np.testing.assert_allclose(found, np.log(each.prod(0).sum() / (each.prod(0) / each).sum(1)))
+@pytest.mark.parametrize("case", ["few draws", "a series in eta", "separated modes"])
+def test_log_likelihood_is_that_of_a_row_given_the_others_and_eta(case):
+    hypotheses, rows, y = separated_rows() if case == "separated modes" else (bn.Columns(), P, Y)
+    post = unwarned(bn.full_bayes, hypotheses.tally(rows, y))
+    idata = post.to_arviz(draws=20 if case == "few draws" else 500, chains=1, rng=0)
+    eta = idata.posterior["eta"].to_numpy()[0, :, None, None]
+    each = np.log(np.where(y[:, None] != rows, eta, 1 - eta))
+    joint = post.tally.log_prior + each.sum(axis=1, keepdims=True)
+    expected = logsumexp(joint, axis=2) - logsumexp(joint - each, axis=2)
+    np.testing.assert_allclose(idata.log_likelihood["y"][0], expected, rtol=0, atol=5e-9)
 
 
 def test_the_tie_break_moves_no_score():
@@ -234,3 +238,21 @@ def test_files_of_format_1_are_audited_and_vote_with_a_warning():
     np.testing.assert_allclose(found, bn.empirical_bayes(tally).vote(predictions), atol=0.1)
     with pytest.raises(ValueError, match="of 8 rows, and it has 7"):
         bn.pymc.vote(fixed, predictions, model=bn.pymc.model(fewer))
+
+
+def test_a_file_of_format_2_opens_and_its_fingerprints_still_match():
+    X = pd.DataFrame({"age": [3.0, 1, 4, np.nan, 5, 9, 2, 6], "town": list("abacbbca")})
+    y = list("nnnyyyny")
+    post = unwarned(bn.full_bayes, bn.Stumps().tally(X, y))
+    stored = az.from_netcdf(REFERENCE / "stored_format_2.nc")
+    assert stored.posterior.attrs["bayesnoise_format"] == 2
+    assert layout(stored) == layout(unwarned(post.to_arviz, draws=10, prior=True, rng=0))
+    assert bn.pymc.audit(stored, post).ok
+    found = bn.pymc.vote(stored, X[["town", "age"]], model=bn.pymc.model(post.tally))
+    np.testing.assert_allclose(found, post.vote(X), atol=0.1)
+    with pytest.raises(ValueError, match="fingerprint is of another class"):
+        bn.pymc.vote(stored, X, model=bn.pymc.model(bn.Stumps().tally(X.fillna(7), y)))
+    # Users' files hold this one too, from any sampler.
+    with pm.Model() as model:
+        bn.pymc.CleanLabels("h", bn.Stumps(), X)
+    assert model["h_fingerprint"].get_value() == 0xB7880152DB802

@@ -266,17 +266,17 @@ def _labels(solution: Solution, drawn: Draws, rng: np.random.Generator, sample: 
 
 
 def _flips(rates: Floats, m: int, rng: np.random.Generator) -> Bools:
-    """Return m independent Bernoulli draws at each rate, at a cost that follows the rarer outcome.
+    """Return m independent Bernoulli draws at each rate.
 
-    Scatter a Poisson number of points over m cells, with a mean of -log(1 - r) in each. Then each
-    cell is hit independently, with probability r.
+    The first byte of a uniform number nearly always settles whether it is below the rate. So the
+    rest of it is drawn only where that byte ties.
     """
-    points = rng.poisson(-m * np.log1p(-np.minimum(rates, 1 - rates)))
-    cells = np.repeat(m * np.arange(len(rates)), points)
-    cells += rng.integers(m, size=len(cells), dtype=np.uint32)
-    flips = np.zeros((len(rates), m), bool)
-    flips.ravel()[cells] = True
-    flips[rates > 0.5] ^= True
+    size = len(rates) * m
+    words = rng.integers(2**64, size=size // 8 + 1, dtype=np.uint64)
+    first = words.view(np.uint8)[:size].reshape(-1, m)
+    level = np.minimum(256 * rates, 255).astype(np.uint8)
+    flips, tied = first < level[:, None], np.flatnonzero(first == level[:, None])
+    flips.ravel()[tied] = rng.random(len(tied)) < (256 * rates - level)[tied // m]
     return flips
 
 

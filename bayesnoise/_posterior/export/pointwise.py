@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.polynomial.chebyshev import chebpts1, chebvander
 from scipy.special import log_expit, log_softmax
 
 from bayesnoise._base.numerics import LN2
@@ -23,7 +24,7 @@ from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._core.tally import Tally
 from bayesnoise._core.voting import batch_size, batched_mass, wrong_and_right
 
-_TIE_BREAK = 1e-10
+_TIE_BREAK, _NODES = 1e-10, 64
 _NEGLIGIBLE, _HUGE = -20.0, 600.0
 # Optimism is material once it is more than this share of the rows, and more than this many rows.
 _MATERIAL_SHARE, _MATERIAL_ROWS = 0.05, 3
@@ -38,7 +39,26 @@ def counts_given_theta(spectrum: Spectrum, theta: Floats) -> Iterator[Floats]:
 
 
 def given_theta(tally: Tally, theta: Floats) -> Floats:
-    """Return log P(y_i | other rows, theta), with shape (len(theta), m)."""
+    """Return log P(y_i | other rows, theta), with shape (len(theta), m), to about 1e-9.
+
+    Each row's score is smooth in theta, so a short Chebyshev series usually gives it at every draw.
+    Between separated modes it is not smooth enough, and each draw is scored by itself.
+    """
+    middle, radius = (theta.max() + theta.min()) / 2, np.ptp(theta) / 2
+    if len(theta) > 4 * _NODES and radius > 0:
+        nodes = chebpts1(_NODES)
+        series = chebvander(nodes, _NODES - 1).T @ _scores(tally, middle + radius * nodes)
+        series[0] /= 2
+        series /= _NODES / 2
+        tails = np.abs(series).max(axis=1)[::-1].cumsum()[::-1]
+        needed = max(np.count_nonzero(tails > np.exp(_NEGLIGIBLE)), 1)
+        if needed < 0.75 * _NODES:
+            return chebvander((theta - middle) / radius, needed - 1) @ series[:needed]
+    return _scores(tally, theta)
+
+
+def _scores(tally: Tally, theta: Floats) -> Floats:
+    """Return log P(y_i | other rows, theta) from the vote of each error count that matters."""
     spectrum = tally.spectrum
     log_chances = log_expit(theta)[:, None], log_expit(-theta)[:, None]
     # A count that is light given all rows gains a factor of up to 1/eta without one of them.
@@ -60,10 +80,8 @@ def given_theta(tally: Tally, theta: Floats) -> Floats:
     inverse = inverse_over(slice(step))
     for start in range(step, len(slots), step):
         inverse += inverse_over(slice(start, start + step))
-    # In place and a block at a time, since this is the largest array of an export.
-    for block in np.array_split(inverse, inverse.size // 2**16 + 1):
-        np.negative(np.log(block, out=block), out=block)
-    return inverse
+    # In place, since this can be the largest array of an export.
+    return np.negative(np.log(inverse, out=inverse), out=inverse)
 
 
 def _possible_slots(spectrum: Spectrum, theta: Floats, least: float) -> Ints:
@@ -81,9 +99,9 @@ def break_ties(values: Floats) -> Floats:
     """Spread constant scores, in place, since ArviZ's Pareto fit raises on them.
 
     A row of the data whose value is the same in every draw, as under a fixed eta, has it spread
-    evenly over 1e-10 of its size. Such constant importance weights are the ideal case. The spread is
-    below any digit reported, and gives a Pareto k under 0, which rightly says that the estimate is
-    reliable.
+    evenly over 1e-10 of its size. Such constant importance weights are the ideal case. The spread
+    is below any digit reported, and gives a Pareto k under 0, which rightly says that the estimate
+    is reliable.
     """
     some_draws = _thinned(values)
     least = some_draws.min(axis=0)
@@ -106,9 +124,9 @@ def warn_if_optimistic(replicated: Ints, log_likelihood: Floats, labels: Bools) 
     if with_row - without_row > max(_MATERIAL_SHARE * m, _MATERIAL_ROWS):
         warn(
             "ArviZ's leave-one-out predictions from these draws, such as az.loo_metrics, would be "
-            f"optimistic: an accuracy of about {with_row / m:.2f}, where leaving each row out gives "
-            f"{without_row / m:.2f}. Use the posterior's own post.loo(). az.loo and az.compare are "
-            "right, and posterior_predictive=False leaves out what misleads."
+            f"optimistic: an accuracy of about {with_row / m:.2f}, where leaving each row out "
+            f"gives {without_row / m:.2f}. Use the posterior's own post.loo(). az.loo and "
+            "az.compare are right, and posterior_predictive=False leaves out what misleads."
         )
 
 
