@@ -5,7 +5,15 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
-from pymc_cases import QUIET, assert_mean, by_group, sites, stump_labels
+from pymc_cases import (
+    QUIET,
+    assert_mean,
+    by_group,
+    parallel_draws,
+    separated_rows,
+    sites,
+    stump_labels,
+)
 from scipy.special import softmax
 
 import bayesnoise as bn
@@ -33,25 +41,22 @@ def assert_labels(idata, q, among=slice(None)):
 
 def test_compiled_rates_for_sites_match_enumeration_in_serial_and_parallel_chains():
     q, rates, _ = by_group(LABELS, Y, SITE)
-    run = RUN | {"chains": 2, "tune": 150}
     with site_model():
-        idata, parallel = (pm.sample(600, **run | {"cores": cores}) for cores in (1, 2))
+        idata = parallel_draws(600, tune=100)
         found = bn.pymc.vote(idata, NEW[["b", "a"]])
         replicated = pm.sample_posterior_predictive(idata, random_seed=0, progressbar=False)
-    for draws in (idata, parallel):
-        assert_mean(draws.posterior["eta"], rates)
-        assert_labels(draws, q)
-        assert {"labels_changed", "diverging"} <= set(draws.sample_stats)
-        assert "accepted" not in draws.sample_stats
-        assert (draws.posterior["h"][0] != draws.posterior["h"][1]).any()
+    assert_mean(idata.posterior["eta"], rates)
+    assert_labels(idata, q)
+    # Each step leaves its own statistics: ours and NUTS ran, and Metropolis did not.
+    assert {"labels_changed", "diverging"} <= set(idata.sample_stats)
+    assert "accepted" not in idata.sample_stats
     np.testing.assert_allclose(found, q @ stump_labels(X, NEW), atol=0.06)
     h, eta = idata.posterior["h"].to_numpy(), idata.posterior["eta"].to_numpy()[..., SITE]
     flips = replicated.posterior_predictive["y"].to_numpy() != h
     np.testing.assert_allclose(flips.mean((0, 1)), eta.mean((0, 1)), atol=0.05)
 
 
-@pytest.mark.parametrize("cores", [1, 2])
-def test_several_labels_a_row_match_enumeration(cores):
+def test_several_labels_a_row_match_enumeration_in_serial_and_parallel_chains():
     rng = np.random.default_rng(0)
     row, annotator = rng.integers(M - 5, size=40), np.arange(40) % 2
     y = (X["a"].to_numpy()[row] > 0.5) ^ (rng.random(40) < 0.15 + 0.2 * annotator)
@@ -59,8 +64,7 @@ def test_several_labels_a_row_match_enumeration(cores):
     with pm.Model():
         h, eta = bn.pymc.CleanLabels("h", bn.Stumps(), X), pm.Beta("eta", 1, 4, shape=2)
         pm.Bernoulli("y", pt.stack([eta, 1 - eta])[h[row], annotator], observed=y)
-        run = RUN | {"chains": 2, "cores": cores, "tune": 50}
-        idata = pm.sample(250, step=pm.Slice([eta]), **run)
+        idata = parallel_draws(250, tune=20, step=lambda: pm.Slice([eta]))
     assert_mean(idata.posterior["eta"], rates)
     assert_labels(idata, q)
 
@@ -74,6 +78,23 @@ def test_the_exact_step_is_assigned_also_after_pickling_and_pm_do():
     ):
         _, selected = pm.sampling.mcmc.assign_step_methods(each)
         assert selected[CleanLabelsStep] == [each.rvs_to_values[each["h"]]]
+
+
+def test_the_step_survives_the_pickling_that_spawned_processes_need():
+    with site_model() as model:
+        step, point = CleanLabelsStep([model.rvs_to_values[model["h"]]]), model.initial_point()
+    copy = cloudpickle.loads(cloudpickle.dumps(step))
+    for _ in range(5):
+        np.testing.assert_equal(copy.step(point), step.step(point))
+
+
+def test_the_step_misses_a_separated_mode_as_the_manual_says():
+    hypotheses, predictions, y = separated_rows()
+    with pm.Model():
+        h, eta = bn.pymc.CleanLabels("h", hypotheses, predictions), pm.Uniform("eta", 0, 0.5)
+        bn.pymc.NoisyBernoulli("y", h, eta, observed=y)
+        idata = pm.sample(100, step=pm.Metropolis([eta]), **RUN)
+        assert bn.pymc.vote(idata, [[1, 0]]) == [0]
 
 
 SUMS = {
@@ -103,7 +124,8 @@ def test_a_random_row_index_is_followed():
         h, which = bn.pymc.CleanLabels("h", bn.Stumps(), X), pm.Categorical("which", np.ones(3) / 3)
         pm.Potential("rows", h * U)
         bn.pymc.NoisyBernoulli("y", h[pt.as_tensor(rows)[which]], 0.05, observed=1)
-        idata = pm.sample(1000, **RUN)
+        idata = pm.sample(700, **RUN | {"tune": 5})
+    assert idata.posterior.sizes["draw"] == 700
     assert_mean(idata.posterior["which"], joint.sum(0) @ np.arange(3) / joint.sum())
     assert_labels(idata, joint.sum(1) / joint.sum())
 

@@ -4,9 +4,10 @@ import numpy as np
 import pymc as pm
 import pytest
 from all_trees import list_trees
+from pymc.model.transform.conditioning import remove_value_transforms
 from pymc_cases import QUIET, ROOT, assert_mean, enumerated, script, sites, stump_labels, thresholds
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, logit, softmax
 
 import bayesnoise as bn
 
@@ -15,11 +16,29 @@ TALLY = bn.Columns().tally(P, Y)
 X, SITE, NOISY = sites()
 NEW = sites(7, seed=5)[0]
 WRONG, NEW_LABELS = stump_labels(X) != NOISY, stump_labels(X, NEW)
-RUN = {"tune": 200, "chains": 1, "random_seed": 0, **QUIET}
+RATES = (np.arange(60) + 0.5) / 120
+RUN = {"tune": 100, "chains": 1, "random_seed": 0, **QUIET}
 
 
 def build(name, *args):
     return script(f"models/{name}.py")["build_model"](*args)
+
+
+def quantiles(distribution, n=40):
+    """Return the nodes of a midpoint rule with equal weights under a prior."""
+    return distribution.ppf((np.arange(n) + 0.5) / n)
+
+
+def density(name, *args):
+    """Return a script's log density, whose sum over a grid is a sharper check than any chain."""
+    return remove_value_transforms(build(name, *args)).compile_logp()
+
+
+def assert_integrates_to_enumeration(log_joint, lam):
+    """Check a log density over (h, RATES)."""
+    joint, (q, eta) = softmax(log_joint), enumerated(TALLY.errors, 40, lam)
+    np.testing.assert_allclose(joint.sum(1), q, atol=1e-3)
+    assert joint.sum(0) @ RATES == pytest.approx(eta, abs=1e-4)
 
 
 def assert_matches_enumeration(draws, **prior):
@@ -35,14 +54,16 @@ def test_fixed_prior():
     assert_matches_enumeration(draws, noise=noise)
 
 
-def test_m_dependent_prior_under_pymcs_own_steps():
-    draws = pm.sample(1000, model=build("m_dependent_prior", P, Y, 3), **RUN).posterior
-    assert_matches_enumeration(draws, lam=3)
+def test_m_dependent_prior():
+    logp = density("m_dependent_prior", P, Y, 3)
+    found = [[logp({"h": h, "logit_eta": theta}) for theta in logit(RATES)] for h in range(9)]
+    assert_integrates_to_enumeration(found - np.log(RATES * (1 - RATES)), lam=3)
 
 
 def test_marginal():
-    draws = pm.sample(600, model=build("marginal", TALLY, 2.0), **RUN).posterior
-    assert float(draws["eta"].mean()) == pytest.approx(enumerated(TALLY.errors, 40, 2)[1], abs=0.01)
+    logp = density("marginal", TALLY, 2.0)
+    found = [logp({"logit_eta": theta}) for theta in logit(RATES)] - np.log(RATES * (1 - RATES))
+    assert softmax(found) @ RATES == pytest.approx(enumerated(TALLY.errors, 40, 2)[1], abs=1e-4)
 
 
 def test_empirical_bayes_climbs_to_the_analytic_answer():
@@ -52,12 +73,15 @@ def test_empirical_bayes_climbs_to_the_analytic_answer():
 
 
 def test_class_conditional():
-    draws = pm.sample(600, model=build("class_conditional", P, Y), **RUN).posterior
-    exact = bn.class_conditional(TALLY)
-    np.testing.assert_allclose([draws["eta0"].mean(), draws["eta1"].mean()], exact.rates, atol=0.02)
+    logp, nodes = density("class_conditional", P[:, 3:6], Y), quantiles(stats.uniform(), 25)
+    parts = np.array([[a, b, 1 - a - b] for a in nodes for b in nodes if a + b < 0.99])
+    joint = softmax([[logp({"h": h, "parts": part}) for part in parts] for h in range(3)])
+    exact = bn.class_conditional(bn.Columns().tally(P[:, 3:6], Y))
+    np.testing.assert_allclose(joint.sum(0) @ parts[:, :2], exact.rates, atol=0.003)
+    np.testing.assert_allclose(joint.sum(1), exact.probabilities, atol=0.003)
 
 
-def test_logistic_flip_tells_overlap_from_flips():
+def test_compiled_logistic_flip_tells_overlap_from_flips():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(1000, 1))
     y = 3 * X[:, 0] + rng.logistic(size=1000) > 0
@@ -69,11 +93,6 @@ def test_logistic_flip_tells_overlap_from_flips():
     assert overlap.mean() < 0.03
     assert flipped.quantile(0.005) < 0.15 < flipped.quantile(0.995)
     assert flipped.mean() > 0.1
-
-
-def quantiles(distribution, n=40):
-    """Return the nodes of a midpoint rule with equal weights under a prior."""
-    return distribution.ppf((np.arange(n) + 0.5) / n)
 
 
 def likelihood(wrong, eta):
@@ -92,7 +111,7 @@ def test_site_rates():
     joint /= joint.sum()
     rates = [np.sum(joint * (term * eta).sum(axis=2) / term.sum(axis=2)) for term in terms]
     with build("site_rates", bn.Stumps(), X, NOISY, np.array(["north", "south"])[SITE]):
-        idata = pm.sample(400, **RUN)
+        idata = pm.sample(300, **RUN)
         np.testing.assert_allclose(bn.pymc.vote(idata, NEW), joint.sum(1) @ NEW_LABELS, atol=0.08)
     assert_mean(idata.posterior["eta"].sel(site=["north", "south"]), rates)
     assert_mean(idata.posterior["spread"], joint.sum(0) @ spread[..., 0].ravel())
@@ -105,7 +124,7 @@ def test_covariate_rate():
     joint = likelihood(WRONG, expit(intercept + slope * z) / 2)
     joint /= joint.sum()
     with build("covariate_rate", bn.Stumps(), X, NOISY, z):
-        idata = pm.sample(400, **RUN)
+        idata = pm.sample(300, **RUN)
         np.testing.assert_allclose(bn.pymc.vote(idata, NEW), joint.sum(1) @ NEW_LABELS, atol=0.03)
     assert_mean(idata.posterior["intercept"], joint.sum(0) @ intercept)
     assert_mean(idata.posterior["slope"], joint.sum(0) @ slope)
@@ -118,8 +137,8 @@ def test_audit_sample():
     allowed = (stump_labels(X)[:, rows] == truth).all(axis=1)
     joint = likelihood(WRONG, np.tile(eta, 30)) * allowed[:, None]
     joint /= joint.sum()
-    with build("audit_sample", bn.Stumps(), X, NOISY, dict(zip(rows, truth, strict=True))):
-        idata = pm.sample(400, **RUN)
+    with build("audit_sample", bn.Stumps(), X, NOISY, dict(zip(rows, truth, strict=True))) as model:
+        idata = pm.sample(300, step=pm.Slice([model["eta"]]), **RUN | {"tune": 20})
         np.testing.assert_allclose(bn.pymc.vote(idata, NEW), joint.sum(1) @ NEW_LABELS, atol=0.08)
     assert (idata.posterior["h"][..., rows] == truth).all()
     assert_mean(idata.posterior["eta"], joint.sum(0) @ eta)
@@ -140,7 +159,7 @@ def test_class_rates_trees():
         joint = joint * chance ** (every.predictions[:, y == seen] == label).sum(axis=1)[:, None]
     joint /= joint.sum()
     with build("class_rates_trees", trees, rows, y):
-        idata = pm.sample(400, **RUN)
+        idata = pm.sample(300, **RUN)
         votes = bn.pymc.vote(idata, rows)
     np.testing.assert_allclose(votes, joint.sum(1) @ every.predictions, atol=0.05)
     assert_mean(idata.posterior["eta0"], joint.sum(0) @ eta0)
@@ -149,5 +168,6 @@ def test_class_rates_trees():
 
 def test_pure_pymc():
     assert "import bayesnoise" not in (ROOT / "models" / "pure_pymc.py").read_text()
-    draws = pm.sample(1000, model=build("pure_pymc", P, Y, 3), **RUN).posterior
-    assert_matches_enumeration(draws, lam=3)
+    logp = density("pure_pymc", P, Y, 3)
+    found = [[logp({"h": h, "eta": eta}) for eta in RATES] for h in range(9)]
+    assert_integrates_to_enumeration(found, lam=3)

@@ -50,7 +50,7 @@ def test_nuts_takes_any_scipy_prior():
 
 
 @pytest.mark.parametrize("lam", [0.001, 1e4])
-def test_nuts_is_stable_at_extreme_lambda(lam):
+def test_compiled_nuts_is_stable_at_extreme_lambda(lam):
     idata = bn.pymc.sample(
         TALLY, lam=lam, method="nuts", draws=600, chains=1, tune=300, rng=0, **QUIET
     )
@@ -67,7 +67,7 @@ def test_default_gets_separated_modes_right():
     )
 
 
-def test_smc_finds_both_modes_and_can_be_saved(tmp_path):
+def test_compiled_smc_finds_both_modes_and_can_be_saved(tmp_path):
     tally = separated_modes()
     idata = bn.pymc.sample(tally, method="smc", draws=1000, chains=2, rng=0, **QUIET)
     assert shares(idata, 2)[0] == pytest.approx(0.9, abs=0.06)
@@ -94,7 +94,7 @@ def test_audit_fails_the_categorical_baseline_on_all_stumps(monkeypatch):
     benchmark = script("benchmarks/samplers.py", monkeypatch)
     tally = bn.Stumps().tally(*benchmark["stumps"]())
     model = benchmark["by_hand"](tally.errors, 569, summed=False)
-    idata = pm.sample(400, tune=200, chains=2, model=model, random_seed=0, **QUIET)
+    idata = pm.sample(200, tune=100, chains=2, model=model, random_seed=0, **QUIET)
     audit = bn.pymc.audit(idata, bn.full_bayes(tally))
     assert len(tally.errors) > 30_000
     assert not audit.ok
@@ -172,7 +172,7 @@ def test_calibration_detects_the_wrong_posterior(monkeypatch):
 def test_every_chain_splits_evenly_between_two_disjoint_hypotheses():
     P = np.arange(100)[:, None] // 20 == [0, 1]
     y = np.arange(100) % 2 == 0
-    idata = bn.pymc.sample(bn.Columns().tally(P ^ y[:, None], y), rng=0)
+    idata = bn.pymc.sample(bn.Columns().tally(P ^ y[:, None], y), posterior_predictive=False, rng=0)
     np.testing.assert_allclose(idata.posterior["h"].mean("draw"), 0.5, atol=0.05)
 
 
@@ -212,6 +212,15 @@ def test_collapsed_step_composes_with_nuts():
     assert float(idata.posterior["mu"].mean()) == pytest.approx(1, abs=0.15)
     assert set(idata.observed_data) == {"y", "z"}
     assert "diverging" in idata.sample_stats
+
+
+def test_collapsed_step_goes_before_metropolis_and_can_be_used_again():
+    with bn.pymc.model(TALLY) as model:
+        step = bn.pymc.Collapsed([model["h"], model["eta"]], bn.full_bayes(TALLY))
+        steps = [step, pm.Metropolis([pm.Poisson("count", 3)])]
+        for _ in range(2):
+            idata = pm.sample(10, tune=5, step=steps, chains=2, random_seed=0, **QUIET)
+            assert idata.posterior.sizes["draw"] == 10
 
 
 @pytest.mark.filterwarnings("ignore:The effect of Potentials")

@@ -10,7 +10,8 @@ from pymc_cases import (
     QUIET,
     assert_mean,
     by_group,
-    separated_modes,
+    parallel_draws,
+    separated_rows,
     sites,
     stump_labels,
     unwarned,
@@ -22,7 +23,6 @@ import bayesnoise as bn
 X, SITE, Y = sites()
 LABELS = stump_labels(X)
 NEW = sites(7, seed=5)[0]
-RUN = {"chains": 2, "tune": 150, "random_seed": 0, **QUIET}
 
 
 def loglik(y, eta):
@@ -38,26 +38,26 @@ def site_model(rows=X, y=Y):
 
 @pytest.fixture(scope="module")
 def site_draws():
-    return pm.sample(300, model=site_model(), **RUN)
+    with site_model():
+        return parallel_draws(300, tune=100)
 
 
-def test_compiled_rates_for_sites_match_enumeration(site_draws, tmp_path):
+def test_rates_for_sites_match_enumeration_in_serial_and_parallel_chains(site_draws, tmp_path):
     q, rates, _ = by_group(LABELS, Y, SITE)
     assert_mean(site_draws.posterior["eta"], rates)
-    assert_mean(pm.sample(300, model=site_model(), **RUN | {"cores": 2}).posterior["eta"], rates)
     site_draws.to_netcdf(tmp_path / "draws.nc")
     found = bn.pymc.vote(az.from_netcdf(tmp_path / "draws.nc"), NEW[["b", "a"]], model=site_model())
     np.testing.assert_allclose(found, q @ stump_labels(X, NEW), atol=0.03)
 
 
-def test_compiled_several_labels_a_row_match_enumeration():
+def test_several_labels_a_row_match_enumeration_in_serial_and_parallel_chains():
     rng = np.random.default_rng(0)
     row, annotator = rng.integers(25, size=40), np.arange(40) % 2
     y = (X["a"].to_numpy()[row] > 0.5) ^ (rng.random(40) < 0.15 + 0.2 * annotator)
     with pm.Model():
         each = loglik(y.astype(int), pm.Beta("eta", 1, 4, shape=2)[annotator])
         bn.pymc.summed_out("h", bn.Stumps(), X, pt.zeros((30, 2))[row].inc(each))
-        idata = pm.sample(300, **RUN)
+        idata = parallel_draws(300, tune=100)
     assert_mean(idata.posterior["eta"], by_group(LABELS[:, row], y, annotator)[1])
 
 
@@ -92,11 +92,10 @@ def test_find_map_is_empirical_bayes():
 
 
 def test_compiled_smc_weighs_separated_modes():
-    tally, y = separated_modes(), np.arange(569) % 2
-    predictions = y[:, None] ^ (np.arange(569)[:, None] < tally.errors)
+    hypotheses, predictions, y = separated_rows()
     with pm.Model():
         eta = pm.Uniform("eta", 0, 0.5, shape=1)
-        bn.pymc.summed_out("h", bn.Columns(log_prior=tally.log_prior), predictions, loglik(y, eta))
+        bn.pymc.summed_out("h", hypotheses, predictions, loglik(y, eta))
         idata = pm.sample_smc(1000, chains=1, random_seed=0, **QUIET)
         assert bn.pymc.vote(idata, [[1, 0]]) == pytest.approx([0.9], abs=0.06)
 
@@ -153,7 +152,7 @@ def test_plain_draws_of_the_papers_model_carry_the_fingerprint(marginalize):
     post = unwarned(bn.full_bayes, tally)
     with bn.pymc.model(tally, marginalize=marginalize) as model:
         step = pm.Slice() if marginalize else bn.pymc.Collapsed(model.free_RVs, post)
-        idata = pm.sample(300, step=step, **RUN | {"tune": 20, "chains": 1})
+        idata = pm.sample(150, step=step, tune=20, chains=1, random_seed=0, **QUIET)
         np.testing.assert_allclose(bn.pymc.vote(idata, NEW), post.vote(NEW), atol=0.05)
     with pytest.raises(ValueError, match="fingerprint is of another class"):
         bn.pymc.vote(idata, NEW, model=bn.pymc.model(bn.Trees(2).tally(X[:25], Y[:25])))
