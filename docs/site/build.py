@@ -8,6 +8,7 @@ import base64
 import html
 import inspect
 import os
+import pkgutil
 import re
 import shutil
 import sys
@@ -21,7 +22,6 @@ from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 from sphinx.cmd.build import build_main
 
 import bayesnoise as bn
-from bayesnoise._base.display import Summarised
 
 ROOT = Path(__file__).parents[2]
 BUILD = ROOT / "docs" / "_build"
@@ -42,6 +42,20 @@ GUIDES = {
     "The project": ["benchmarks", "architecture"],
 }
 MODULES = (bn, bn.pymc, bn.bounds, bn.theory)
+# Users never import these, but they rely on their attributes.
+RESULTS = [
+    "bayesnoise._real_labels.label_noise:LabelNoise",
+    "bayesnoise._real_labels.annotators.consensus:Consensus",
+    "bayesnoise._analyses.noise_rate:NoiseRate",
+    "bayesnoise._analyses.compare:Comparison",
+    "bayesnoise._analyses.lambda_path:LambdaPath",
+    "bayesnoise._analyses.class_conditional:ClassConditional",
+    "bayesnoise._posterior.certificate:Certificate",
+    "bayesnoise._posterior.loo:LeaveOneOut",
+    "bayesnoise._posterior.vote_estimate:VoteEstimate",
+    "bayesnoise._rules.empirical_bayes:FixedPoint",
+    "bayesnoise.theory._coverage:Simulation",
+]
 _KERNEL = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
 
 
@@ -83,19 +97,22 @@ def add_page(page: Path) -> None:
     notebook = new_notebook(cells=cells, metadata=_KERNEL)
     nbclient.execute(notebook, cwd=BUILD, timeout=600)
     for cell in cells:
-        for output in cell.get("outputs", []):
-            if output.get("name") == "stderr":  # Keep a warning, without its temporary file.
-                output.text = re.sub(r"(?m)^\S+\.py:\d+: ", "", output.text)
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in map(tidy, cell.outputs) if output]
+    notebook.metadata.pop("widgets", None)
     nbformat.write(notebook, SOURCE / f"{page.stem}.ipynb")
+
+
+def tidy(output: nbformat.NotebookNode) -> nbformat.NotebookNode | None:
+    """Keep prints, figures and the library's warnings, and drop progress bars and notices."""
+    if output.get("name") == "stderr":
+        output.text = "".join(re.findall(r"BayesNoiseWarning: .*\n", output.text))
+    return output if output.get("text") or "image/png" in output.get("data", ()) else None
 
 
 # A page shows what it prints and draws, as it would if run as a script.
 _QUIET = """
 %config InteractiveShell.ast_node_interactivity = "none"
-import logging
-logging.getLogger("pymc").disabled = True
-logging.getLogger("pymc").addHandler(logging.NullHandler())
-logging.getLogger("pymc").propagate = False
 """
 
 
@@ -116,40 +133,16 @@ def add_notebook(path: Path) -> str:
 
 def add_reference() -> list[str]:
     """Write a page for each public module, and one for the results, and return their names."""
-    public = {}
     for module in MODULES:
         members = {name: getattr(module, name) for name in module.__all__}
         members = {name: each for name, each in members.items() if not inspect.ismodule(each)}
         entries = [entry(module.__name__, name, each) for name, each in members.items()]
         write(f"{module.__name__}.rst", heading(module.__name__) + "".join(entries))
-        public |= members
-    results = {each.__name__: each for each in result_classes() if each not in public.values()}
-    entries = [entry(results[name].__module__, name, results[name]) for name in sorted(results)]
+    entries = [
+        entry(each.__module__, each.__name__, each) for each in map(pkgutil.resolve_name, RESULTS)
+    ]
     write("results.rst", heading("Results") + "".join(entries))
     return [*(module.__name__ for module in MODULES), "results"]
-
-
-def result_classes() -> set[type]:
-    """Return the classes that public functions and methods return, which users never import."""
-    known, waiting = {}, [Summarised]
-    while waiting:
-        known[waiting[0].__name__] = waiting[0]
-        waiting += waiting.pop(0).__subclasses__()
-    found: set[type] = set()
-    callables = [getattr(module, name) for module in MODULES for name in module.__all__]
-    while callables:
-        each = callables.pop()
-        if inspect.isclass(each):
-            callables += [member for name, member in vars(each).items() if name[0] != "_"]
-        elif inspect.isfunction(each):
-            returned = each.__annotations__.get("return")
-            name = getattr(returned, "__name__", str(returned))
-            result = each.__globals__.get(name, known.get(name))
-            ours = inspect.isclass(result) and result.__module__.startswith("bayesnoise.")
-            if ours and result not in found and not issubclass(result, bn.Tally):
-                found.add(result)
-                callables.append(result)
-    return found
 
 
 def entry(module: str, name: str, value: object) -> str:
