@@ -113,7 +113,7 @@ def audit(
 ) -> Audit:
     """Compare the draws of any sampler with the exact posterior.
 
-    Each variable's total variation, half the sum of |share of draws - exact probability|, is held
+    Each variable's total variation, half the sum of ``|share - probability|``, is held
     against what sampling error gives at its effective sample size. Each mode of eta must get its
     mass, R-hat must be at most 1.05 and ESS at least 100. Correct, independent draws fail about
     once in 100 runs at most.

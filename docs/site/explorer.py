@@ -150,7 +150,7 @@ def plots() -> dict[str, Any]:
 
 
 def write(
-    path: Path, replicates: int = 800, seeds: tuple[int, ...] = SEEDS, jobs: int = -1
+    path: Path, replicates: int = 500, seeds: tuple[int, ...] = SEEDS, jobs: int = -1
 ) -> None:
     """Write the page, with BokehJS, the numbers and the script inside it."""
     here = Path(__file__).parent
