@@ -1,12 +1,14 @@
 """All trees, exactly, against one fit of a random forest on the same threads.
 
-Set NUMBA_NUM_THREADS to choose the threads of both. With --data, MONK's third problem is run too.
+Set NUMBA_NUM_THREADS to choose the threads of both. With --data, MONK's third problem is run too,
+and deep trees' vote from draws is set against their exact vote.
 """
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ import pandas as pd
 from harness import parser, peak_megabytes, report, seconds, verdict
 from sklearn.datasets import make_classification
 from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import train_test_split
 
 import bayesnoise as bn
 from bayesnoise._base.threads import thread_count
@@ -28,6 +31,12 @@ def problem(m: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return X[:m], y[:m], X[m:]
 
 
+def binary_problem() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return 8,000 rows of 130 binary columns with 15% flips, and as many rows to predict."""
+    X, y = make_classification(16_000, 130, flip_y=0.3, random_state=0)
+    return X[:8_000] > 0, y[:8_000], X[8_000:] > 0
+
+
 def vote(trees: bn.Trees, X: Any, y: Any, new: Any, lam: float | str = 1.0) -> np.ndarray:
     return bn.full_bayes(trees.tally(X, y), lam=lam).vote(new)
 
@@ -37,20 +46,37 @@ def forest(X: Any, y: Any, new: Any) -> np.ndarray:
     return model.fit(X, y).predict_proba(new)
 
 
-def timed(work: Callable[[], Any], m: int) -> float:
-    return seconds(work, repeats=max(1, min(7, 15_000 // m)), warm=False)
+def time_steps(trees: bn.Trees, X: Any, y: Any, new: Any, lam: float | str) -> np.ndarray:
+    """Return the seconds of the tally, of the posterior and of the vote."""
+    start = perf_counter()
+    tally = trees.tally(X, y)
+    tallied = perf_counter()
+    post = bn.full_bayes(tally, lam=lam)
+    solved = perf_counter()
+    post.vote(new)
+    return np.diff([start, tallied, solved, perf_counter()])
+
+
+def repeats(m: int) -> int:
+    return max(1, min(7, 16_000 // m))
 
 
 def against_forest(sizes: list[int]) -> Iterator[list[Any]]:
-    for m in sizes:
-        data = problem(m)
-        peer = timed(partial(forest, *data), m)
-        for depth, cuts, lam in ((3, 140, 1.0), (3, 140, "sqrt"), (4, 50, 1.0)):
-            work = partial(vote, bn.Trees(depth, cuts=cuts), *data, lam)
-            time, memory = timed(work, m), peak_megabytes(work)
-            targets = depth == 3 and lam == 1
-            result = verdict(time <= peer / 2 and memory < 1000) if targets else "no target"
-            yield [f"{m:,}", depth, cuts, lam, time, peer, time / peer, round(memory), result]
+    others = ((3, 140, "sqrt"), (4, 50, 1.0))
+    cases = [(f"{m:,} by 20", problem(m), others) for m in sizes]
+    for name, (X, y, new), more in (*cases, ("8,000 by 130, binary", binary_problem(), ())):
+        peer = seconds(partial(forest, X, y, new), repeats(len(y)), warm=False)
+        for depth, cuts, lam in ((3, 140, 1.0), *more):
+            trees = bn.Trees(depth, cuts=cuts)
+            steps = (time_steps(trees, X, y, new, lam) for _ in range(repeats(len(y))))
+            tally, posterior, voting = np.min(list(steps), axis=0)
+            ratio = (tally + posterior + voting) / peer
+            row = [name, depth, lam, ratio * peer, peer, ratio, "", voting / tally, "", ""]
+            if depth == 3 and lam == 1:
+                memory = peak_megabytes(partial(vote, trees, X, y, new))
+                row[6] = verdict(ratio <= 0.35 and memory < 1000)
+                row[8:] = verdict(voting <= tally), round(memory)
+            yield row
 
 
 def growth() -> Iterator[list[Any]]:
@@ -76,7 +102,6 @@ def growth() -> Iterator[list[Any]]:
 
 
 def monks(folder: Path) -> Iterator[list[Any]]:
-    folder = folder / "tabular" if (folder / "tabular").is_dir() else folder
     train, test = (
         pd.read_csv(folder / f"monks-3.{part}", header=None, comment="@")
         for part in ("train", "test")
@@ -90,6 +115,28 @@ def monks(folder: Path) -> Iterator[list[Any]]:
         yield [kind, found, right, result]
 
 
+def from_draws(folder: Path) -> Iterator[list[Any]]:
+    """Train on 70% of the rows with a tenth of their labels flipped, and test on clean labels."""
+    for name, file, cuts, depth in (
+        ("tic-tac-toe", "tic-tac-toe.data", 27, 4),
+        ("tic-tac-toe", "tic-tac-toe.data", 27, 5),
+        ("banknotes", "banknote_authentication.csv", 50, 4),
+        ("Pima", "pima-indians-diabetes.csv", 50, 4),
+    ):
+        X = pd.read_csv(folder / file, header=None)
+        labels = X.pop(X.columns[-1])
+        X, new, y, truth = train_test_split(X, labels == labels[0], test_size=0.3, random_state=0)
+        flips = np.random.default_rng(0).random(len(y)) < 0.1
+        post = bn.full_bayes(bn.Trees(depth, cuts=cuts).tally(X, y ^ flips))
+        post.sample(1, rng=0)  # Loads the kernels that draw.
+        start = perf_counter()
+        exact = 100 * np.mean(post.predict(new) != truth)
+        voted = perf_counter()
+        drawn = [100 * np.mean(post.vote_estimate(new, rng=i).labels != truth) for i in range(5)]
+        slow, fast = voted - start, (perf_counter() - voted) / len(drawn)
+        yield [name, depth, slow, fast, slow / fast, exact, np.mean(drawn), np.std(drawn, ddof=1)]
+
+
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rows", type=int, nargs="+", default=SIZES, help="the sizes to time")
@@ -97,18 +144,22 @@ def main() -> None:
     warnings.simplefilter("ignore", bn.BayesNoiseWarning)
     vote(bn.Trees(), *problem(100))
     forest(*problem(100))
+    header = ["rows", "depth", "lambda", "trees, s", "forest, s", "ratio", "0.35 and 1 GB"]
     report(
         f"Tally, posterior and vote, against a 100-tree forest; threads: {thread_count()}",
-        ["rows", "depth", "cuts", "lambda", "trees, s", "forest, s", "ratio", "MB", "0.5 and 1 GB"],
+        [*header, "vote / tally", "at most 1", "MB"],
         against_forest(options.rows),
     )
     header = ["ten times the", "time grows", "limit", "memory grows", "limit", "verdict"]
     report("Growth of the trees' cost", header, growth())
     if options.data is None:
-        print("\nMONK's-3 is left out: it needs --data.")
-    else:
-        header = ["columns read as", "flips among the first 6", "test accuracy", "6 and 0.97"]
-        report("Trees on MONK's-3", header, monks(options.data))
+        print("\nMONK's-3 and the vote from draws are left out: they need --data.")
+        return
+    folder = options.data / "tabular" if (options.data / "tabular").is_dir() else options.data
+    header = ["columns read as", "flips among the first 6", "test accuracy", "6 and 0.97"]
+    report("Trees on MONK's-3", header, monks(folder))
+    header = ["data", "depth", "exact, s", "draws, s", "speed-up", "exact error, %"]
+    report("The vote of 200 draws", [*header, "draws' error, %", "its sd"], from_draws(folder))
 
 
 if __name__ == "__main__":
