@@ -207,4 +207,8 @@ def _share_rows(one: Table, other: Table) -> bool:
     a, b = (np.bincount(part, minlength=kinds.max() + 1) for part in np.split(kinds, [len(one)]))
     pairs_within = len(one) * (len(one) - 1) + len(other) * (len(other) - 1)
     chance = (a @ (a - 1) + b @ (b - 1)) / max(pairs_within, 1) * len(one) * len(other)
-    return np.array_equal(a, b) or bool(a @ b > 2 * chance + 8)
+    # Of a cluster of n equal rows, a random split gives one table a number with variance
+    # n p (1 - p), and each of those rows makes up to n pairs.
+    sizes, p = 1.0 * (a + b)[a + b > 2], len(one) / len(kinds)
+    spread = np.sqrt(np.sum(sizes**3) * p * (1 - p))
+    return np.array_equal(a, b) or bool(a @ b > max(2 * chance, chance + 4 * spread) + 8)
