@@ -203,6 +203,17 @@ def test_wide_tables_match_the_recursion_on_single_numbers(wide, eta):
         assert_allclose(tally.vote(new, weights), given.vote(new), rtol=1e-9, atol=1e-11)
 
 
+def test_weightings_side_by_side_match_those_voted_alone(wide):
+    trees, X, y, new = wide
+    tally = trees.tally(X, y)
+    q = weightings(tally, 7)
+    counts = np.arange(len(y) + 1) - tally.spectrum.counts[0]
+    narrow = (counts < np.arange(4, 14, 2)[:, None]) & (tally.spectrum.log_mass > -np.inf)
+    for chosen in (q, 1.0 * narrow):
+        alone = [tally.label_mass(new, one[None])[0] for one in chosen]
+        assert_allclose(tally.label_mass(new, chosen), alone, **EXACT)
+
+
 def test_only_the_vote_leaves_out_improbable_counts():
     rng = np.random.default_rng(0)
     X = rng.random((600, 3)) < 0.5

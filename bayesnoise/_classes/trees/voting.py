@@ -12,18 +12,22 @@ is skipped. Outside weights have a row for each of a batch of weightings q.
 
 import math
 from collections.abc import Iterator
+from functools import reduce
+from operator import iadd
 
 import numpy as np
 
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._classes.trees import cost, schedule
-from bayesnoise._classes.trees.kernels.layout import Bands, Blocks, Counts, Square, Sums
+from bayesnoise._classes.trees.kernels.layout import BATCH, Bands, Blocks, Counts, Square, Sums
 from bayesnoise._classes.trees.kernels.votes import add_votes
 from bayesnoise._classes.trees.recursion import Path, Recursion, correlate_bands, extend
 
 _TITLE = "Voting"
-_BATCH, _BATCH_BYTES = 8, 3e8
+_BATCH_BYTES = 3e8
+# From this many weightings on, it pays to sum a whole batch side by side.
+_SIDE_BY_SIDE = 5
 # Outside weights are scaled up to this, so that the products below them stay clear of underflow.
 _LARGEST_WEIGHT = 2.0**900
 
@@ -52,9 +56,10 @@ def _in_batches(recursion: Recursion, answers: Bools, columns: Ints, q: Floats) 
         return out
     # Larger blocks mean fewer passes over the rows, and more pairs of states to sum for each.
     rows_a_node = math.ldexp(n, -max(recursion.weights.depth - 3, 0))
-    blocks = Blocks.of(answers, columns, np.clip(math.sqrt(rows_a_node) / 2, 9, 36))
+    most_states = math.sqrt(rows_a_node) / (6 if len(q) >= _SIDE_BY_SIDE else 2)
+    blocks = Blocks.of(answers, columns, np.clip(most_states, 9, 36))
     cells = sum(map(len, recursion.spectra.values())) + questions * len(spectrum) + 32 * n
-    batch = int(np.clip(_BATCH_BYTES / (8 * cells), 1, _BATCH))
+    batch = int(np.clip(_BATCH_BYTES / (8 * cells), 1, BATCH))
     # A batch visits the nodes that any of its weightings needs, so the narrow ones go together.
     order = np.argsort(np.count_nonzero(q, axis=1), kind="stable")
     for chosen in np.split(order, range(batch, len(q), batch)):
@@ -153,19 +158,22 @@ def _vote_below(recursion: Recursion, path: Path, outside: Floats, blocks: Block
     errors = _leaf_errors(node)
     held = (low <= errors) & (errors <= high)
     stops[:, : len(errors)] = leaf * held * outsides.values[held * (origin + errors)]
+    side_by_side = batch >= _SIDE_BY_SIDE
     pairs = np.column_stack(np.triu_indices(len(blocks.rows)))
     share, pairs = 1 / len(pairs), pairs[: {1: 1, 2: len(blocks.rows)}.get(depth)]
 
     def work(span: schedule.Span) -> Floats:
-        out, some = np.zeros((batch, n_rows, 2)), pairs[slice(*span)].copy()
-        sums, square = Sums.empty(blocks, node, first_questions, batch), Square.empty(node)
+        out = np.zeros((n_rows, 2, BATCH) if side_by_side else (batch, n_rows, 2))
+        some, square = pairs[slice(*span)].copy(), Square.empty(node)
+        sums = Sums.empty(blocks, node, first_questions, batch, side_by_side)
         arrays = out, some, blocks, sums, outsides, ceiling, stops, square, node
-        add_votes(arrays, len(some), first_questions)
+        add_votes(arrays, len(some), first_questions, side_by_side or None)
         return out
 
     a_pair = share * cost.squares_cost(node.questions, node.sizes[0]) + 4 * node.questions * n_rows
     spans = schedule.spans(len(pairs), 1 if path else schedule.pieces(len(pairs) * a_pair))
-    return sum(schedule.in_order(work, spans, None if path else _TITLE), np.zeros(1))
+    total = reduce(iadd, schedule.in_order(work, spans, None if path else _TITLE))
+    return total.transpose(2, 0, 1)[:batch] if side_by_side else total
 
 
 def _leaf_errors(node: Counts) -> Ints:

@@ -20,6 +20,8 @@ Words = NDArray[np.uint64]
 
 # The most questions in a block. Their answers fit in a byte.
 _BLOCK = 8
+# The most weightings that are voted at once. Their masses for the two labels fill a strip.
+BATCH = LANES // 2
 
 
 class Rows(NamedTuple):
@@ -195,6 +197,7 @@ class Sums(NamedTuple):
     corners: Floats
     halves: Floats
     whole: Floats
+    table: Floats
     strips: Ints
     heads: Ints
     links: Ints
@@ -203,15 +206,18 @@ class Sums(NamedTuple):
     batch: int
 
     @classmethod
-    def empty(cls, blocks: Blocks, node: Counts, first_questions: int, batch: int) -> Sums:
+    def empty(
+        cls, blocks: Blocks, node: Counts, first_questions: int, batch: int, side_by_side: bool
+    ) -> Sums:
         """Allocate for a batch of weightings, where only some questions may be asked first."""
-        line, n_rows = 2 * node.width, len(blocks.yes)
+        line, n_rows = 2 * node.width * (BATCH if side_by_side else 1), len(blocks.yes)
         firsts = 2 * min(first_questions, _BLOCK)
         return cls(
             outside=np.zeros(node.sizes[0] + 1 + LANES),
-            corners=_aligned(batch * 2 * _BLOCK * firsts * line),
+            corners=_aligned((1 if side_by_side else batch) * 2 * _BLOCK * firsts * line),
             halves=_aligned(firsts * line),
             whole=_aligned(line),
+            table=_aligned(2 * line),
             strips=np.empty(line // LANES, np.int64),
             heads=np.empty(np.diff(blocks.states).max() ** 2, np.int64),
             links=np.empty(n_rows, np.int64),
@@ -227,9 +233,9 @@ def padded(length: int) -> int:
 
 
 def _aligned(length: int) -> Floats:
-    """Return room that starts a cache line, where a strip is read fastest."""
-    room = np.empty(length + 8)
-    return room[-room.ctypes.data % 64 // 8 :][:length]
+    """Return zeros that start a cache line, with a spare strip on each side."""
+    room = np.zeros(length + 3 * LANES)
+    return room[LANES + -room.ctypes.data % 64 // 8 :][:length]
 
 
 def _words(bits: Bools) -> Words:

@@ -4,6 +4,10 @@ A corner's outside weight at a stump's errors, times that stump's prior, is the 
 the trees that end in that stump there. A row reaches one corner of every square, which is too many
 to add one by one. So for each pair of blocks of questions, the corners are summed once for each
 pair of states. Each row then splits that sum by the label that each stump gives it.
+
+A few weightings are summed one after another, with a stump in each lane. More go *side by side*,
+with two stumps in a strip and `BATCH` weightings of each, so that a row is visited once for all.
+`side_by_side` is None or True, so that Numba compiles only the way that is taken.
 """
 
 from typing import Any
@@ -11,6 +15,7 @@ from typing import Any
 from bayesnoise._base.jit import kernel
 from bayesnoise._classes.trees.kernels import lanes
 from bayesnoise._classes.trees.kernels.lanes import LANES, load, part, repeat, shift, store
+from bayesnoise._classes.trees.kernels.layout import BATCH
 from bayesnoise._classes.trees.kernels.spectra import (
     atoms_of,
     band_of,
@@ -29,6 +34,17 @@ def _weigh_stumps(line: Any, outside: Any, square: Any, node: Any, corner: int) 
         errors, prior = shift(square.errors, corner * node.width + c), load(node.stumps, c)
         store(line, c, lanes.multiply(prior, lanes.gather(outside, errors, 1)))
         store(line, node.width + c, lanes.multiply(prior, lanes.gather(mirrored, errors, -1)))
+
+
+@part
+def _weigh_side_by_side(line: Any, outside: Any, square: Any, node: Any, corner: int) -> None:
+    """Do as `_weigh_stumps` does, but write only one lane in `BATCH`."""
+    lanes.keep_small()
+    errors, size = shift(square.errors, corner * node.width), square.sizes[corner]
+    for c in range(node.width):
+        k, prior = errors[c], node.stumps[c]
+        line[BATCH * c] = prior * outside[k]
+        line[BATCH * (node.width + c)] = prior * outside[size - k]
 
 
 @part
@@ -62,10 +78,56 @@ def _sum_lines(out: Any, source: Any, state: Any, length: int, held: Any) -> Non
 
 
 @part
-def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, n_firsts: int, n_seconds: int) -> None:
+def _split(masses: Any, sums: Any, blocks: Any, row: int, n_strips: int) -> None:
+    """Add the `whole` line to each row of a chain, under the label that each stump gives it."""
+    lanes.keep_small()
+    width = sums.line >> 1
+    while row >= 0:
+        zeros = ones = repeat(0.0)
+        for strip in range(n_strips):
+            c = sums.strips[strip]
+            stumps, negations = load(sums.whole, c), load(sums.whole, width + c)
+            yes = blocks.yes[(row * width + c) >> 4]
+            zeros = lanes.add(zeros, lanes.where(yes, negations, stumps))
+            ones = lanes.add(ones, lanes.where(yes, stumps, negations))
+        masses[2 * row] += lanes.sum_of(zeros)
+        masses[2 * row + 1] += lanes.sum_of(ones)
+        row = sums.links[row]
+
+
+@part
+def _split_side_by_side(masses: Any, sums: Any, blocks: Any, row: int, n_strips: int) -> None:
+    """Do as `_split` does, from a table of the four ways to answer each strip's two questions."""
+    lanes.keep_small()
+    width, lower = sums.line >> 1, (1 << BATCH) - 1
+    for strip in range(n_strips):
+        stumps = shift(sums.whole, sums.strips[strip])
+        negations = shift(stumps, width)
+        # The lower lanes are for the first label, and the upper ones for the second.
+        first_no = lanes.where(lower, load(stumps, 0), load(negations, -BATCH))
+        first_yes = lanes.where(lower, load(negations, 0), load(stumps, -BATCH))
+        second_no = lanes.where(lower, load(stumps, BATCH), load(negations, 0))
+        second_yes = lanes.where(lower, load(negations, BATCH), load(stumps, 0))
+        table = shift(sums.table, 4 * LANES * strip)
+        store(table, 0, lanes.add(first_no, second_no))
+        store(table, LANES, lanes.add(first_yes, second_no))
+        store(table, 2 * LANES, lanes.add(first_no, second_yes))
+        store(table, 3 * LANES, lanes.add(first_yes, second_yes))
+    while row >= 0:
+        total, yes = repeat(0.0), shift(blocks.yes, row * (width // (BATCH * LANES)))
+        for strip in range(n_strips):
+            c = sums.strips[strip] >> 3
+            answers = yes[c >> 4] >> (c & 15) & 3
+            total = lanes.add(total, load(sums.table, LANES * (4 * strip + answers)))
+        store(masses, LANES * row, lanes.add(load(masses, LANES * row), total))
+        row = sums.links[row]
+
+
+@part
+def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, side_by_side: Any) -> None:
     """Add to each row the stumps of the corners that it reaches, under one pair of blocks."""
     lanes.keep_small()
-    (first, second), line, n_rows = pair, sums.line, sums.n_rows
+    (first, second, n_firsts, n_seconds), line, n_rows = pair, sums.line, sums.n_rows
     first_states = blocks.states[first + 1] - blocks.states[first]
     second_states = blocks.states[second + 1] - blocks.states[second]
     for states in range(first_states * second_states):
@@ -76,7 +138,7 @@ def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, n_firsts: int, n_seco
         sums.links[row] = sums.heads[states]
         sums.heads[states] = row
     width, length = line >> 1, 2 * n_firsts * line
-    for r in range(sums.batch):
+    for r in range(sums.batch if side_by_side is None else 1):
         corners, masses = (
             shift(sums.corners, r * 2 * n_seconds * length),
             shift(out, r * 2 * n_rows),
@@ -88,26 +150,21 @@ def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, n_firsts: int, n_seco
             _sum_lines(sums.halves, corners, state, length, held)
             for i in range(first_states):
                 row = sums.heads[j * first_states + i]
-                if row >= 0:
-                    state = blocks.patterns[blocks.states[first] + i], n_firsts
-                    _sum_lines(sums.whole, sums.halves, state, line, held)
-                while row >= 0:
-                    zeros = ones = repeat(0.0)
-                    for strip in range(n_strips):
-                        c = sums.strips[strip]
-                        stumps, negations = load(sums.whole, c), load(sums.whole, width + c)
-                        yes = blocks.yes[(row * width + c) // LANES]
-                        zeros = lanes.add(zeros, lanes.where(yes, negations, stumps))
-                        ones = lanes.add(ones, lanes.where(yes, stumps, negations))
-                    masses[2 * row] += lanes.sum_of(zeros)
-                    masses[2 * row + 1] += lanes.sum_of(ones)
-                    row = sums.links[row]
+                if row < 0:
+                    continue
+                state = blocks.patterns[blocks.states[first] + i], n_firsts
+                _sum_lines(sums.whole, sums.halves, state, line, held)
+                if side_by_side is None:
+                    _split(masses, sums, blocks, row, n_strips)
+                else:
+                    _split_side_by_side(masses, sums, blocks, row, n_strips)
 
 
 @kernel(_nrt=False)
-def add_votes(arrays: Any, n_pairs: int, first_questions: int) -> None:
+def add_votes(arrays: Any, n_pairs: int, first_questions: int, side_by_side: Any) -> None:
     """Add to `out[r, row, label]` the leaves below a node of height 3, for some pairs of blocks.
 
+    Side by side, the order is `out[row, label, r]`.
     `outsides` has each child's outside weights for each weighting r, and none above `ceiling`.
     `stops[r, child, label]` is the posterior mass of the trees in which that child is a leaf.
     """
@@ -125,11 +182,15 @@ def add_votes(arrays: Any, n_pairs: int, first_questions: int) -> None:
             filled = a <= b and fill_square(square, node, ceiling, a, b, False)
             reached |= filled
             for turn in range(4 * sums.batch):
-                r, corner = turn >> 2, turn & 3
-                at = (2 * (r * n_seconds + j) + (corner & 1)) * 2 * n_firsts + 2 * i + (corner >> 1)
-                stumps = shift(sums.corners, at * line)
+                corner, r = divmod(turn, sums.batch)
+                at = (2 * j + (corner & 1)) * 2 * n_firsts + 2 * i + (corner >> 1)
+                if side_by_side is None:
+                    stumps = shift(sums.corners, (at + r * 4 * n_firsts * n_seconds) * line)
+                else:
+                    stumps = shift(sums.corners, at * line + r)
                 if not filled:
-                    clear(stumps, 0, line - 1)
+                    if side_by_side is None or r == 0:
+                        clear(stumps, 0, line - 1)
                 else:
                     places, _, number = atoms_of(square, node, corner)
                     low = square.low[corner]
@@ -143,10 +204,13 @@ def add_votes(arrays: Any, n_pairs: int, first_questions: int) -> None:
                         band = band_of(outsides, r * children + parent)
                         atoms = atoms_of(square, node, sibling)
                         correlate(target, band, atoms, node.ask[question], (places, number), False)
-                    _weigh_stumps(stumps, sums.outside, square, node, corner)
+                    if side_by_side is None:
+                        _weigh_stumps(stumps, sums.outside, square, node, corner)
+                    else:
+                        _weigh_side_by_side(stumps, sums.outside, square, node, corner)
                 if a == 0 and corner < 2:
                     stop = shift(stops, 2 * (r * children + 2 * b + corner))
-                    stumps[node.width] += stop[0]
+                    stumps[line >> 1] += stop[0]
                     stumps[0] += stop[1]
         if reached:
-            _add_rows(out, sums, blocks, (first, second), n_firsts, n_seconds)
+            _add_rows(out, sums, blocks, (first, second, n_firsts, n_seconds), side_by_side)
