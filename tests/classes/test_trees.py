@@ -301,7 +301,7 @@ def test_a_cluster_of_equal_rows_is_not_taken_for_an_overlap():
     X = np.random.default_rng(0).random((1000, 2))
     X[:5] = X[-15:] = 0.5  # Chance gives a tenth of the rows 5 of these 20 once in 25 times.
     apart, overlapping = (
-        bn.Trees(1, reference=X[:100]).tally(X[start:], X[start:, 0] > 0.5) for start in (100, 0)
+        bn.Trees(1, reference=X[:100]).tally(X[start:], X[start:, 0] > 0.5) for start in (100, 80)
     )
     assert apart.spectrum.independence == "promised"
     assert overlapping.spectrum.independence == "fitted"

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.checks import check_count, check_number, some
-from bayesnoise._base.types import LabelsLike, Seed, TableLike
+from bayesnoise._base.types import Ints, LabelsLike, Seed, TableLike
 from bayesnoise._classes.questions import Question
 from bayesnoise._classes.trees.cost import check_cost, check_range, estimate_given
 from bayesnoise._classes.trees.cuts import Categories, Cuts, choose_questions
@@ -206,9 +206,16 @@ def _share_rows(one: Table, other: Table) -> bool:
     kinds = row_kinds(one, other)
     a, b = (np.bincount(part, minlength=kinds.max() + 1) for part in np.split(kinds, [len(one)]))
     pairs_within = len(one) * (len(one) - 1) + len(other) * (len(other) - 1)
-    chance = (a @ (a - 1) + b @ (b - 1)) / max(pairs_within, 1) * len(one) * len(other)
-    # Of a cluster of n equal rows, a random split gives one table a number with variance
-    # n p (1 - p), and each of those rows makes up to n pairs.
-    sizes, p = 1.0 * (a + b)[a + b > 2], len(one) / len(kinds)
-    spread = np.sqrt(np.sum(sizes**3) * p * (1 - p))
-    return np.array_equal(a, b) or bool(a @ b > max(2 * chance, chance + 4 * spread) + 8)
+    p = len(one) / len(kinds)
+
+    def too_many(a: Ints, b: Ints) -> bool:
+        chance = (a @ (a - 1) + b @ (b - 1)) / max(pairs_within, 1) * len(one) * len(other)
+        # Of a cluster of n equal rows, a random split gives one table a number with variance
+        # n p (1 - p), and each of those rows makes up to n pairs.
+        sizes = 1.0 * (a + b)[a + b > 2]
+        spread = np.sqrt(np.sum(sizes**3) * p * (1 - p))
+        return bool(a @ b > max(2 * chance, chance + 4 * spread) + 8)
+
+    # Large clusters would hide an overlap among the other rows, so those are also judged alone.
+    rare = a + b <= 2
+    return np.array_equal(a, b) or too_many(a, b) or too_many(a[rare], b[rare])
