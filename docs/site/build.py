@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 
 import explorer
+import matplotlib
 import nbclient
 import nbformat
 from joblib import Parallel, delayed
@@ -122,12 +123,15 @@ def add_notebook(path: Path) -> str:
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = relink(cell.source, path.parent)
+    title = html.escape(notebook.cells[0].source.splitlines()[0].lstrip("# ").replace("$", ""))
+    shutil.copy(path, SOURCE / "static")
+    download = f'<p><a href="_static/{path.name}" download>Download this notebook</a></p>'
+    notebook.cells.append(new_markdown_cell(download))
     nbformat.write(notebook, SOURCE / path.name)
     shown = [cell for cell in notebook.cells if "thumbnail" in cell.metadata.get("tags", ())]
     outputs = [output for cell in shown or notebook.cells for output in cell.get("outputs", [])]
     picture = next(out.data["image/png"] for out in outputs if "image/png" in out.get("data", ()))
     (SOURCE / "static" / f"{path.stem}.png").write_bytes(base64.b64decode(picture))
-    title = html.escape(notebook.cells[0].source.splitlines()[0].lstrip("# "))
     return f'<a href="{path.stem}.html"><img src="_static/{path.stem}.png" alt="">{title}</a>'
 
 
@@ -136,8 +140,10 @@ def add_reference() -> list[str]:
     for module in MODULES:
         members = {name: getattr(module, name) for name in module.__all__}
         members = {name: each for name, each in members.items() if not inspect.ismodule(each)}
+        listed = "".join(f"   ~{module.__name__}.{name}\n" for name in members)
+        index = f".. autosummary::\n   :nosignatures:\n\n{listed}\n"
         entries = [entry(module.__name__, name, each) for name, each in members.items()]
-        write(f"{module.__name__}.rst", heading(module.__name__) + "".join(entries))
+        write(f"{module.__name__}.rst", heading(module.__name__) + index + "".join(entries))
     entries = [
         entry(each.__module__, each.__name__, each) for each in map(pkgutil.resolve_name, RESULTS)
     ]
@@ -177,6 +183,8 @@ def main() -> int:
     here = Path(__file__).parent
     shutil.copytree(here / "static", SOURCE / "static")
     shutil.copy(here / "conf.py", SOURCE)
+    # Without a font made for mathematics, a browser does not stretch a root over its fraction.
+    shutil.copy(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSerif.ttf"), SOURCE / "static")
     # Kernels are started as plain "python", which must be this one, and must draw inline.
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     os.environ.pop("MPLBACKEND", None)

@@ -16,7 +16,10 @@ myst_heading_anchors = 3
 nb_execution_mode = "off"  # build.py runs the guides, side by side.
 nb_merge_streams = True
 
+nb_code_prompt_show, nb_code_prompt_hide = "Its code", "Hide its code"
+
 add_module_names = False
+autodoc_default_options = {"exclude-members": "set_fit_request, set_score_request"}
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
