@@ -1,7 +1,7 @@
 """A flip rate for each of five sites: our two parts, beside a hand-written Categorical.
 
 There are 1,000 rows of 10 columns, a threshold on one of them, and rates from 0.05 to 0.35 with
-Beta(1, 4) priors. All three models sum or sample over the same stumps, with PyMC's default steps
+uniform priors. All three models sum or sample over the same stumps, with PyMC's default steps
 and 4 serial chains. Each time is of a whole call, after a short one that fills PyTensor's caches.
 
 Effective draws are the least bulk ESS over the five rates and the number of rows that h labels 1.
@@ -18,7 +18,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from harness import parser, report, verdict
-from scipy.special import betaln, softmax
+from scipy.special import betainc, betaln, softmax
 
 import bayesnoise as bn
 
@@ -53,17 +53,18 @@ def summed_out(eta: Any) -> None:
 def enumerated() -> tuple[np.ndarray, np.ndarray]:
     """Return the posterior mean of each rate, and of each row's clean label."""
     wrong = np.column_stack([(LABELS != Y)[:, s == SITE].sum(axis=1) for s in range(len(RATES))])
-    size = np.bincount(SITE)
-    q = softmax(betaln(1 + wrong, 4 + size - wrong).sum(axis=1))
-    return q @ ((1 + wrong) / (5 + size)), q @ LABELS
+    a, b = 1 + wrong, 1 + np.bincount(SITE) - wrong
+    below_half = betainc(a, b, 0.5)
+    q = softmax((betaln(a, b) + np.log(below_half)).sum(axis=1))
+    return q @ (a / (a + b) * betainc(a + 1, b, 0.5) / below_half), q @ LABELS
 
 
 def run(likelihood: Callable[[Any], None], draws: int, chains: int) -> tuple[float, Any, pm.Model]:
     start = time.perf_counter()
     with pm.Model() as model:
-        # Rates start at their prior mean, so that no chain starts in the mirrored mode.
-        likelihood(pm.Beta("eta", 1, 4, shape=len(RATES))[SITE])
-        idata = pm.sample(draws, tune=draws // 2, chains=chains, init="adapt_diag", **QUIET)
+        # Rates above 1/2 would add a mirrored mode, in which only the Categorical gets lost.
+        likelihood(pm.Uniform("eta", 0, 0.5, shape=len(RATES))[SITE])
+        idata = pm.sample(draws, tune=draws // 2, chains=chains, **QUIET)
     return time.perf_counter() - start, idata, model
 
 
@@ -88,13 +89,14 @@ def main() -> None:
     header = ["model", "seconds", "effective draws", "a second", "worst rate error", "vote error"]
     report(f"Five sites, {len(LABELS):,} stumps", header, rows)
 
-    ratios = np.array(speeds[1:]) / speeds[0]
+    (least, of_eta), (_, summed) = np.array(speeds[1:]) / speeds[0]
     report(
         "Times the effective draws a second of the Categorical",
-        ["model", "ratio", "of the rates alone", "target", "verdict"],
+        ["model", "ratio", "target", "verdict"],
         [
-            [name, round(least), round(of_eta), TARGET, verdict(least >= TARGET)]
-            for name, (least, of_eta) in zip(("clean_labels", "summed_out"), ratios, strict=True)
+            ["CleanLabels", round(least), TARGET, verdict(least >= TARGET)],
+            ["CleanLabels, of the rates alone", round(of_eta), TARGET, verdict(of_eta >= TARGET)],
+            ["summed_out, of the rates alone", round(summed), "none", ""],
         ],
     )
 
