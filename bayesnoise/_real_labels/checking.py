@@ -87,7 +87,8 @@ class Suspicion:
         rows, classes = probabilities.shape
         disagreement = 1 - probabilities[np.arange(rows), labels]
         rankings = (flip_probability, disagreement)
-        score = _standardised(sum(_standardised(_log_odds(ranking)) for ranking in rankings))
+        by_flips, plain = (_standardised(_log_odds(ranking)) for ranking in rankings)
+        score = _standardised(by_flips + plain)
 
         ordered = np.sort(score)
         even = np.linspace(ordered[0], ordered[-1] + 1e-6, _EVEN_KNOTS)
@@ -121,7 +122,7 @@ class Suspicion:
         return np.bincount(knot, 1 - fraction, size) + np.bincount(knot + 1, fraction, size)
 
 
-def _log_odds(probability: Floats) -> Floats:
+def _log_odds(probability: Floats | float) -> Floats:
     # Clipping would tie the most suspicious rows, whose order matters most.
     return logit(_LEAST_PROBABILITY + (1 - 2 * _LEAST_PROBABILITY) * probability)
 

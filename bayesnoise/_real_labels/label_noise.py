@@ -25,7 +25,7 @@ from bayesnoise._real_labels.beliefs import (
     row_shares,
 )
 from bayesnoise._real_labels.checking import ErrorModel, Suspicion
-from bayesnoise._real_labels.flip_model import FlipRateModel, flip_probability, probability_scores
+from bayesnoise._real_labels.flip_model import FlipRateModel, flip_probability
 from bayesnoise._real_labels.inputs import Checks, Verified, check_distinct_rows
 from bayesnoise._real_labels.probabilities import (
     class_totals,
@@ -97,8 +97,8 @@ def label_noise(
     known, labels, index, matrix = read_labels_and_probabilities(y, probabilities, classes)
     checks = Checks().add(verified, index, known)
     warn_if_misleading(known, labels, matrix)
-    generator, scores = np.random.default_rng(rng), probability_scores(matrix)
-    model = FlipRateModel.fit(scores, labels, generator)
+    generator = np.random.default_rng(rng)
+    model, scores = FlipRateModel.fit_probabilities(matrix, labels, generator)
     return from_flip_model(model, scores, labels, known, index, checks, generator, matrix)
 
 

@@ -42,10 +42,13 @@ def noise(request):
         [[0.8, 0.2, 0], [0, 0.9, 0.1], [0.05, 0.05, 0.9]],
     ],
 )
-def test_random_flips_are_covered_and_ranked(confusion):
+def test_random_flips_are_recovered_with_or_without_checks(confusion):
     y, truth, probabilities = random_flips(confusion, 4000)
     noise = bn.label_noise(y, probabilities, rng=0)
     assert covers(noise.random_rate, np.mean(y != truth))
+    # Without checks, flips that go to only some of several classes are partly read as overlap.
+    tolerance = 0.05 if len(confusion) == 2 else 0.1
+    assert noise.confusion.to_numpy() == pytest.approx(np.array(confusion), abs=tolerance)
     after = checked(noise, truth, 400).confusion
     assert after.to_numpy() == pytest.approx(np.array(confusion), abs=0.05)
     assert average_precision_score(y != truth, noise.flip_probability()) > 0.85
