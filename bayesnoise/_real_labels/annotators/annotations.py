@@ -122,7 +122,8 @@ def _read_cells(labels: TableLike, markers: list[Any]) -> _Cells:
     if not is_frame(labels):
         table = labels if isinstance(labels, np.ma.MaskedArray) else as_array("labels", labels)
         _check_shape(table.shape)
-        return _read_wide(table.T, *map(pd.RangeIndex, table.shape), markers)
+        rows, annotators = map(pd.RangeIndex, table.shape)
+        return _read_wide(table.T, rows, annotators, markers)
     names, raw, height = split_columns(labels)
     _check_shape((height, len(raw)))
     columns = dict(zip(names or (), (column.values for column in raw), strict=True))

@@ -31,8 +31,8 @@ def plot_accuracies(annotators: pd.DataFrame, classes: int, ax: Axes | None) -> 
         ax.set_ylabel("annotator (labels given)")
     else:
         # Lines that overlap are faint, so that the shade shows where most intervals reach.
-        style = {"alpha": min(0.5, 200 / count), "linewidth": max(0.5, 200 / count)}
-        ax.hlines(rank, table["lower"], table["upper"], color=BLUE, **style)
+        alpha, width = min(0.5, 200 / count), max(0.5, 200 / count)
+        ax.hlines(rank, table["lower"], table["upper"], color=BLUE, alpha=alpha, linewidth=width)
         ax.plot(table["accuracy"], rank, color=INK)
         ax.set_ylabel("annotators, from the most accurate")
     ax.axvline(1 / classes, color=GREY, linestyle="--", label="guessing")

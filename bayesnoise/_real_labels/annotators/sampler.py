@@ -131,7 +131,7 @@ def _draw_accuracy(
     labels = np.bincount(data.annotator[counted[data.row]], minlength=len(data.names))
     if model.anchor is not None and len(model.checks):
         doubted = drawn["dependence"] + drawn["uninformative"] > 0
-        right[doubted] += draw_shifts(data, model.checks, counted, proba, doubted.sum(), rng)
+        right[doubted] += draw_shifts(data, model.checks, counted, proba, int(doubted.sum()), rng)
         right = right.clip(0, labels)
     return rng.beta(1 + right, 1 + labels - right)
 
@@ -277,7 +277,8 @@ class _Chain:
         add_confusion(self.said if blurred else said, self.confusion_sums)
 
         shares = self.rng.dirichlet(1 + np.bincount(truth, minlength=len(proba)))
-        drawn = {"right": self._agreements(said), "class_share": shares, **self.statistics}
+        drawn: dict[str, Any] = {"right": self._agreements(said), "class_share": shares}
+        drawn |= self.statistics
         if self.tempered:
             drawn |= {"dependence": tempering.rho, "uninformative": tempering.epsilon}
         for name, value in drawn.items():
