@@ -62,7 +62,7 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(function: Callable[..., Any]) -> Any:
         function.__qualname__ += f"_{_digest(function.__module__)}"
-        settings = {"nogil": True, "error_model": "numpy", **options}
+        settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
         try:
             compiled = numba.njit(cache=True, **settings)(function)
         except RuntimeError:  # Neither the install folder nor the user's cache can be written.

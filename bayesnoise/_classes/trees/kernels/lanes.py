@@ -18,7 +18,7 @@ from numba.extending import intrinsic, models, register_jitable, register_model
 LANES = 16
 
 # A part of a kernel allocates nothing, and counting references would cost more than its work.
-part = register_jitable(_nrt=False, error_model="numpy")
+part = register_jitable(_nrt=False, no_cfunc_wrapper=True, error_model="numpy")
 
 _FUSED = ("contract",)
 
