@@ -18,6 +18,7 @@ from numba.extending import intrinsic, models, register_jitable, register_model
 LANES = 16
 
 # A part of a kernel allocates nothing, and counting references would cost more than its work.
+# Numba compiles it once for calls from kernels, and again if another part calls it.
 part = register_jitable(_nrt=False, no_cfunc_wrapper=True, error_model="numpy")
 
 _FUSED = ("contract",)

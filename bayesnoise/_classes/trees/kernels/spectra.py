@@ -219,27 +219,14 @@ def correlate(target: Any, band: Any, atoms: Any, scale: float, wanted: Any, lar
 
 
 @part
-def _convolve(
-    target: Any, square: Any, node: Any, corners: Any, scale: float, largest: bool
-) -> None:
-    """Add to the target the convolution of two corners' spectra, times `scale`."""
+def _end_of_run(places: Any, start: int, number: int) -> int:
+    """Return the last atom before the next long gap. A few good stumps lie far from the others."""
     lanes.keep_small()
-    wide, narrow = corners
-    if square.sizes[wide] < square.sizes[narrow]:
-        wide, narrow = narrow, wide
-    # Reading the narrow corner from `size` further on turns a correlation into a convolution.
-    size, atoms = square.sizes[wide], atoms_of(square, node, wide)
-    values = shift(square.dense, narrow * square.dense_width + LANES - size)
-    places, _, number = atoms_of(square, node, narrow)
-    start = 0
-    while start < number:
-        # A few good stumps lie far from all the others, so the band is taken in runs.
-        end = start if places[number - 1] - places[0] > number + 2 * _GAP else number - 1
-        while end + 1 < number and places[end + 1] - places[end] <= _GAP:
-            end += 1
-        band = values, size + places[start], size + places[end]
-        correlate(target, band, atoms, scale, (places, 0), largest)
-        start = end + 1
+    if places[number - 1] - places[0] <= number + 2 * _GAP:
+        return number - 1
+    while start + 1 < number and places[start + 1] - places[start] <= _GAP:
+        start += 1
+    return start
 
 
 @kernel(_nrt=False)
@@ -253,11 +240,22 @@ def add_squares(arrays: Any, firsts: Any, seconds: Any, largest: bool) -> None:
                 continue
             for side in range(2 if a == b else 4):
                 if side < 2:
-                    child, question, corners = 2 * a + side, b, (2 * side, 2 * side + 1)
+                    child, question, wide, narrow = 2 * a + side, b, 2 * side, 2 * side + 1
                 else:
-                    child, question, corners = 2 * b + side - 2, a, (side - 2, side)
-                target = band_of(children, child)[0], 0, ceiling[child]
-                _convolve(target, square, node, corners, node.ask[question], largest)
+                    child, question, wide, narrow = 2 * b + side - 2, a, side - 2, side
+                if square.sizes[wide] < square.sizes[narrow]:
+                    wide, narrow = narrow, wide
+                target, scale = (band_of(children, child)[0], 0, ceiling[child]), node.ask[question]
+                # Reading the narrow corner from `size` further on makes a convolution.
+                size, atoms = square.sizes[wide], atoms_of(square, node, wide)
+                values = shift(square.dense, narrow * square.dense_width + LANES - size)
+                places, _, number = atoms_of(square, node, narrow)
+                start = 0
+                while start < number:
+                    end = _end_of_run(places, start, number)
+                    band = values, size + places[start], size + places[end]
+                    correlate(target, band, atoms, scale, (places, 0), largest)
+                    start = end + 1
 
 
 @kernel(_nrt=False)
