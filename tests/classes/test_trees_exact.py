@@ -214,6 +214,15 @@ def test_weightings_side_by_side_match_those_voted_alone(wide):
         assert_allclose(tally.label_mass(new, chosen), alone, **EXACT)
 
 
+@pytest.mark.parametrize("depth", [1, 2, 3, 4])
+def test_many_rows_get_the_votes_that_a_few_do(depth):
+    X, y, new = problem(200, seed=4)
+    tally = bn.Trees(depth, cuts=40 if depth < 4 else 6).tally(X, y)
+    q, rows = weightings(tally, 6)[[0, 4, 5]], pd.concat([X[:28], new])
+    many = tally.label_mass(rows.iloc[np.tile(np.arange(40), 1000)], q)
+    assert_allclose(many, np.tile(tally.label_mass(rows, q), (1000, 1)), **EXACT)
+
+
 def test_only_the_vote_leaves_out_improbable_counts():
     rng = np.random.default_rng(0)
     X = rng.random((600, 3)) < 0.5

@@ -158,9 +158,9 @@ def _vote_below(recursion: Recursion, path: Path, outside: Floats, blocks: Block
     errors = _leaf_errors(node)
     held = (low <= errors) & (errors <= high)
     stops[:, : len(errors)] = leaf * held * outsides.values[held * (origin + errors)]
-    side_by_side = batch >= _SIDE_BY_SIDE
-    pairs = np.column_stack(np.triu_indices(len(blocks.rows)))
-    share, pairs = 1 / len(pairs), pairs[: {1: 1, 2: len(blocks.rows)}.get(depth)]
+    side_by_side, n_blocks = batch >= _SIDE_BY_SIDE, blocks.rows.shape[1]
+    pairs = np.column_stack(np.triu_indices(n_blocks))
+    share, pairs = 1 / len(pairs), pairs[: {1: 1, 2: n_blocks}.get(depth)]
 
     def work(span: schedule.Span) -> Floats:
         out = np.zeros((n_rows, 2, BATCH) if side_by_side else (batch, n_rows, 2))

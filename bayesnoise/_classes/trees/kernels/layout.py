@@ -144,7 +144,7 @@ class Blocks(NamedTuple):
 
     Block i has the questions from `questions[i]` and the states from `states[i]`, up to the next
     block's. Bit j of `patterns[state]` is set if the block's question j is answered no.
-    `rows[i, row]` is the row's state, counted from the block's first. `yes[row]` has a bit for each
+    `rows[row, i]` is the row's state, counted from the block's first. `yes[row]` has a bit for each
     question, set if the row answers yes.
     """
 
@@ -176,11 +176,11 @@ class Blocks(NamedTuple):
         yes = np.zeros((answers.shape[1], padded(len(answers))), bool)
         yes[:, : len(answers)] = answers.T
         packed = np.packbits(yes, axis=1, bitorder="little").view(np.uint16)
-        return cls(np.array(starts), states, np.concatenate(patterns), rows, packed)
+        return cls(np.array(starts), states, np.concatenate(patterns), rows.T.copy(), packed)
 
     def take(self, rows: Ints) -> Blocks:
         """Keep these rows."""
-        return self._replace(rows=self.rows.take(rows, axis=1), yes=self.yes[rows])
+        return self._replace(rows=self.rows[rows], yes=self.yes[rows])
 
 
 class Sums(NamedTuple):
@@ -203,6 +203,7 @@ class Sums(NamedTuple):
     links: Ints
     line: int
     n_rows: int
+    n_blocks: int
     batch: int
 
     @classmethod
@@ -217,12 +218,13 @@ class Sums(NamedTuple):
             corners=_aligned((1 if side_by_side else batch) * 2 * _BLOCK * firsts * line),
             halves=_aligned(firsts * line),
             whole=_aligned(line),
-            table=_aligned(2 * line),
+            table=_aligned(2 * max(line, len(blocks.patterns))),
             strips=np.empty(line // LANES, np.int64),
             heads=np.empty(np.diff(blocks.states).max() ** 2, np.int64),
             links=np.empty(n_rows, np.int64),
             line=line,
             n_rows=n_rows,
+            n_blocks=blocks.rows.shape[1],
             batch=batch,
         )
 

@@ -96,6 +96,32 @@ def _split(masses: Any, sums: Any, blocks: Any, row: int, n_strips: int) -> None
 
 
 @part
+def _split_by_table(masses: Any, sums: Any, blocks: Any, row: int) -> None:
+    """Do as `_split` does for a long chain, from a table of each block's sums in each state."""
+    lanes.keep_small()
+    width, table = sums.line >> 1, sums.table
+    for block in range(sums.n_blocks):
+        start = blocks.questions[block]
+        for state in range(blocks.states[block], blocks.states[block + 1]):
+            zeros = ones = 0.0
+            for i in range(blocks.questions[block + 1] - start):
+                swap = width * (blocks.patterns[state] >> i & 1)
+                zeros += sums.whole[start + i + width - swap]
+                ones += sums.whole[start + i + swap]
+            table[2 * state], table[2 * state + 1] = zeros, ones
+    while row >= 0:
+        states, following = shift(blocks.rows, row * sums.n_blocks), sums.links[row]
+        zeros = ones = 0.0
+        for block in range(sums.n_blocks):
+            entry = shift(table, 2 * (blocks.states[block] + states[block]))
+            zeros += entry[0]
+            ones += entry[1]
+        masses[2 * row] += zeros
+        masses[2 * row + 1] += ones
+        row = following
+
+
+@part
 def _split_side_by_side(masses: Any, sums: Any, blocks: Any, row: int, n_strips: int) -> None:
     """Do as `_split` does, from a table of the four ways to answer each strip's two questions."""
     lanes.keep_small()
@@ -133,8 +159,8 @@ def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, side_by_side: Any) ->
     for states in range(first_states * second_states):
         sums.heads[states] = -1
     for row in range(n_rows):
-        states = blocks.rows[second * n_rows + row] * first_states
-        states += blocks.rows[first * n_rows + row]
+        states = blocks.rows[row * sums.n_blocks + second] * first_states
+        states += blocks.rows[row * sums.n_blocks + first]
         sums.links[row] = sums.heads[states]
         sums.heads[states] = row
     width, length = line >> 1, 2 * n_firsts * line
@@ -145,6 +171,10 @@ def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, side_by_side: Any) ->
         )
         n_strips = _list_strips(sums, corners, 4 * n_firsts * n_seconds)
         held = sums.strips, n_strips, width
+        # In units of one look-up: what a table saves on each row, and what it costs to fill.
+        saved, cost = 4 * n_strips + 8 - sums.n_blocks, 6 * blocks.states[sums.n_blocks]
+        by_table = saved * n_rows > cost * first_states * second_states
+        clear(sums.whole, 0, line - 1)
         for j in range(second_states if n_strips else 0):
             state = blocks.patterns[blocks.states[second] + j], n_seconds
             _sum_lines(sums.halves, corners, state, length, held)
@@ -154,10 +184,12 @@ def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, side_by_side: Any) ->
                     continue
                 state = blocks.patterns[blocks.states[first] + i], n_firsts
                 _sum_lines(sums.whole, sums.halves, state, line, held)
-                if side_by_side is None:
-                    _split(masses, sums, blocks, row, n_strips)
-                else:
+                if side_by_side is not None:
                     _split_side_by_side(masses, sums, blocks, row, n_strips)
+                elif by_table:
+                    _split_by_table(masses, sums, blocks, row)
+                else:
+                    _split(masses, sums, blocks, row, n_strips)
 
 
 @kernel(_nrt=False)
