@@ -82,6 +82,21 @@ def shift(typing: Any, pointer: Any, start: Any) -> Any:
     )
 
 
+@intrinsic
+def prefetch(typing: Any, pointer: Any, start: Any) -> Any:
+    """Start to bring ``pointer[start]`` into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        byte, flag = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [byte, flag, flag, flag])
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        address = builder.bitcast(builder.gep(args[0], args[1:]), byte)
+        builder.call(function, [address, flag(0), flag(3), flag(1)])  # Read, keep, data.
+        return context.get_dummy_value()
+
+    return types.void(pointer, types.int64), generate
+
+
 def _address(builder: Any, pointer: Any, start: Any, strip: Any) -> Any:
     return builder.bitcast(builder.gep(pointer, [start]), strip.as_pointer())
 

@@ -189,8 +189,8 @@ class Sums(NamedTuple):
     A `line` has the stumps and then their negations, each padded. `corners` has a line for each
     weighting, each child under the second block and each child under the first. Summing over the
     second block leaves `halves`, and over the first block as well leaves `whole`. Only the `strips`
-    of a line that hold any weight are summed. The rows in each pair of states form a chain, which
-    starts at `heads` and goes on through `links` to -1.
+    of a line that hold any weight are summed. `order` has the rows sorted by their `pair` of
+    states, and the group of each pair lies between two `edges`.
     """
 
     outside: Floats
@@ -199,8 +199,9 @@ class Sums(NamedTuple):
     whole: Floats
     table: Floats
     strips: Ints
-    heads: Ints
-    links: Ints
+    pair: NDArray[np.uint16]
+    order: Ints
+    edges: Ints
     line: int
     n_rows: int
     n_blocks: int
@@ -220,8 +221,9 @@ class Sums(NamedTuple):
             whole=_aligned(line),
             table=_aligned(2 * max(line, len(blocks.patterns))),
             strips=np.empty(line // LANES, np.int64),
-            heads=np.empty(np.diff(blocks.states).max() ** 2, np.int64),
-            links=np.empty(n_rows, np.int64),
+            pair=np.empty(n_rows, np.uint16),
+            order=np.zeros(n_rows + LANES, np.int64),
+            edges=np.empty(np.diff(blocks.states).max() ** 2 + 2, np.int64),
             line=line,
             n_rows=n_rows,
             n_blocks=blocks.rows.shape[1],

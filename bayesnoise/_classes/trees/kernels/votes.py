@@ -24,6 +24,9 @@ from bayesnoise._classes.trees.kernels.spectra import (
     fill_square,
 )
 
+# A group's rows lie far apart in memory, so each is fetched this many rows early.
+_AHEAD = 8
+
 
 @part
 def _weigh_stumps(line: Any, outside: Any, square: Any, node: Any, corner: int) -> None:
@@ -78,11 +81,14 @@ def _sum_lines(out: Any, source: Any, state: Any, length: int, held: Any) -> Non
 
 
 @part
-def _split(masses: Any, sums: Any, blocks: Any, row: int, n_strips: int) -> None:
-    """Add the `whole` line to each row of a chain, under the label that each stump gives it."""
+def _split(masses: Any, sums: Any, blocks: Any, group: Any, n_strips: int) -> None:
+    """Add the `whole` line to each row of a group, under the label that each stump gives it."""
     lanes.keep_small()
     width = sums.line >> 1
-    while row >= 0:
+    for place in range(group[0], group[1]):
+        row, ahead = sums.order[place], sums.order[place + _AHEAD]
+        lanes.prefetch(blocks.yes, (ahead * width) >> 4)
+        lanes.prefetch(masses, 2 * ahead)
         zeros = ones = repeat(0.0)
         for strip in range(n_strips):
             c = sums.strips[strip]
@@ -92,12 +98,11 @@ def _split(masses: Any, sums: Any, blocks: Any, row: int, n_strips: int) -> None
             ones = lanes.add(ones, lanes.where(yes, stumps, negations))
         masses[2 * row] += lanes.sum_of(zeros)
         masses[2 * row + 1] += lanes.sum_of(ones)
-        row = sums.links[row]
 
 
 @part
-def _split_by_table(masses: Any, sums: Any, blocks: Any, row: int) -> None:
-    """Do as `_split` does for a long chain, from a table of each block's sums in each state."""
+def _split_by_table(masses: Any, sums: Any, blocks: Any, group: Any) -> None:
+    """Do as `_split` does for a large group, from a table of each block's sums in each state."""
     lanes.keep_small()
     width, table = sums.line >> 1, sums.table
     for block in range(sums.n_blocks):
@@ -109,8 +114,12 @@ def _split_by_table(masses: Any, sums: Any, blocks: Any, row: int) -> None:
                 zeros += sums.whole[start + i + width - swap]
                 ones += sums.whole[start + i + swap]
             table[2 * state], table[2 * state + 1] = zeros, ones
-    while row >= 0:
-        states, following = shift(blocks.rows, row * sums.n_blocks), sums.links[row]
+    for place in range(group[0], group[1]):
+        row, ahead = sums.order[place], sums.order[place + _AHEAD]
+        lanes.prefetch(blocks.rows, ahead * sums.n_blocks)
+        lanes.prefetch(blocks.rows, (ahead + 1) * sums.n_blocks - 1)
+        lanes.prefetch(masses, 2 * ahead)
+        states = shift(blocks.rows, row * sums.n_blocks)
         zeros = ones = 0.0
         for block in range(sums.n_blocks):
             entry = shift(table, 2 * (blocks.states[block] + states[block]))
@@ -118,11 +127,10 @@ def _split_by_table(masses: Any, sums: Any, blocks: Any, row: int) -> None:
             ones += entry[1]
         masses[2 * row] += zeros
         masses[2 * row + 1] += ones
-        row = following
 
 
 @part
-def _split_side_by_side(masses: Any, sums: Any, blocks: Any, row: int, n_strips: int) -> None:
+def _split_side_by_side(masses: Any, sums: Any, blocks: Any, group: Any, n_strips: int) -> None:
     """Do as `_split` does, from a table of the four ways to answer each strip's two questions."""
     lanes.keep_small()
     width, lower = sums.line >> 1, (1 << BATCH) - 1
@@ -139,14 +147,16 @@ def _split_side_by_side(masses: Any, sums: Any, blocks: Any, row: int, n_strips:
         store(table, LANES, lanes.add(first_yes, second_no))
         store(table, 2 * LANES, lanes.add(first_no, second_yes))
         store(table, 3 * LANES, lanes.add(first_yes, second_yes))
-    while row >= 0:
+    for place in range(group[0], group[1]):
+        row, ahead = sums.order[place], sums.order[place + _AHEAD]
+        lanes.prefetch(masses, LANES * ahead)
+        lanes.prefetch(masses, LANES * ahead + BATCH)
         total, yes = repeat(0.0), shift(blocks.yes, row * (width // (BATCH * LANES)))
         for strip in range(n_strips):
             c = sums.strips[strip] >> 3
             answers = yes[c >> 4] >> (c & 15) & 3
             total = lanes.add(total, load(sums.table, LANES * (4 * strip + answers)))
         store(masses, LANES * row, lanes.add(load(masses, LANES * row), total))
-        row = sums.links[row]
 
 
 @part
@@ -156,13 +166,19 @@ def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, side_by_side: Any) ->
     (first, second, n_firsts, n_seconds), line, n_rows = pair, sums.line, sums.n_rows
     first_states = blocks.states[first + 1] - blocks.states[first]
     second_states = blocks.states[second + 1] - blocks.states[second]
-    for states in range(first_states * second_states):
-        sums.heads[states] = -1
+    for states in range(first_states * second_states + 2):
+        sums.edges[states] = 0
+    # A counting sort. Each group's start is kept one place on, and moves to its end as it fills.
     for row in range(n_rows):
-        states = blocks.rows[row * sums.n_blocks + second] * first_states
-        states += blocks.rows[row * sums.n_blocks + first]
-        sums.links[row] = sums.heads[states]
-        sums.heads[states] = row
+        own = shift(blocks.rows, row * sums.n_blocks)
+        sums.pair[row] = states = own[second] * first_states + own[first]
+        sums.edges[states + 2] += 1
+    for states in range(first_states * second_states):
+        sums.edges[states + 2] += sums.edges[states + 1]
+    for row in range(n_rows):
+        end = shift(sums.edges, sums.pair[row] + 1)
+        sums.order[end[0]] = row
+        end[0] += 1
     width, length = line >> 1, 2 * n_firsts * line
     for r in range(sums.batch if side_by_side is None else 1):
         corners, masses = (
@@ -172,24 +188,24 @@ def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, side_by_side: Any) ->
         n_strips = _list_strips(sums, corners, 4 * n_firsts * n_seconds)
         held = sums.strips, n_strips, width
         # In units of one look-up: what a table saves on each row, and what it costs to fill.
-        saved, cost = 4 * n_strips + 8 - sums.n_blocks, 6 * blocks.states[sums.n_blocks]
+        saved, cost = 4 * n_strips + 16 - sums.n_blocks, 6 * blocks.states[sums.n_blocks]
         by_table = saved * n_rows > cost * first_states * second_states
         clear(sums.whole, 0, line - 1)
         for j in range(second_states if n_strips else 0):
             state = blocks.patterns[blocks.states[second] + j], n_seconds
             _sum_lines(sums.halves, corners, state, length, held)
             for i in range(first_states):
-                row = sums.heads[j * first_states + i]
-                if row < 0:
+                group = shift(sums.edges, j * first_states + i)
+                if group[0] == group[1]:
                     continue
                 state = blocks.patterns[blocks.states[first] + i], n_firsts
                 _sum_lines(sums.whole, sums.halves, state, line, held)
                 if side_by_side is not None:
-                    _split_side_by_side(masses, sums, blocks, row, n_strips)
+                    _split_side_by_side(masses, sums, blocks, group, n_strips)
                 elif by_table:
-                    _split_by_table(masses, sums, blocks, row)
+                    _split_by_table(masses, sums, blocks, group)
                 else:
-                    _split(masses, sums, blocks, row, n_strips)
+                    _split(masses, sums, blocks, group, n_strips)
 
 
 @kernel(_nrt=False)
