@@ -8,6 +8,7 @@ back in that order. Rows with one hash are equal, so it does not matter which of
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeAlias
@@ -26,6 +27,9 @@ _UNORDERED = "come in another order each time Dask computes them, as after a mer
 _TRIALS = 4
 # Words in the names of Dask's tasks. A barrier waits for a shuffle to end.
 _SHUFFLE, _SORT = "barrier", "sort"
+_MOVES_ROWS = re.compile(r"(?:shuffle|join|p2p)-[0-9a-f]{32}")
+_PAIR_THEM = "Pass X and y as columns of one Dask frame, or .persist() it before taking them."
+_APART = f"Dask shuffles X or y without the other, so their rows may not pair up. {_PAIR_THEM}"
 
 
 def import_dask() -> Any:
@@ -72,19 +76,24 @@ def read_together(X: TableLike, y: LabelsLike) -> tuple[RowOrder, LabelsLike]:
     rows = [dask.delayed(_identify)(piece) for piece in X.to_delayed(optimize_graph=False)]
     partitions, labels = dask.delayed([rows, y.to_delayed(optimize_graph=False)]).compute()
     filled = [piece for piece in labels if len(piece)]  # An empty piece may have another dtype.
-    return RowOrder(dask.base.tokenize(X), tuple(partitions)), pd.concat(filled or labels)
+    order, read = RowOrder(dask.base.tokenize(X), tuple(partitions)), pd.concat(filled or labels)
+    # A merge numbers its rows afresh. Only an index that names them shows that two frames pair up.
+    if _moves(X) != _moves(y) and not (_names_rows(read.index) and _names_rows(order.index)):
+        warn(_APART)
+    return order, read
 
 
 def check_ordered(X: TableLike, y: LabelsLike) -> None:
     """Refuse rows and labels that must be paired by position, but have no fixed positions."""
-    remedy = "Pass X and y as columns of one Dask frame, or .persist() it before taking them."
     for name, values in (("X", X), ("y", y)):
         if not _keeps_order(values):
-            raise ValueError(f"The rows of {name} {_UNORDERED} X and y cannot be paired. {remedy}")
+            raise ValueError(
+                f"The rows of {name} {_UNORDERED} X and y cannot be paired. {_PAIR_THEM}"
+            )
     # One computation can repeat its order, and still differ from that which gave the other side.
     shuffled = [values for values in (X, y) if _has_task(values, _SHUFFLE)]
     if len(shuffled) == 2 or any(not _has_task(values, _SORT) for values in shuffled):
-        warn(f"Dask shuffles X or y without the other, so their rows may not pair up. {remedy}")
+        warn(_APART)
 
 
 def warn_if_unordered(X: TableLike, order: RowOrder | None) -> None:
@@ -128,6 +137,15 @@ def spans(sizes: tuple[int, ...]) -> list[slice]:
 def _has_task(X: TableLike, word: str) -> bool:
     """Return whether computing `X` takes a task with this word in its name."""
     return is_dask(X) and any(word in str(key) for key in X.__dask_graph__())
+
+
+def _moves(X: TableLike) -> set[str]:
+    """Return the names of the shuffles and joins that computing `X` takes."""
+    return set(_MOVES_ROWS.findall(str(list(X.__dask_graph__()))))
+
+
+def _names_rows(index: Any) -> bool:
+    return index.is_unique and (any(index.names) or not index.is_monotonic_increasing)
 
 
 def _keeps_order(X: TableLike) -> bool:

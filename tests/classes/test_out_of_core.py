@@ -164,6 +164,19 @@ def test_a_shuffle_that_repeats_its_order_still_cannot_be_trusted_to_pair():
 
 
 @pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize("how", [{}, {"shuffle_method": "tasks"}, {"broadcast": True}])
+def test_two_frames_pair_after_a_merge_only_by_an_index_that_names_the_rows(how):
+    frame = dd.from_pandas(FRAME.assign(key=range(300), label=Y), npartitions=3)
+    keys = dd.from_pandas(pd.DataFrame({"key": range(299, -1, -1)}), npartitions=2)
+    merged, names = frame.merge(keys, on="key", **how), list(FRAME)
+    with pytest.warns(bn.BayesNoiseWarning, match="may not pair up.*one Dask frame"):
+        bn.Columns().tally(merged[names], frame["label"])
+    for X, y in ((merged, merged), (merged.set_index("key"), frame.set_index("key"))):
+        errors = bn.Columns().tally(X[names], y["label"]).errors
+        assert errors.tolist() == (Y[:, None] != P).sum(0).tolist()
+
+
+@pytest.mark.usefixtures("in_process")
 def test_a_sorted_frame_pairs_by_position():
     frame = dd.from_pandas(FRAME.assign(key=range(300, 0, -1)), npartitions=3).set_index("key")
     assert bn.Columns().tally(frame, Y[::-1]).errors.tolist() == (Y[:, None] != P).sum(0).tolist()
