@@ -14,6 +14,8 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+from pandas import unique
+from pandas.util import hash_array
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.neighbors import NearestNeighbors
 
@@ -36,6 +38,8 @@ _JUMP = 1.7
 _HIDDEN_BY_EXACT, _HIDDEN_BY_NEAR, _HIDDEN_BY_CLUSTERS = 0.2, 0.45, 0.8
 # The share of rows with twins must pass that of chance by this much.
 _BEYOND_CHANCE = 0.1
+# A column marks copies if, without it, under this share of the distinct rows remain.
+_MERGED = 0.75
 # Distances below the first are rounding error. The second keeps an outlier's from overflowing.
 _ZERO, _FARTHEST = 1e-4, 1e3
 _QUERIES, _MOST_TWINS, _DIMENSIONS, _SCALING_ROWS, _BLOCK_CELLS = 800, 40, 40, 1_500, 2**21
@@ -51,15 +55,15 @@ class Leak:
 
 
 def find_leaks(table: Table, codes: Ints, groups: Groups) -> list[Leak]:
-    """Check the columns and the rows. Rows of one group may be alike, so one stands for each."""
-    if groups.count < 2 * _FEWEST_ROWS or not table.columns:
-        return []
+    """Check the columns and the rows. A group gives fewer rows the more its labels agree."""
     # A fixed seed, so that whether a table is sound does not depend on random_state.
     rng = np.random.default_rng(0)
     if not groups.are_single_rows:
-        rows = groups.sample(rng)
-        table, codes = table.take(rows), codes[rows]
-    found = _revealing_columns(table, codes, rng), _copied_rows(table, codes, rng)
+        rows = groups.effective_rows(codes == np.bincount(codes).argmax(), rng)
+        table, codes, groups = table.take(rows), codes[rows], groups.take(rows)
+    if len(table) < 2 * _FEWEST_ROWS or not table.columns:
+        return []
+    found = _revealing_columns(table, codes, rng), _copied_rows(table, codes, groups.codes, rng)
     return [leak for leak in found if leak]
 
 
@@ -180,10 +184,10 @@ def _counts_rows(cells: Floats, out_of_order: float = 0.0) -> bool:
     )
 
 
-def _copied_rows(table: Table, codes: Ints, rng: np.random.Generator) -> Leak | None:
-    """Look for copies, and then for copies that differ in a counter or a time stamp."""
+def _copied_rows(table: Table, codes: Ints, group: Ints, rng: np.random.Generator) -> Leak | None:
+    """Look for copies, and then for copies that differ in counters or in any one column."""
     table = _narrowed(table, rng)
-    share = _share_of_copies(table, codes, rng)
+    share = _share_of_copies(table, codes, group, rng)
     if not share:
         counters = np.array(
             [
@@ -192,7 +196,10 @@ def _copied_rows(table: Table, codes: Ints, rng: np.random.Generator) -> Leak | 
             ]
         )
         if counters.any() and not counters.all():
-            share = _share_of_copies(_with_columns(table, ~counters), codes, rng)
+            table = _with_columns(table, ~counters)
+            share = _share_of_copies(table, codes, group, rng)
+    if not share and (marker := _marks_copies(table)).any():
+        share = _share_of_copies(_with_columns(table, ~marker), codes, group, rng)
     if not share:
         return None
     return Leak(
@@ -200,6 +207,16 @@ def _copied_rows(table: Table, codes: Ints, rng: np.random.Generator) -> Leak | 
         "its label. Such copies vouch for each other, which hides flips. Drop the copies, or call "
         "fit(X, y, groups=...) with one value for all the rows of a subject."
     )
+
+
+def _marks_copies(table: Table) -> Bools:
+    """Flag the one column, such as a visit's number, without which many rows would be copies."""
+    hashes = [hash_array(cells) * np.uint64(2 * j + 1) for j, cells in enumerate(table.columns)]
+    whole = sum(hashes)
+    kinds = np.array([len(unique(whole - own)) for own in hashes])
+    # Where several columns do that, the table is a grid of coarse values.
+    merges = kinds < _MERGED * len(unique(whole))
+    return merges & (merges.sum() == 1) & (kinds > 2 * _FEWEST_ROWS)
 
 
 def _narrowed(table: Table, rng: np.random.Generator) -> Table:
@@ -212,22 +229,22 @@ def _narrowed(table: Table, rng: np.random.Generator) -> Table:
     return _with_columns(table, np.isin(np.arange(len(table.columns)), chosen))
 
 
-def _share_of_copies(table: Table, codes: Ints, rng: np.random.Generator) -> float:
+def _share_of_copies(table: Table, codes: Ints, group: Ints, rng: np.random.Generator) -> float:
     """Return the share of rows with twins if those hide flips and are no accident, or else 0."""
     rows = rng.permutation(len(table))
-    points, codes = _coordinates(table, rng)[rows], codes[rows]
-    twins = _Twins.find(points, codes)
+    points, codes, group = _coordinates(table, rng)[rows], codes[rows], group[rows]
+    twins = _Twins.find(points, codes, group)
     if not (twins.hide(twins.exact, _HIDDEN_BY_EXACT) or twins.hide(twins.near, _HIDDEN_BY_NEAR)):
         if len(codes) <= _QUERIES:
             return 0.0
         # A subject with more rows than the search returns has few enough in a sample.
         codes = codes[:_QUERIES]
-        twins = _Twins.find(points[:_QUERIES], codes)
+        twins = _Twins.find(points[:_QUERIES], codes, group)
         if not twins.hide(twins.near, _HIDDEN_BY_CLUSTERS):
             return 0.0
     # Few or coarse columns give twins by chance, and do so too when each is shuffled on its own.
     shuffled = replace(table, columns=tuple(rng.permutation(column) for column in table.columns))
-    by_chance = _Twins.find(_coordinates(shuffled, rng)[: len(codes)], codes).near.mean()
+    by_chance = _Twins.find(_coordinates(shuffled, rng)[: len(codes)], codes, group).near.mean()
     return float(twins.near.mean()) if twins.near.mean() >= by_chance + _BEYOND_CHANCE else 0.0
 
 
@@ -244,7 +261,7 @@ class _Twins:
     other_differs: Bools
 
     @classmethod
-    def find(cls, points: Floats, codes: Ints) -> Self:
+    def find(cls, points: Floats, codes: Ints, group: Ints) -> Self:
         """Take as a row's twins its neighbours before the largest jump in distance."""
         queries = np.arange(min(len(points), _QUERIES))
         count = int(np.clip(len(points) // 20, 2, _MOST_TWINS)) + 1
@@ -261,7 +278,10 @@ class _Twins:
         # A cluster with half the rows of a class is that class, well apart from the others.
         near = exact | ((jumps.max(axis=1) > _JUMP) & (2 * (twins + 1) < np.bincount(codes)[own]))
         nearest_other = neighbours[queries, np.where(near, twins, 0)]
-        return cls(exact, near, codes[neighbours[:, 0]] != own, codes[nearest_other] != own)
+        # Twins in a row's own group are held out with it, and do no harm.
+        apart = group[neighbours[:, 0]] != group[queries]
+        differs = codes[neighbours[:, 0]] != own, codes[nearest_other] != own
+        return cls(exact & apart, near & apart, *differs)
 
     def hide(self, rows: Bools, share: float) -> bool:
         """Return whether these rows' twins hide this share of the disagreement between neighbours.

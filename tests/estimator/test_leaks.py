@@ -91,6 +91,33 @@ def test_copies_are_found_though_a_counter_tells_them_apart(column):
     assert "groups=" in messages(pd.concat([X, X]).assign(q=column), np.tile(y, 2))
 
 
+@pytest.mark.parametrize(
+    "column",
+    [np.arange(800) % 4, np.tile(list("abcd"), 200), np.random.default_rng(0).random(800)],
+    ids=["visit", "site", "measurement"],
+)
+def test_copies_are_found_though_any_one_column_tells_them_apart(column):
+    X, y = noisy(200)
+    assert "groups=" in messages(X.loc[X.index.repeat(4)].assign(q=column), y.repeat(4))
+
+
+@pytest.mark.parametrize("sites", [3, 10, 25])
+def test_a_few_large_groups_do_not_hide_a_column(sites):
+    X, y = noisy()
+    site = np.arange(len(y)) % sites
+    assert "single column: 'q'." in messages(X.assign(q=y), y, site)
+    assert not messages(X.assign(site=site), y, site)
+
+
+@pytest.mark.parametrize("blur", [0, 0.02])
+def test_copies_are_found_only_if_they_lie_in_different_groups(blur):
+    X, y = noisy(200)
+    subject = np.arange(200).repeat(3)
+    rows = X.to_numpy()[subject] + blur * np.random.default_rng(1).normal(size=(600, 4))
+    assert "repeat another row" in messages(rows, y[subject], np.arange(600) % 10)
+    assert not messages(rows, y[subject], subject % 10)
+
+
 def test_subjects_with_a_hundred_rows_each_are_found():
     X, y = noisy(50, width=8)
     blur = 0.01 * np.random.default_rng(1).normal(size=(5_000, 8))
@@ -111,6 +138,8 @@ def sound_tables():
     yield "many tight classes", tight, (kinds + (rng.random(600) < 0.1)) % 60
     design = np.indices((5, 5, 5, 5)).reshape(4, -1).T
     yield "a factorial design in order", design, design @ [1, 2, -1, -2] > 0
+    switches = np.indices((2,) * 9).reshape(9, -1).T
+    yield "every setting of nine switches", switches, switches[:, :3].sum(axis=1) > 1
     extreme = rng.normal(size=(6_000, 5)) * 1e-10
     np.fill_diagonal(extreme, 1e308)
     yield "a few huge values", extreme, rng.random(6_000) < 0.5
