@@ -2,10 +2,12 @@
 
 Each table has exactly 0, 10, 20 or 30% of its labels flipped. Flips and the noise rate are judged
 on a fit to all its rows, and the clean test error on the last 30% after a fit to the first 70%.
+Four more sets have labels that people or rules really got wrong.
 """
 
 import warnings
 from collections.abc import Iterable
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -21,14 +23,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import cross_val_predict
 from sklearn.svm import SVC
-from sklearn.tree import DecisionTreeClassifier
 
 import bayesnoise as bn
 from bayesnoise._base.threads import thread_count
 
 RATES = (0.0, 0.1, 0.2, 0.3)
 FINDERS = ("bayesnoise", "cleanlab 1", "cleanlab 3")
-CLASSIFIERS = ("estimator", "Trees", "HalfSpaces", "Mixture", "CART", "forest", "logistic")
+CLASSIFIERS = ("estimator", "forest", "logistic")
+REAL_SETS = ("agnews", "hausa", "music", "sms")
 
 
 def find_flips(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
@@ -51,6 +53,7 @@ def find_flips(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> 
         "Brier": np.mean((clf.flip_probability_ - flips) ** 2),
         "Brier of the true rate": flips.var(),
         "coverage": float(lower <= flips.mean() <= upper),
+        "width": upper - lower,
     }
     for name, (suspicion, rate) in zip(FINDERS, answers, strict=True):
         results[f"AP {name}"] = average_precision_score(flips, suspicion) if flips.any() else np.nan
@@ -61,14 +64,8 @@ def find_flips(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> 
 def clean_errors(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
     cut, matrix = round(0.7 * len(y)), numeric(X)
     clf = bn.NoisyLabelClassifier(random_state=seed).fit(X[:cut], y[:cut])
-    mixture = clf.posterior_.tally
-    ours = [clf, *(bn.full_bayes(tally) for tally in (*mixture.parts.values(), mixture))]
-    peers = [
-        DecisionTreeClassifier(max_depth=3, random_state=seed),
-        RandomForestClassifier(random_state=seed),
-        LogisticRegression(max_iter=1000),
-    ]
-    predictions = [model.predict(X[cut:]) for model in ours]
+    peers = RandomForestClassifier(random_state=seed), LogisticRegression(max_iter=1000)
+    predictions = [clf.predict(X[cut:])]
     predictions += [peer.fit(matrix[:cut], y[:cut]).predict(matrix[cut:]) for peer in peers]
     return dict(zip(CLASSIFIERS, np.mean(predictions != clean[None, cut:], axis=1), strict=True))
 
@@ -98,7 +95,7 @@ def run(title: str, problems: Iterable[tuple[str, Problem]], seeds: int) -> pd.D
     finding = [f"{measure} {name}" for measure in ("AP", "rate") for name in FINDERS]
     finding.append("rate flagged by cleanlab 3")
     show(f"{title}: average precision, and error of the noise rate", trials, "table", finding)
-    honesty = ["rate bayesnoise", "Brier", "Brier of the true rate", "coverage"]
+    honesty = ["rate bayesnoise", "Brier", "Brier of the true rate", "coverage", "width"]
     show(f"{title}: flip probabilities and the 95% interval", trials, "flips", honesty)
     noisy = trials.dropna(subset=["forest"])
     show(f"{title}: clean test error", noisy, "flips", CLASSIFIERS)
@@ -106,29 +103,48 @@ def run(title: str, problems: Iterable[tuple[str, Problem]], seeds: int) -> pd.D
     return trials
 
 
-def judge(trials: pd.DataFrame) -> None:
+def real_noise(folder: Path) -> pd.DataFrame:
+    """Rank the wrong labels. cleanlab gets each set's own logistic regression, out of sample."""
+    rows = []
+    for name in REAL_SETS:
+        data = np.load(folder / "real" / f"{name}.npz")
+        y, wrong = data["y"], data["y"] != data["truth"]
+        clf = bn.NoisyLabelClassifier().fit(data["X"], y)
+        suspicions = clf.flip_probability_, -get_label_quality_scores(y, data["probabilities"])
+        precisions = [average_precision_score(wrong, suspicion) for suspicion in suspicions]
+        rows.append([name, *precisions, clf.noise_rate_, wrong.mean()])
+    columns = ["AP", "AP cleanlab", "random flips", "wrong labels"]
+    results = pd.DataFrame(rows, columns=["set", *columns])
+    show("Real noise", results, "set", columns)
+    return results
+
+
+def judge(trials: pd.DataFrame, real: pd.DataFrame) -> None:
     precision, error = trials["AP bayesnoise"].mean(), trials["rate bayesnoise"].mean()
     rows = [
-        ["average precision", precision, "at least 0.82", verdict(precision >= 0.82)],
-        ["error of the noise rate", error, "at most 0.037", verdict(error <= 0.037)],
+        ["average precision", precision, "at least 0.83", verdict(precision >= 0.83)],
+        ["error of the noise rate", error, "at most 0.025", verdict(error <= 0.025)],
     ]
     for flips in ("20%", "30%"):
         ours, forest = trials.loc[trials["flips"] == flips, ["estimator", "forest"]].mean()
         target = f"below the forest's {forest:.3g}"
         rows.append([f"clean test error at {flips}", ours, target, verdict(ours < forest)])
+    ours, theirs = real[["AP", "AP cleanlab"]].mean()
+    rows.append(
+        ["AP on real noise", ours, f"above cleanlab's {theirs:.3g}", verdict(ours > theirs)]
+    )
     report("Targets", ["measure", "estimator", "target", "verdict"], rows)
 
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, default=5, help="seeds for the public tables")
+    arguments.add_argument("--seeds", type=int, default=1, help="the manual uses 5")
     options = arguments.parse_args()
     print(
         "cleanlab 1 uses logistic regression; cleanlab 3 averages it with an SVM and extra trees."
     )
-    print("Trees, HalfSpaces and Mixture are the estimator's own, under full Bayes at lambda = 1.")
     if options.data is None:
-        print("The twelve public tables and their targets need --data, and are left out.")
+        print("The public sets and their targets need --data. Scikit-learn's tables stand in.")
+        run("Other tables", bundled(), options.seeds)
     else:
-        judge(run("Public tables", public(options.data), options.seeds))
-    run("Other tables, one seed", bundled(), 1)
+        judge(run("Public tables", public(options.data), options.seeds), real_noise(options.data))

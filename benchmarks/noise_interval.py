@@ -1,7 +1,8 @@
 """How often the 95% intervals hold the true noise rate, in data drawn from the model.
 
 The rate is uniform on [0, 1/2], and the clean labels come from a tree or a half-space that is drawn
-from its prior. The estimator's floor does not know that these classes have no overlap.
+from its prior. The estimator does not know that these classes have no overlap, so it widens its
+interval, which may then cover more often than it says.
 """
 
 import warnings
@@ -12,6 +13,11 @@ from harness import parser, report, verdict
 import bayesnoise as bn
 
 ROWS, COLUMNS = 300, 4
+MOST_COVERAGE = {
+    "NoisyLabelClassifier.noise_interval_": 1.0,
+    "the same, before it is widened": 0.97,
+    "noise_rate of its mixture": 0.97,
+}
 
 
 def clean_labels(X: np.ndarray, tree: bool, rng: np.random.Generator) -> np.ndarray:
@@ -23,12 +29,17 @@ def clean_labels(X: np.ndarray, tree: bool, rng: np.random.Generator) -> np.ndar
     return tally.sample(count, rng)[0](X)
 
 
-def covered(tree: bool, rng: np.random.Generator) -> tuple[bool, bool]:
+def covered(tree: bool, rng: np.random.Generator) -> list[tuple[bool, float]]:
     X = rng.normal(size=(ROWS, COLUMNS))
     clean, rate = clean_labels(X, tree, rng), rng.uniform(0, 0.5)
     clf = bn.NoisyLabelClassifier().fit(X, clean ^ (rng.random(ROWS) < rate))
-    (lower, upper), plain = clf.noise_interval_, bn.noise_rate(clf.posterior_.tally)
-    return lower <= rate <= upper, plain.lower <= rate <= plain.upper
+    plain = bn.noise_rate(clf.posterior_.tally)
+    intervals = (
+        clf.noise_interval_,
+        clf._ensemble.flips.posterior_interval(0.95),
+        (plain.lower, plain.upper),
+    )
+    return [(lower <= rate <= upper, upper - lower) for lower, upper in intervals]
 
 
 if __name__ == "__main__":
@@ -36,13 +47,13 @@ if __name__ == "__main__":
     arguments.add_argument("--simulations", type=int, default=300)
     size, rng = arguments.parse_args().simulations, np.random.default_rng(0)
     warnings.simplefilter("ignore", bn.BayesNoiseWarning)
-    shares = np.mean([covered(number % 2 == 1, rng) for number in range(size)], axis=0)
-    names = ["NoisyLabelClassifier.noise_interval_", "noise_rate of its mixture"]
+    results = np.mean([covered(number % 2 == 1, rng) for number in range(size)], axis=0)
+    rows = []
+    for (name, most), (share, width) in zip(MOST_COVERAGE.items(), results, strict=True):
+        error, met = np.sqrt(share * (1 - share) / size), 0.93 <= share <= most
+        rows.append([name, share, error, width, f"93 to {most:.0%}", verdict(met)])
     report(
         f"Coverage in {size} simulations of {ROWS} rows",
-        ["interval", "coverage", "standard error", "93 to 97%"],
-        [
-            [name, share, np.sqrt(share * (1 - share) / size), verdict(0.93 <= share <= 0.97)]
-            for name, share in zip(names, shares, strict=True)
-        ],
+        ["interval", "coverage", "standard error", "width", "target", "verdict"],
+        rows,
     )

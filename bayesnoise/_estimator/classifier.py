@@ -77,7 +77,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         Each voter's w, in log odds for a score of 1, or 0 if it was left out.
     posterior_ : Posterior or None
         Full Bayes over trees and half-spaces. With `pilot`, the MDL choice among trees and the
-        classifier fitted to the pilot rows. None for more than two classes.
+        classifier fitted to the pilot rows. None for more than two classes. On a long table of
+        over 150 columns, trees that lose to the ridges on 1,000 rows see no more, and do not vote.
     posterior_rows_ : ndarray of int
         The positions of the rows that `posterior_` was tallied on.
     classes_, n_features_in_, feature_names_in_
@@ -160,17 +161,18 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
             split = pilot.Split.draw(self.pilot, subjects, settings, pilot_rng)
 
         ensemble = Ensemble.fit(X, table, targets, subjects, settings, rng)
+        choice = None
         if self.pilot is None:
             self.posterior_ = ensemble.own.posterior
             self.posterior_rows_ = ensemble.own.posterior_rows
         else:
-            self.posterior_ = pilot.certifiable_posterior(
+            choice = pilot.certifiable_posterior(
                 X, table, targets, subjects, split, settings, pilot_rng
             )
-            self.posterior_rows_ = split.rest
+            self.posterior_, self.posterior_rows_ = choice, split.rest
         self._leaks = (*find_leaks(table, targets.codes, subjects), *ensemble.leaks)
         self._grouped = not subjects.are_single_rows
-        self._ensemble, self._certified = ensemble, self.pilot is not None
+        self._ensemble, self._choice = ensemble, choice
         self.classes_, self.n_features_in_ = targets.classes.copy(), table.schema.width
         if (names := table.schema.names) and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
@@ -203,9 +205,9 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         """
         X = self._new_rows(X)
         clean = self._ensemble.clean_proba(X)
-        if not self._certified:
+        if self._choice is None:
             return clean
-        sides = np.where(self.posterior_.predict(X) == self.classes_[1], 1.0, -1.0)
+        sides = np.where(self._choice.predict(X) == self.classes_[1], 1.0, -1.0)
         second = 0.5 + sides * np.maximum(sides * (clean[:, 1] - 0.5), _SLIGHTLY)
         return np.column_stack([1 - second, second])
 
@@ -249,13 +251,13 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         copied or a model was already fitted.
         """
         check_is_fitted(self)
-        if not self._certified:
+        if self._choice is None:
             raise ValueError(
                 "No certificate is valid, because the prior has seen the rows. Fit "
                 "NoisyLabelClassifier(pilot=0.3), which sets rows aside to fix it."
             )
         return pilot.certificate(
-            self.posterior_,
+            self._choice,
             grouped=self._grouped,
             leaks=self._leaks,
             delta=delta,

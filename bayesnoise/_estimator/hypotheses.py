@@ -3,8 +3,9 @@
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bayesnoise._base.types import Floats, Lambda
+from bayesnoise._base.types import Floats, Ints, LabelsLike, Lambda
 from bayesnoise._classes.halfspaces import HalfSpaces
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._classes.mixture import Mixture
@@ -20,6 +21,8 @@ from bayesnoise._rules.full_bayes import FullBayes
 
 # The trees vote for these four in one pass. The rules' own finer grid takes six times as long.
 _LAMBDAS = (1.0, 2.0, 4.0, 8.0)
+# Leaving out weights this far down halves that pass, and moves a vote by about 1e-5.
+_NATS = 8.0
 
 _CUTS = 100
 # The most questions at which each depth stays quick. A wide table has one for every column.
@@ -54,14 +57,12 @@ def candidates(lam: Lambda) -> tuple[Lambda, ...]:
 def tuned_posterior(tally: Tally, lam: Lambda) -> tuple[Posterior, Floats]:
     """Return the full Bayes posterior, and each row's vote from the posterior without it."""
     solutions = [solve(tally, FullBayes, candidate) for candidate in candidates(lam)]
-    results = list(leave_one_out_each(solutions))
+    results = list(leave_one_out_each(solutions, _NATS))
     best = int(np.argmax([result.elpd for result in results]))
     return Posterior(solutions[best]), results[best].pointwise_vote
 
 
-def labels_of(labels: Labels, rows: Any) -> Any:
+def labels_of(labels: Labels, rows: Ints | slice) -> LabelsLike:
     """Return some rows' labels in the user's coding, with both classes even if they hold one."""
-    import pandas as pd
-
     values = labels.decode(labels.bits[rows])
     return values if (values != values[0]).any() else pd.Categorical(values, labels.classes)

@@ -9,6 +9,7 @@ method), which keeps the cost linear in the rows. All the classes share one fact
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.stats import rankdata
@@ -97,7 +98,7 @@ class Ridges:
         values = _coordinates(encoding, table)
         landmarks = rng.permutation(len(table))[:_LANDMARKS]
         ranks = _rank_maps(values, encoding) if "kernel on ranks" in names else {}
-        precision = np.float32 if len(table) >= _MANY_ROWS else np.float64
+        precision: type[Any] = np.float32 if len(table) >= _MANY_ROWS else np.float64
         ranked = _ranked(values, ranks).astype(precision, copy=False)
         values = values.astype(precision, copy=False) if ranks else ranked
         fits, scores = {}, []

@@ -92,13 +92,16 @@ class Fitted(Protocol):
         """The value of lambda at m - 1 rows."""
 
 
-def leave_one_out_each(solutions: Sequence[Fitted]) -> Iterator[LeaveOneOut]:
-    """Score several posteriors of one tally in few passes over it, without refitting."""
+def leave_one_out_each(solutions: Sequence[Fitted], nats: float = 40.0) -> Iterator[LeaveOneOut]:
+    """Score several posteriors of one tally in few passes over it, without refitting.
+
+    Weights more than `nats` below any row's total may be left out. The default loses no digit.
+    """
     tally = solutions[0].tally
     step = max(1, batch_size(tally) // 8)
     for start in range(0, len(solutions), step):
         group = solutions[start : start + step]
-        plans = [_bands(solution) for solution in group]
+        plans = [_bands(solution, nats) for solution in group]
         weights = [band for plan in plans for _, _, band in plan]
         masses = iter(batched_mass(tally, tally.rows, np.array(weights)) if weights else ())
         for solution, plan in zip(group, plans, strict=True):
@@ -112,7 +115,7 @@ def leave_one_out_each(solutions: Sequence[Fitted]) -> Iterator[LeaveOneOut]:
             yield scored(tally, wrong, right, score, held=not solution.fit.separable)
 
 
-def _bands(solution: Fitted) -> list[tuple[int, float, Floats]]:
+def _bands(solution: Fitted, nats: float) -> list[tuple[int, float, Floats]]:
     """Return weightings for the wrong and the right mass, then for each times P(y_i | h, k)."""
     spectrum = solution.fit.spectrum
     shifted = np.array([spectrum.counts - 1, spectrum.counts])
@@ -125,13 +128,13 @@ def _bands(solution: Fitted) -> list[tuple[int, float, Floats]]:
     weights -= weights.flat[np.argmax(weights + spectrum.log_masses)]
     weights += spectrum.log_masses
     # No row's sums can be smaller than this, so far lighter counts are left out.
-    floor = log_sum(np.where(possible, weights + chances, np.inf).min(axis=0)) - 40
+    floor = log_sum(np.where(possible, weights + chances, np.inf).min(axis=0)) - nats
     bands = []
     for which, left in enumerate(np.vstack([weights, weights + chances])):
         for _ in range(len(left) if floor > -np.inf else _MAX_SPARE_BANDS):
             if (top := left.max()) <= floor:
                 break
-            inside = left > max(top - _BAND, floor - 20)
+            inside = left > max(top - _BAND, floor - nats / 2)
             bands.append((which, top, np.exp(left - top) * inside))
             left[inside] = -np.inf
     return bands
