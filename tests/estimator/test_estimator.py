@@ -20,9 +20,11 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeClassifier
+from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
 
 import bayesnoise as bn
+from bayesnoise._base import threads
 from bayesnoise._estimator import voters
 
 X, CLEAN, Y = patients(200)
@@ -37,6 +39,7 @@ def fitted():
 def test_scikit_learns_checks_pass():
     results = check_estimator(bn.NoisyLabelClassifier(), on_skip=None)
     assert sum(result["status"] == "passed" for result in results) > 45
+    assert get_tags(bn.NoisyLabelClassifier()).classifier_tags.multi_class
 
 
 def test_the_flipped_rows_are_found_under_the_frames_index(fitted):
@@ -127,7 +130,9 @@ def test_new_rows_are_read_by_column_name(fitted):
         np.testing.assert_allclose(fitted.predict_proba(shuffled), expected[:n])
     with pytest.raises(ValueError, match="'ward'"):
         fitted.predict(X.drop(columns="ward"))
-    assert np.isfinite(fitted.predict_proba(X.assign(ward="new", age=np.nan, dose=1e300))).all()
+    with pytest.warns(bn.BayesNoiseWarning, match="'ward' of X has none of its categories"):
+        strange = fitted.predict_proba(X.assign(ward="new", age=np.nan, dose=1e300))
+    assert np.isfinite(strange).all()
 
 
 def test_a_new_process_gives_identical_predictions(fitted):
@@ -346,3 +351,14 @@ def test_named_models_are_reached_by_their_parameters(container):
     assert (dict(clf.models)["line"].max_depth, clf.lam) == (2, 2)
     with pytest.raises(ValueError, match="none named 'other'"):
         clf.set_params(models__other__C=1)
+
+
+def test_a_long_fit_shows_progress_on_a_terminal(monkeypatch, capsys):
+    monkeypatch.setattr(threads, "_QUIET_SECONDS", -1.0)
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    clf = bn.NoisyLabelClassifier(models=[LogisticRegression()])
+    clf.fit(X[:60], Y[:60], groups=np.arange(60) // 2)
+    shown = capsys.readouterr().err
+    for step in ("Fitting ridges", "Cooling half-spaces", "Holding out groups", "Fitting Logistic"):
+        assert step in shown
