@@ -167,7 +167,8 @@ def _vote_below(recursion: Recursion, path: Path, outside: Floats, blocks: Block
         some, square = pairs[slice(*span)].copy(), Square.empty(node)
         sums = Sums.empty(blocks, node, first_questions, batch, side_by_side)
         arrays = out, some, blocks, sums, outsides, ceiling, stops, square, node
-        add_votes(arrays, len(some), first_questions, side_by_side or None)
+        way = (None, True) if side_by_side else (True, None)
+        add_votes(arrays, len(some), first_questions, *way)
         return out
 
     a_pair = share * cost.squares_cost(node.questions, node.sizes[0]) + 4 * node.questions * n_rows

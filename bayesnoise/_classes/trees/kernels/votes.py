@@ -7,7 +7,7 @@ pair of states. Each row then splits that sum by the label that each stump gives
 
 A few weightings are summed one after another, with a stump in each lane. More go *side by side*,
 with two stumps in a strip and `BATCH` weightings of each, so that a row is visited once for all.
-`side_by_side` is None or True, so that Numba compiles only the way that is taken.
+One of `in_turn` and `side_by_side` is None: Numba does not compile a branch that None rules out.
 """
 
 from typing import Any
@@ -160,7 +160,7 @@ def _split_side_by_side(masses: Any, sums: Any, blocks: Any, group: Any, n_strip
 
 
 @part
-def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, side_by_side: Any) -> None:
+def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, in_turn: Any, side_by_side: Any) -> None:
     """Add to each row the stumps of the corners that it reaches, under one pair of blocks."""
     lanes.keep_small()
     (first, second, n_firsts, n_seconds), line, n_rows = pair, sums.line, sums.n_rows
@@ -202,14 +202,17 @@ def _add_rows(out: Any, sums: Any, blocks: Any, pair: Any, side_by_side: Any) ->
                 _sum_lines(sums.whole, sums.halves, state, line, held)
                 if side_by_side is not None:
                     _split_side_by_side(masses, sums, blocks, group, n_strips)
-                elif by_table:
-                    _split_by_table(masses, sums, blocks, group)
-                else:
-                    _split(masses, sums, blocks, group, n_strips)
+                if in_turn is not None:
+                    if by_table:
+                        _split_by_table(masses, sums, blocks, group)
+                    else:
+                        _split(masses, sums, blocks, group, n_strips)
 
 
 @kernel(_nrt=False)
-def add_votes(arrays: Any, n_pairs: int, first_questions: int, side_by_side: Any) -> None:
+def add_votes(
+    arrays: Any, n_pairs: int, first_questions: int, in_turn: Any, side_by_side: Any
+) -> None:
     """Add to `out[r, row, label]` the leaves below a node of height 3, for some pairs of blocks.
 
     Side by side, the order is `out[row, label, r]`.
@@ -252,13 +255,15 @@ def add_votes(arrays: Any, n_pairs: int, first_questions: int, side_by_side: Any
                         band = band_of(outsides, r * children + parent)
                         atoms = atoms_of(square, node, sibling)
                         correlate(target, band, atoms, node.ask[question], (places, number), False)
-                    if side_by_side is None:
+                    if in_turn is not None:
                         _weigh_stumps(stumps, sums.outside, square, node, corner)
-                    else:
+                    if side_by_side is not None:
                         _weigh_side_by_side(stumps, sums.outside, square, node, corner)
                 if a == 0 and corner < 2:
                     stop = shift(stops, 2 * (r * children + 2 * b + corner))
                     stumps[line >> 1] += stop[0]
                     stumps[0] += stop[1]
         if reached:
-            _add_rows(out, sums, blocks, (first, second, n_firsts, n_seconds), side_by_side)
+            _add_rows(
+                out, sums, blocks, (first, second, n_firsts, n_seconds), in_turn, side_by_side
+            )
