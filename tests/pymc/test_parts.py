@@ -199,3 +199,8 @@ def test_an_intervention_on_eta_reaches_the_likelihood_in_every_form(form):
         ) == pytest.approx(expected)
     with pytest.raises(RuntimeError, match="could not be derived"):
         pm.observe(model, {"eta": np.array(0.05)}).logp()
+    # The flat prior on eta has the density 2 eta (1 - eta) in logit(eta).
+    observed = pm.observe(model, {"logit_eta": np.array(np.log(0.45 / 0.55))})
+    rest = {value.name: point[value.name] for value in observed.value_vars}
+    found = observed.compile_fn(observed.datalogp, inputs=observed.value_vars)(rest)
+    assert found == pytest.approx(expected + np.log(2 * 0.45 * 0.55))
