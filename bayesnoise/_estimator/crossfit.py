@@ -17,7 +17,7 @@ from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._classes.mixture import distinct_names
 from bayesnoise._estimator.groups import Groups
 from bayesnoise._estimator.leaks import Leak
-from bayesnoise._estimator.prefitted import find_prefitted
+from bayesnoise._estimator.prefitted import find_prefitted, is_graded
 from bayesnoise._estimator.validation import Targets
 from bayesnoise._inputs.frames import take_rows
 from bayesnoise._inputs.table import Table
@@ -84,7 +84,11 @@ class CrossFitted:
                 return _cross_fit(seeded, rows, classes, other_codes, folds)[1].argmax(axis=1)
 
             copies, scores = _cross_fit(seeded, rows, classes, codes, folds)
-            leak = find_prefitted(name, model, codes, scores.argmax(axis=1), cross_predict)
+            unseen = folds[0][1]
+            fixed = is_graded(scores[unseen]) and np.allclose(
+                scores[unseen], _score(copies[1], take_rows(rows, unseen), classes), 0, 1e-12
+            )
+            leak = find_prefitted(name, model, codes, scores.argmax(axis=1), cross_predict, fixed)
             return cls(copies, encoding, classes, leak), scores
 
         refusals = []

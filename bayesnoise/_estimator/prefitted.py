@@ -2,8 +2,9 @@
 
 Cross-fitting trusts that a clone starts from nothing. A frozen model keeps its fit through cloning,
 and so does one that is held in a function or in another library's wrapper. If it was fitted to
-these rows, it gives their labels back, flips included. Two checks find it: the clone still holds
-something fitted, or it reproduces the labels after being taught other ones.
+these rows, it gives their labels back, flips included. Three checks find it: the clone still holds
+something fitted, it reproduces the labels after being taught other ones, or its scores do not
+depend on the rows that it is taught.
 """
 
 import dis
@@ -20,18 +21,24 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
-from bayesnoise._base.types import Ints
+from bayesnoise._base.types import Floats, Ints
 from bayesnoise._estimator.leaks import ALMOST_PERFECT, Leak
 
-_FEWEST_ROWS = 20
+_FEWEST_ROWS, _FEWEST_SCORES = 20, 5
 
 
 def find_prefitted(
-    name: str, model: Any, codes: Ints, predicted: Ints, cross_predict: Callable[[Ints], Ints]
+    name: str,
+    model: Any,
+    codes: Ints,
+    predicted: Ints,
+    cross_predict: Callable[[Ints], Ints],
+    fixed: bool = False,
 ) -> Leak | None:
     """Check a model, given the class codes and its cross-fitted predictions of them.
 
     `cross_predict` cross-fits it to other codes. It is called only if `predicted` is suspicious.
+    `fixed` says that copies fitted to different rows gave the same graded scores.
     """
     parts = _fitted_parts(clone(model))
     supervised = [part for part in parts if get_tags(part).target_tags.required]
@@ -41,6 +48,8 @@ def find_prefitted(
         cross_predict((codes + 1) % (codes.max() + 1)), codes
     ):
         cause = "gives the labels back even when it is taught other ones, so it is already fitted"
+    elif fixed:
+        cause = "gives the same scores whichever rows it is taught, so it is already fitted"
     elif parts:
         return Leak(
             f"The {name} holds a {type(parts[0]).__name__} that is already fitted, perhaps to "
@@ -53,6 +62,11 @@ def find_prefitted(
         f"The {name} {cause}. If it has seen these rows, it repeats their labels, which hides "
         "flips. Pass it unfitted or, if it has seen only other rows, add its scores to X instead."
     )
+
+
+def is_graded(scores: Floats) -> bool:
+    """Return whether scores take too many values for a rule, or for two fits to share by chance."""
+    return len(np.unique(scores.round(6), axis=0)) >= _FEWEST_SCORES
 
 
 def _reproduces(predicted: Ints, codes: Ints) -> bool:

@@ -1,5 +1,6 @@
 """Each way in which a label reaches its own score, and sound tables that resemble it."""
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -215,6 +216,29 @@ def test_no_certificate_passes_through_a_model_that_knows_the_rows():
         clf = bn.NoisyLabelClassifier(models=[LookUp()], pilot=0.3).fit(X, Y)
     with pytest.raises(ValueError, match="already fitted"):
         clf.certificate()
+
+
+class FromFile(ClassifierMixin, BaseEstimator):
+    """Holds no estimator until it is asked for scores."""
+
+    def __init__(self, path):
+        self.path = path
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        return self
+
+    def predict_proba(self, X):
+        return joblib.load(self.path).predict_proba(X)
+
+
+def test_a_model_read_from_a_file_is_found_though_it_repeats_only_some_flips(tmp_path):
+    forest = RandomForestClassifier(5, min_samples_leaf=3, random_state=0).fit(X, Y)
+    joblib.dump(forest, tmp_path / "forest")
+    models = [FromFile(tmp_path / "forest"), forest]
+    with pytest.warns(bn.BayesNoiseWarning, match="FromFile gives the same scores") as caught:
+        bn.NoisyLabelClassifier(models=models).fit(X, Y)
+    assert len(caught) == 1
 
 
 def test_a_certificate_repeats_the_warning_about_a_column():
