@@ -14,7 +14,7 @@ from bayesnoise._analyses.rules import full_bayes
 from bayesnoise._base.checks import check_choice
 from bayesnoise._base.numerics import log_sum
 from bayesnoise._base.types import Floats, Lambda, Support
-from bayesnoise._classes.matrix.storage import Predictions
+from bayesnoise._classes.matrix.storage import Tiled
 from bayesnoise._core.noise.prior import NoisePrior
 from bayesnoise._core.tally import ListedTally, Tally, check_tally, has_rows
 from bayesnoise._inputs.table import Table
@@ -60,8 +60,8 @@ def model(
     -----
     Predict new rows with `vote`. PyMC's own predictions take a new ``"X"`` from `pm.set_data`: the
     features for stumps, by position, and the 0/1 predictions for `Columns` and `Predictors`. PyMC
-    holds only finite numbers. So for other tables, and past 10^7 cells, the data are ``"rows"``
-    instead: positions among the training rows.
+    holds only finite numbers. So for other tables, Dask, or over 10^7 cells, the data are
+    ``"rows"`` instead: positions among the training rows.
 
     `pm.do` can set `eta` in every form. PyMC refuses `pm.observe` on it, but takes `logit_eta`.
 
@@ -145,7 +145,7 @@ def _clean_labels(tally: ListedTally, h: Any) -> Any:
         inside = min(max(int(index), 0), len(tally.errors) - 1)
         return tally.labels.encode(tally.hypothesis(inside)(X))
 
-    if isinstance(rows, Predictions) and np.prod(rows.shape) <= MAX_DATA_CELLS:
+    if isinstance(rows, Tiled) and np.prod(rows.shape) <= MAX_DATA_CELLS:
         predictions = rows.block(slice(None), slice(None)).astype(float)
         X = pm.Data("X", predictions, dims=("row", "hypothesis"))
         column = X[:, pt.clip(h, 0, X.shape[1] - 1)]

@@ -39,7 +39,7 @@ class ExactStep(BlockedStep):
     """
 
     default_tune_steps = 0
-    stats_dtypes_shapes = {"tune": (bool, [])}  # noqa: RUF012
+    stats_dtypes_shapes: dict[str, Any] = {"tune": (bool, [])}  # noqa: RUF012
     _state_class = StepMethodState
     tune = True
 

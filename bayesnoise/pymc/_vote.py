@@ -166,7 +166,7 @@ def _tally_mass(tally: Tally, model: Any, draws: _Draws, X: TableLike) -> Floats
         theta = logit(draws.get("eta"))
         if "logit_eta" in draws.variables:
             theta = np.where(np.isfinite(theta), theta, draws.get("logit_eta"))
-        q = sum(np.exp(part).sum(axis=0) for part in counts_given_theta(spectrum, theta))
+        q: Any = sum(np.exp(part).sum(axis=0) for part in counts_given_theta(spectrum, theta))
         return tally.label_mass(X, spectrum.spread_out(q[None]))[0]
     if listed is not None:
         weights = draws.shares("h", listed.log_prior > -np.inf)

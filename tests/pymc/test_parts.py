@@ -1,5 +1,6 @@
 """NoisyBernoulli, the prior on eta, and the models made from them."""
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -204,3 +205,11 @@ def test_an_intervention_on_eta_reaches_the_likelihood_in_every_form(form):
     rest = {value.name: point[value.name] for value in observed.value_vars}
     found = observed.compile_fn(observed.datalogp, inputs=observed.value_vars)(rest)
     assert found == pytest.approx(expected + np.log(2 * 0.45 * 0.55))
+
+
+def test_predictions_in_dask_have_an_explicit_model():
+    P, y = thresholds()
+    tally = bn.Columns().tally(da.from_array(P, chunks=(20, 9)), y)
+    logp, errors = log_density(bn.pymc.model(tally, noise=0.25)), (y[:, None] != P).sum(0)
+    expected = errors * np.log(0.25) + (40 - errors) * np.log(0.75) - np.log(9)
+    np.testing.assert_allclose([logp(h=h) for h in range(9)], expected)

@@ -51,7 +51,7 @@ def given_theta(tally: Tally, theta: Floats) -> Floats:
         series[0] /= 2
         series /= _NODES / 2
         tails = np.abs(series).max(axis=1)[::-1].cumsum()[::-1]
-        needed = max(np.count_nonzero(tails > np.exp(_NEGLIGIBLE)), 1)
+        needed = max(int(np.sum(tails > np.exp(_NEGLIGIBLE))), 1)
         if needed < 0.75 * _NODES:
             return chebvander((theta - middle) / radius, needed - 1) @ series[:needed]
     return _scores(tally, theta)
