@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import betaln
 
-from bayesnoise._base.checks import check_choice, check_count
+from bayesnoise._base.checks import check_count, check_support
 from bayesnoise._base.numerics import NEGLIGIBLE, frozen, log_normalise, log_sum
 from bayesnoise._base.types import Floats, Ints, Seed, Support, TableLike
 from bayesnoise._core.noise import beta_pair
@@ -255,7 +255,7 @@ def class_conditional(
             "Stumps. For any other exact class, give bn.pymc.CleanLabels a rate for each label, "
             "as the script models/class_rates_trees.py does."
         )
-    restricted = check_choice("support", support, ("half", "full")) == "half"
+    restricted = check_support(support) == "half"
     prior = _read_shapes(noise)
     shapes = prior + _table(listed)
     _check_prior(prior, shapes, restricted)

@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, Literal
 
-from bayesnoise._base.checks import check_choice, check_number
+from bayesnoise._base.checks import check_choice, check_number, check_support
 from bayesnoise._base.types import Lambda, Support
 from bayesnoise._core.noise.density import check_noise
 from bayesnoise._core.tally import Tally, check_tally
@@ -60,7 +60,7 @@ def full_bayes(
     >>> post.probabilities.round(4).tolist(), round(post.eta, 4)
     ([0.4698, 0.4698, 0.0511, 0.0094], 0.2024)
     """
-    support = _check_support(support)
+    support = check_support(support)
     rule = partial(FullBayes, support=support, noise=check_noise(noise, support))
     return _posterior(tally, rule, lam)
 
@@ -98,7 +98,7 @@ def empirical_bayes(
     >>> [(round(point.eta, 3), point.is_maximum) for point in post.fixed_points]
     [(0.132, True), (0.386, True), (0.254, False)]
     """
-    support, constrained = _check_support(support), _check_constrained(constrained)
+    support, constrained = check_support(support), _check_constrained(constrained)
     if constrained and noise is not None:
         raise ValueError(
             "constrained=True solves equation (3), which has no noise prior. Drop one."
@@ -139,7 +139,7 @@ def profile(
     >>> [round(float(bn.profile(tally, **each).probabilities[0]), 3) for each in options]
     [0.873, 0.571, 0.148]
     """
-    support, constrained = _check_support(support), _check_constrained(constrained)
+    support, constrained = check_support(support), _check_constrained(constrained)
     rule = partial(Profile, support="full" if constrained else support, constrained=constrained)
     return _posterior(tally, rule, lam)
 
@@ -171,7 +171,7 @@ def mdl(
     ([1.0, 0.0], [0.0, 1.0])
     """
     check_choice("code", code, ("entropy", "binomial"))
-    return _posterior(tally, partial(MDL, support=_check_support(support), code=code), lam)
+    return _posterior(tally, partial(MDL, support=check_support(support), code=code), lam)
 
 
 def gibbs(
@@ -218,7 +218,7 @@ def gibbs(
 
 def rules(tally: Tally, noise: Any, support: Support) -> dict[str, Rule]:
     """Return the paper's rules that apply. The noise prior goes to the two that take one."""
-    noise = check_noise(noise, _check_support(support))
+    noise = check_noise(noise, check_support(support))
     averaging: dict[str, Rule] = {
         "full_bayes": partial(FullBayes, support=support, noise=noise),
         "empirical_bayes": partial(EmpiricalBayes, support=support, noise=noise),
@@ -232,10 +232,6 @@ def _posterior(tally: Tally, rule: Rule, lam: Lambda) -> Posterior:
     solution = solve(tally, rule, lam)
     warn_about_fit(solution)
     return Posterior(solution)
-
-
-def _check_support(support: Support) -> Support:
-    return check_choice("support", support, ("half", "full"))
 
 
 def _check_constrained(constrained: bool) -> bool:

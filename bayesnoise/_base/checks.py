@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from bayesnoise._base.types import Lambda
+from bayesnoise._base.types import Lambda, Support
 
 T = TypeVar("T")
 
@@ -43,6 +43,11 @@ def check_choice(name: str, value: Any, choices: Collection[T]) -> T:
         if isinstance(value, str | bool | np.bool_) and value == choice:
             return choice
     raise ValueError(f"{name} must be one of {some(choices)}; got {value!r}.")
+
+
+def check_support(support: Support) -> Support:
+    """Return the name of the support of eta."""
+    return check_choice("support", support, ("half", "full"))
 
 
 def check_lambda(lam: Lambda, m: int) -> float:

@@ -1,4 +1,4 @@
-"""Type aliases."""
+"""Type aliases, and the limit that each support sets on eta."""
 
 from collections.abc import Callable
 from typing import Any, Literal, TypeAlias
@@ -11,6 +11,7 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 Seed: TypeAlias = "int | np.random.Generator | np.random.SeedSequence | None"
 Support: TypeAlias = Literal["half", "full"]
+HIGHEST_RATE = {"half": 0.5, "full": 1.0}
 Lambda: TypeAlias = float | str | Callable[[int], float]
 # An array, a sparse matrix, a list of rows, or a pandas, polars, Arrow or Dask frame. These share
 # no protocol, and naming their types would import their libraries.

@@ -10,10 +10,10 @@ from scipy.special import expit, logit
 from bayesnoise._base.numerics import entropy
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._core.noise.prior import POWER_TOLERANCE, NoisePrior, effective_lambda
-from bayesnoise._rules.constraint import check_feasible, least_tilt
 from bayesnoise._rules.full_bayes import FullBayes
+from bayesnoise._rules.gibbs import Gibbs
 from bayesnoise._rules.landscape import Landscape, Probe, tolerance
-from bayesnoise._rules.tilted import FixedTilt, Tilted
+from bayesnoise._rules.tilted import Tilted, check_feasible, least_tilt
 
 
 @dataclass(frozen=True)
@@ -132,5 +132,5 @@ class EmpiricalBayes(Tilted):
 
     def _objective(self, theta: float) -> float:
         """Return J of equation (4), in nats."""
-        fit = FixedTilt(self.spectrum, self.lam, theta=theta)
+        fit = Gibbs(self.spectrum, self.lam, beta=-theta * self.spectrum.m)
         return float(self.spectrum.m * entropy(fit.train_error) + self.lam * fit.kl)

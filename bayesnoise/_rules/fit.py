@@ -1,7 +1,5 @@
 """What every rule gives: a weight for each error count, and a noise level to go with it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -118,10 +116,3 @@ class Fit(ABC):
     def eta(self) -> float:
         """The rule's point value or posterior mean of eta."""
         return float(np.exp(log_expit(self.logit_eta)))
-
-
-def tilt(counts: Ints, theta: float) -> Floats:
-    """Return k theta up to a constant, with its limits at infinite theta."""
-    if np.isinf(theta):
-        return np.where(counts == counts[0 if theta < 0 else -1], 0.0, -np.inf)
-    return (counts - counts[0 if theta < 0 else -1]) * theta

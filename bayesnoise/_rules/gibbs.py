@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logit
 
 from bayesnoise._base.types import Floats
-from bayesnoise._rules.tilted import FixedTilt, Tilted
+from bayesnoise._rules.tilted import Tilted
 from bayesnoise.bounds import maurer
 
 
@@ -45,10 +45,9 @@ class Gibbs(Tilted):
         return 0.0 if self.logit_eta == -np.inf else float(logit(self.train_error) / self.logit_eta)
 
     def _bounds(self, betas: Floats) -> Floats:
-        m = self.spectrum.m
-        fits = [FixedTilt(self.spectrum, self.lam, theta=-beta / m) for beta in betas]
+        fits = [Gibbs(self.spectrum, self.lam, beta=beta) for beta in betas]
         errors, divergences = zip(*((fit.train_error, fit.kl) for fit in fits), strict=True)
-        return np.asarray(maurer(errors, divergences, m, delta=self.delta))
+        return np.asarray(maurer(errors, divergences, self.spectrum.m, delta=self.delta))
 
     def _best_beta(self) -> float:
         # The bound rises with both error and KL, so its minimiser over all Q has this form.

@@ -7,10 +7,10 @@ import numpy as np
 from scipy.special import log_expit, logit
 
 from bayesnoise._base.numerics import entropy, log, log_sum
-from bayesnoise._base.types import Floats, Ints, Support
+from bayesnoise._base.types import HIGHEST_RATE, Floats, Ints, Support
 from bayesnoise._core.noise.prior import effective_lambda
-from bayesnoise._rules.constraint import check_feasible, least_tilt
-from bayesnoise._rules.fit import NEAR_ZERO, Fit, tilt
+from bayesnoise._rules.fit import NEAR_ZERO, Fit
+from bayesnoise._rules.tilted import check_feasible, least_tilt, tilt
 
 
 def folded(counts: Ints, m: int, support: Support) -> Floats:
@@ -35,7 +35,7 @@ class Maximised(Fit):
 
     def rate(self, counts: Ints) -> Floats:
         """Return each count's own error rate, within the support."""
-        return np.minimum(counts / self.spectrum.m, 0.5 if self.support == "half" else 1.0)
+        return np.minimum(counts / self.spectrum.m, HIGHEST_RATE[self.support])
 
     def theta(self, counts: Ints) -> Floats:
         """Return the maximiser for each count. It stays at 0 or infinite in both limits."""

@@ -1,13 +1,17 @@
-"""Posteriors of Gibbs form: Q(h) proportional to prior(h) exp(k theta), for a single theta."""
+"""Posteriors of Gibbs form: Q(h) proportional to prior(h) exp(k theta), for a single theta.
+
+Such a tilt also enforces the paper's side condition L_S(Q) <= 1/2, of equations (3) and (13).
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import expit, xlog1py, xlogy
 
-from bayesnoise._base.numerics import log_sum, softplus
-from bayesnoise._base.types import Floats, Ints
-from bayesnoise._rules.fit import NEAR_ZERO, Fit, tilt
+from bayesnoise._base.numerics import log_normalise, log_sum, softplus
+from bayesnoise._base.types import HIGHEST_RATE, Floats, Ints
+from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._rules.fit import NEAR_ZERO, Fit
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,7 +24,7 @@ class Tilted(Fit):
 
     def rate(self, counts: Ints) -> Floats:
         """Return L_S(Q), which equals sigmoid(lambda theta) wherever theta is self-consistent."""
-        return np.full(len(counts), min(self.train_error, 0.5 if self.support == "half" else 1.0))
+        return np.full(len(counts), min(self.train_error, HIGHEST_RATE[self.support]))
 
     def draw_theta(self, counts: Ints, rng: np.random.Generator) -> Floats:
         """Return the one theta."""
@@ -35,7 +39,7 @@ class Tilted(Fit):
     @property
     def log_evidence(self) -> float:
         """The log of P(S | eta) at the chosen eta."""
-        theta, (counts, m) = self.logit_eta, (self.spectrum.counts, self.spectrum.m)
+        theta, counts, m = self.logit_eta, self.spectrum.counts, self.spectrum.m
         if np.isinf(theta):
             likelihood = xlogy(counts, expit(theta)) + xlog1py(m - counts, -expit(theta))
         else:
@@ -43,15 +47,40 @@ class Tilted(Fit):
         return log_sum(self.spectrum.log_masses + likelihood)
 
 
-@dataclass(frozen=True, eq=False)
-class FixedTilt(Tilted):
-    """The posterior at a given theta."""
+def tilt(counts: Ints, theta: float) -> Floats:
+    """Return k theta up to a constant, with its limits at infinite theta."""
+    if np.isinf(theta):
+        return np.where(counts == counts[0 if theta < 0 else -1], 0.0, -np.inf)
+    return (counts - counts[0 if theta < 0 else -1]) * theta
 
-    name = "gibbs"
 
-    theta: float = 0.0
+def check_feasible(spectrum: Spectrum) -> None:
+    """Refuse a spectrum on which no posterior meets the side condition."""
+    if 2 * spectrum.counts[0] > spectrum.m:
+        raise ValueError(
+            "constrained=True is infeasible: it asks for a training error of at most 1/2, but "
+            f"every hypothesis errs on at least {spectrum.counts[0]} of {spectrum.m} rows."
+        )
 
-    @property
-    def logit_eta(self) -> float:
-        """The given theta."""
-        return self.theta
+
+def least_tilt(spectrum: Spectrum, log_weight: Floats | float) -> float:
+    """Return the theta <= 0 nearest to 0 for which exp(log_weight + k theta) meets the condition.
+
+    Tilting so is the I-projection of the weighted prior onto the condition.
+    """
+    counts, start = spectrum.counts, log_normalise(spectrum.log_masses + log_weight)
+    over_half = counts / spectrum.m - 0.5
+
+    def excess(theta: float) -> float:
+        return float(np.exp(log_normalise(start + tilt(counts, theta))) @ over_half)
+
+    if excess(0.0) <= 1e-15:
+        return 0.0
+    if over_half[0] == 0:
+        return -np.inf
+    from scipy.optimize import brentq
+
+    low = -1.0
+    while excess(low) > 0:
+        low *= 4
+    return float(brentq(excess, low, 0.0, xtol=1e-300, rtol=1e-15, maxiter=2000))

@@ -9,13 +9,14 @@ from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
 from bayesnoise._analyses.rules import rules
-from bayesnoise._base.checks import check_choice, check_count, check_lambda, check_number
+from bayesnoise._base.checks import check_count, check_lambda, check_number, check_support
 from bayesnoise._base.numerics import log_sum, softplus
 from bayesnoise._base.style import BLUE, GREY, INK, RULE_STYLES, SKY, VERMILION, axes
-from bayesnoise._base.types import Floats, Lambda, Support
+from bayesnoise._base.types import HIGHEST_RATE, Bools, Floats, Lambda, Support
 from bayesnoise._core.noise.prior import NoisePrior
 from bayesnoise._core.noise.side import log_jacobian
 from bayesnoise._core.tally import Tally, check_tally
+from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise.theory._plot_limits import series_style
 
 if TYPE_CHECKING:
@@ -54,7 +55,7 @@ def plot_noise_prior(
     >>> from bayesnoise import theory
     >>> ax = theory.plot_noise_prior(m=[10, 100, 1_000], lam=2)
     """
-    top = _top(check_choice("support", support, ("half", "full")))
+    top = HIGHEST_RATE[check_support(support)]
     priors = [
         NoisePrior(rows := check_count("m", size), _drawable(value, rows), None, support)
         for size, value in np.broadcast(np.array(m, dtype=object), np.array(lam, dtype=object))
@@ -98,7 +99,7 @@ def plot_spectrum(
     fits, spectrum = _fits(tally, lam, support), tally.spectrum
     peaks = {name: int(np.argmax(fit.q)) for name, fit in fits.items()}
     # Past the prior's mean and half the rows, mass and weight both fall, and nothing competes.
-    reach = np.maximum(spectrum.m * _top(support), np.exp(spectrum.log_masses) @ spectrum.counts)
+    reach = max(spectrum.m * HIGHEST_RATE[support], np.exp(spectrum.log_masses) @ spectrum.counts)
     last = max(int(np.searchsorted(spectrum.counts, reach)), *peaks.values())
     shown = slice(None) if len(spectrum.counts) <= 40 else slice(last + 1)
     counts, ax = spectrum.counts[shown], axes(ax)
@@ -282,16 +283,12 @@ def _drawable(lam: Lambda, m: int) -> float:
     return check_number("lam, for a plot over eta,", check_lambda(lam, m), _LEAST_LAMBDA)
 
 
-def _top(support: Support) -> float:
-    return 0.5 if support == "half" else 1.0
-
-
 def _log_prior_density(prior: NoisePrior, theta: Floats) -> Floats:
     """Return the normalised log density of eta, at eta = sigmoid(theta)."""
     return prior.log_density(theta) - log_jacobian(theta) - prior.log_normaliser
 
 
-def _log_joint(full: Any, slots: Any, theta: float) -> Floats:
+def _log_joint(full: FullBayes, slots: Bools | slice, theta: float) -> Floats:
     """Return the log posterior density of eta and each of some counts."""
     spectrum = full.spectrum
     likelihood = spectrum.counts[slots] * theta - spectrum.m * softplus(theta)
@@ -299,19 +296,19 @@ def _log_joint(full: Any, slots: Any, theta: float) -> Floats:
     return prior + likelihood - full.log_evidence
 
 
-def log_eta_density(full: Any, eta: ArrayLike) -> Floats:
+def log_eta_density(full: FullBayes, eta: ArrayLike) -> Floats:
     """Return the log posterior density of eta under a full Bayes fit."""
     thetas = logit(np.clip(eta, 1e-300, 1 - 1e-16))
     return np.array([log_sum(_log_joint(full, slice(None), theta)) for theta in thetas])
 
 
-def _eta_range(full: Any, marked: list[float]) -> tuple[float, float]:
+def _eta_range(full: FullBayes, marked: list[float]) -> tuple[float, float]:
     """Return an interval that holds nearly all of eta's posterior, and the marked values."""
     rng = np.random.default_rng(0)
     counts = rng.choice(full.spectrum.counts, 2_000, p=full.q / full.q.sum())
     values = np.concatenate([expit(full.draw_theta(counts, rng)), marked])
     margin = 0.05 * np.ptp(values)
-    return max(values.min() - margin, 0.0), min(values.max() + margin, _top(full.support))
+    return max(values.min() - margin, 0.0), min(values.max() + margin, HIGHEST_RATE[full.support])
 
 
 def _grid(low: float, high: float) -> Floats:

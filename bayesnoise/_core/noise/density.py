@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from bayesnoise._base.checks import check_number
-from bayesnoise._base.types import Floats
+from bayesnoise._base.types import HIGHEST_RATE, Floats
 
 _TAIL_LEVELS = np.array([1e-12, 1e-6, 1e-3])
 _LEVELS = np.concatenate([_TAIL_LEVELS, np.linspace(0, 1, 17)[1:-1], 1 - _TAIL_LEVELS])
@@ -28,7 +28,7 @@ def check_noise(noise: Any, support: str) -> Any:
         raise TypeError("noise is a discrete distribution. Give a density on eta, or one rate.")
     try:
         with np.errstate(all="ignore"):  # SciPy's folded variables warn at their ends.
-            mass = noise.cdf(0.5 if support == "half" else 1.0) - noise.cdf(0.0)
+            mass = noise.cdf(HIGHEST_RATE[support]) - noise.cdf(0.0)
             noise.logpdf(0.25)
     except (AttributeError, TypeError) as error:
         raise TypeError(
@@ -84,9 +84,8 @@ class HalfDensity:
         """Return log p(eta), a density in eta, at points between `low` and `high`."""
         if self.power == np.inf:
             return self._direct(theta)
-        return self._direct(np.maximum(theta, self._edge)) + self.power * np.minimum(
-            theta - self._edge, 0
-        )
+        beyond_edge = np.minimum(theta - self._edge, 0)
+        return self._direct(np.maximum(theta, self._edge)) + self.power * beyond_edge
 
     def _direct(self, theta: Floats) -> Floats:
         eta = np.clip(expit(-theta if self._mirrored else theta), *self._inside)

@@ -4,19 +4,17 @@ The prior is P_lambda(eta) = ((1 - eta)^lambda + eta^lambda)^(-m / lambda) of Th
 fixed density if there is one, cut to the support. Or else eta is known.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from scipy.special import betainc, betaln, expit, log_expit, logit, softmax, xlog1py, xlogy
+from scipy.special import betainc, betaln, expit, logit, softmax, xlog1py, xlogy
 
 from bayesnoise._base.numerics import LN2, log, log_sum, softplus
 from bayesnoise._base.types import Floats, Ints, Support
 from bayesnoise._core.noise.density import HalfDensity
-from bayesnoise._core.noise.side import LogFactor, Side, log_jacobian
+from bayesnoise._core.noise.side import Side, log_jacobian
 
 # The regularised Beta function underflows a little past this many rows.
 _CLOSED_FORM_ROWS = 1000
@@ -109,10 +107,7 @@ class NoisePrior:
             means = [1 - p if s.mirrored else p for s, p in zip(self.sides, own, strict=True)]
             return np.logaddexp.reduce(_shares(collapsed) + log(means))
         scale = 1.0 if of == "eta" else min(self.lam, 1e100)
-        ratios = [
-            self._log_ratio(side, counts, lambda t, s=side.sign * scale: log_expit(s * t))  # type: ignore[misc]
-            for side in self.sides
-        ]
+        ratios = [side.log_mean_sigmoid(counts, scale) for side in self.sides]
         return np.minimum(np.logaddexp.reduce(self._log_shares(counts) + ratios), 0)
 
     def distribution_function(self, counts: Ints, weights: Floats) -> Any:
@@ -175,11 +170,6 @@ class NoisePrior:
         if len(self.sides) == 1:
             return np.zeros((1, len(counts)))
         return _shares(self._log_parts(counts))
-
-    @staticmethod
-    def _log_ratio(side: Side, counts: Ints, factor: LogFactor) -> Floats:
-        k = side.own(counts)
-        return side.residual(k, factor) - side.residual(k)
 
     def _collapse(self, counts: Ints) -> Floats | None:
         """Return the limit of `_log_parts` if lambda = 0 drives eta to 0 or 1, and else None.

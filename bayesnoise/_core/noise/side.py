@@ -12,7 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, log_expit, logit
 
 from bayesnoise._base.numerics import softplus
 from bayesnoise._base.types import Floats, Ints
@@ -89,6 +89,11 @@ class Side:
 
         order = slice(None, None, -1 if self.mirrored else 1)
         return interpolate(direct, k[order], self.m)[order]
+
+    def log_mean_sigmoid(self, counts: Ints, scale: float) -> Floats:
+        """Return the log of the posterior mean of sigmoid(scale logit(eta)), given each count."""
+        k, slope = self.own(counts), self.sign * scale
+        return self.residual(k, lambda theta: log_expit(slope * theta)) - self.residual(k)
 
     def panels(self, k: Floats, factor: LogFactor | None = None, upper: float = 0.0) -> Panels:
         """Integrate for each count, centred near the peak so that nothing large cancels."""
