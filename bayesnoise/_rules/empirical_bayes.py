@@ -12,7 +12,7 @@ from bayesnoise._base.types import Floats, Ints
 from bayesnoise._core.noise.prior import POWER_TOLERANCE, NoisePrior, effective_lambda
 from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise._rules.gibbs import Gibbs
-from bayesnoise._rules.landscape import Landscape, Probe, tolerance
+from bayesnoise._rules.objective import Objective, Point, tolerance
 from bayesnoise._rules.tilted import Tilted, check_feasible, least_tilt
 
 
@@ -63,8 +63,8 @@ class EmpiricalBayes(Tilted):
             return float(logit(self.prior.known))
         if self.constrained:
             return self._constrained_theta()
-        landscape, best = self._optimum
-        return landscape.side.sign * best.theta + 0.0
+        objective, best = self._optimum
+        return objective.side.sign * best.theta + 0.0
 
     def rate(self, counts: Ints) -> Floats:
         """Return the known rate, or sigmoid(lambda theta) with its limits."""
@@ -72,12 +72,12 @@ class EmpiricalBayes(Tilted):
             return np.full(len(counts), self.prior.known)
         if self.noise is None:
             return super().rate(counts)
-        landscape, best = self._optimum
-        side = landscape.side
+        objective, best = self._optimum
+        side = objective.side
         if best.theta == -np.inf:
-            rate = (landscape.counts[0] + side.power) / side.m
+            rate = (objective.counts[0] + side.power) / side.m
         elif side.lam == np.inf:
-            rate = min(best.drift, 0.5) if best.theta == 0 else 0.0
+            rate = min(best.slope, 0.5) if best.theta == 0 else 0.0
         else:
             rate = expit(side.lam * best.theta)
         return np.full(len(counts), np.clip(1 - rate if side.mirrored else rate, 0, 1))
@@ -88,20 +88,20 @@ class EmpiricalBayes(Tilted):
         if self.prior.known is not None:
             return ()
         found = [self._describe(*self._optimum, True)]
-        for landscape in self._landscapes():
-            for probe, is_maximum in landscape.stationary_points():
-                point = self._describe(landscape, probe, is_maximum)
-                if not any(np.isclose(point.logit_eta, p.logit_eta, 1e-6, 0) for p in found):
-                    found.append(point)
+        for objective in self._objectives():
+            for point, is_maximum in objective.stationary_points():
+                fixed = self._describe(objective, point, is_maximum)
+                if not any(np.isclose(fixed.logit_eta, p.logit_eta, 1e-6, 0) for p in found):
+                    found.append(fixed)
         return (found[0], *sorted(found[1:], key=lambda point: -point.log_objective))
 
-    def _landscapes(self) -> list[Landscape]:
-        return [Landscape(self.spectrum, side) for side in self.prior.sides]
+    def _objectives(self) -> list[Objective]:
+        return [Objective(self.spectrum, side) for side in self.prior.sides]
 
     @cached_property
-    def _optimum(self) -> tuple[Landscape, Probe]:
-        peaks = [(landscape, landscape.maximum()) for landscape in self._landscapes()]
-        unbounded = [landscape for landscape, peak in peaks if peak.value == np.inf]
+    def _optimum(self) -> tuple[Objective, Point]:
+        peaks = [(objective, objective.maximum()) for objective in self._objectives()]
+        unbounded = [objective for objective, peak in peaks if peak.value == np.inf]
         if unbounded and effective_lambda(self.lam) > 0:
             raise ValueError(
                 "Empirical Bayes has no maximum: the density of noise is unbounded at the very "
@@ -109,15 +109,15 @@ class EmpiricalBayes(Tilted):
             )
         if len(unbounded) == 2:
             # At lambda = 0 the steeper tail wins, and then the one with more mass.
-            steepest = min(landscape.tail for landscape in unbounded)
+            steepest = min(objective.tail for objective in unbounded)
             peaks = [(s, s.edge()) for s in unbounded if s.tail <= steepest + POWER_TOLERANCE]
         top = max(peak.value for _, peak in peaks)
         return next(pair for pair in peaks if pair[1].value >= top - tolerance(top))
 
-    def _describe(self, landscape: Landscape, probe: Probe, is_maximum: bool) -> FixedPoint:
-        theta, error = landscape.side.sign * probe.theta + 0.0, np.exp(probe.log_errors)
-        error = float(landscape.side.own(error)) / self.spectrum.m
-        return FixedPoint(float(expit(theta)), theta, error, probe.value, bool(is_maximum))
+    def _describe(self, objective: Objective, point: Point, is_maximum: bool) -> FixedPoint:
+        theta, error = objective.side.sign * point.theta + 0.0, np.exp(point.log_errors)
+        error = float(objective.side.own(error)) / self.spectrum.m
+        return FixedPoint(float(expit(theta)), theta, error, point.value, bool(is_maximum))
 
     def _constrained_theta(self) -> float:
         """Take the better of the I-projection of the prior and the fixed points beyond it."""
@@ -125,12 +125,12 @@ class EmpiricalBayes(Tilted):
         projection = least_tilt(self.spectrum, 0.0)
         if projection == -np.inf:
             return projection
-        interior = Landscape(self.spectrum, self.prior.sides[0], projection).maximum().theta
+        interior = Objective(self.spectrum, self.prior.sides[0], projection).maximum().theta
         if projection == 0 or self.lam == np.inf:
             return interior
-        return min(interior, projection, key=self._objective)
+        return min(interior, projection, key=self._cost)
 
-    def _objective(self, theta: float) -> float:
+    def _cost(self, theta: float) -> float:
         """Return J of equation (4), in nats."""
         fit = Gibbs(self.spectrum, self.lam, beta=-theta * self.spectrum.m)
         return float(self.spectrum.m * entropy(fit.train_error) + self.lam * fit.kl)

@@ -5,7 +5,7 @@
 Here A(theta) = log sum w(k) exp(k theta). F can have several maxima, so root finders and iteration
 miss the best. But A is convex, so on any interval its chord bounds it from above, and that gives a
 bound on F which needs no spectrum. The search splits the interval with the highest bound until
-none can beat the best point, and then polishes that point with a root finder.
+none can beat the best point, and then refines that point with a root finder.
 """
 
 import heapq
@@ -24,33 +24,33 @@ from bayesnoise._core.spectrum import Spectrum
 
 # F is constant for the class of all labelings at lambda = 1, and no interval is ever ruled out.
 _MAX_SPLITS = 500
-_MAX_SURVEY = 4000
+_MAX_SCAN = 4000
 _LEVEL = 1e-13
 
 
-class Probe(NamedTuple):
-    """The objective at one theta. `drift` has the sign of its slope, and is 0 where it is level."""
+class Point(NamedTuple):
+    """The objective at one theta. `slope` is scaled by a positive factor, and 0 if level."""
 
     theta: float
     value: float
-    drift: float
+    slope: float
     log_partition: float
     log_errors: float
 
 
-class Landscape:
-    """F on theta <= `ceiling` for one side."""
+class Objective:
+    """F on theta <= `upper` for one side."""
 
-    def __init__(self, spectrum: Spectrum, side: Side, ceiling: float = 0.0) -> None:
+    def __init__(self, spectrum: Spectrum, side: Side, upper: float = 0.0) -> None:
         order = slice(None, None, -1 if side.mirrored else 1)
-        self.side, self.ceiling = side, min(ceiling, side.span[1])
+        self.side, self.upper = side, min(upper, side.span[1])
         self.counts = np.ascontiguousarray(side.own(spectrum.counts)[order])
         self.log_masses = np.ascontiguousarray(spectrum.log_masses[order])
-        self.plain = side.density is None
+        self.plain = side.density is None  # The prior is P_lambda alone.
         # The slope of F as theta tends to -inf.
         self.tail = self.counts[0] + side.power - (side.m / 2 if side.lam == 0 else 0)
 
-    def probe(self, theta: float) -> Probe:
+    def at(self, theta: float) -> Point:
         """Evaluate F and its slope."""
         terms = self.counts * theta
         terms += self.log_masses
@@ -59,29 +59,32 @@ class Landscape:
         weights = np.exp(terms[near] - top)
         log_partition = float(top + np.log(weights.sum()))
         errors = float(weights @ self.counts[near] / weights.sum())
-        log_errors = np.log(errors) if errors > 1e-6 else self._log_few_errors(terms, log_partition)
+        if errors > 1e-6:
+            log_errors = np.log(errors)
+        else:
+            log_errors = log_sum(terms + log(self.counts)) - log_partition
         value = log_partition + float(self._rest(np.array(theta)))
-        return Probe(theta, value, self._drift(theta, log_errors), log_partition, log_errors)
+        return Point(theta, value, self._slope(theta, log_errors), log_partition, log_errors)
 
-    def maximum(self) -> Probe:
+    def maximum(self) -> Point:
         """Return the global maximum. Its value is inf if F grows without bound in the tail."""
         if self.tail < -POWER_TOLERANCE:
             return self.edge()._replace(value=np.inf)
         if self.plain and self.side.lam in (0, np.inf):
             # In these limits F only rises, unless no hypothesis errs at all.
-            return self.probe(self.ceiling) if self.counts[-1] else self.edge()
+            return self.at(self.upper) if self.counts[-1] else self.edge()
         low, high = self._range()
         if high == -np.inf:
             return self.edge()
-        probes = self._search(low, high)
-        best = self._polish(probes)
+        points = self._search(low, high)
+        best = self._refine(points)
         if not self._edge_is_possible():
             return best
         if self.plain:
             return self._follow_tail(best) if best.theta == low else best
-        return self.edge() if probes[0].value >= best.value - tolerance(best.value) else best
+        return self.edge() if points[0].value >= best.value - tolerance(best.value) else best
 
-    def stationary_points(self) -> Iterator[tuple[Probe, bool]]:
+    def stationary_points(self) -> Iterator[tuple[Point, bool]]:
         """Yield each self-consistent theta, and whether it is a local maximum."""
         if self.tail < -POWER_TOLERANCE or (self.plain and self.side.lam in (0, np.inf)):
             return
@@ -89,30 +92,27 @@ class Landscape:
         if high == -np.inf:
             return
         margin = 0.1 / self.side.lam if self.plain else 0.0
-        probes = self._survey(low - margin, min(high + margin, self.ceiling))
-        sloped = [probe for probe in probes if probe.drift]
+        points = self._scan(low - margin, min(high + margin, self.upper))
+        sloped = [point for point in points if point.slope]
         for left, right in pairwise(sloped):
-            if left.drift * right.drift < 0:
-                yield self._root(left, right), left.drift > 0
+            if left.slope * right.slope < 0:
+                yield self._root(left, right), left.slope > 0
         if self._edge_is_possible():
-            yield self.edge(), not sloped or sloped[0].drift < 0
-        if probes[-1].theta == self.ceiling and probes[-1].drift >= 0:
-            yield probes[-1], not sloped or sloped[-1].drift > 0
+            yield self.edge(), not sloped or sloped[0].slope < 0
+        if points[-1].theta == self.upper and points[-1].slope >= 0:
+            yield points[-1], not sloped or sloped[-1].slope > 0
 
     def _rest(self, theta: Floats) -> Floats:
         return self.side.log_fixed(theta) - self.side.penalty(theta)
 
-    def _log_few_errors(self, terms: Floats, log_partition: float) -> float:
-        return log_sum(terms + log(self.counts)) - log_partition
-
-    def _drift(self, theta: float, log_errors: float) -> float:
+    def _slope(self, theta: float, log_errors: float) -> float:
         side = self.side
         if self.plain and 0 < side.lam < np.inf:
-            drift = log_errors - np.log(side.m) - log_expit(side.lam * theta)
+            slope = log_errors - np.log(side.m) - log_expit(side.lam * theta)
         else:
-            slope = np.exp(log_errors) + self._density_slope(theta)
-            drift = slope / side.m - side.rate(np.array(theta))
-        return 0.0 if abs(drift) < _LEVEL else float(drift)
+            gain = np.exp(log_errors) + self._density_slope(theta)
+            slope = gain / side.m - side.rate(np.array(theta))
+        return 0.0 if abs(slope) < _LEVEL else float(slope)
 
     def _density_slope(self, theta: float) -> float:
         low, high = self.side.span
@@ -124,12 +124,12 @@ class Landscape:
     def _edge_is_possible(self) -> bool:
         return abs(self.tail) <= POWER_TOLERANCE
 
-    def edge(self) -> Probe:
+    def edge(self) -> Point:
         """Return the limit at eta = 0, where only the fewest errors are left."""
         far = np.array(-1e3)
         fixed = self.side.log_fixed(far) - self.side.power * far
         value = float(self.log_masses[0] + fixed)
-        return Probe(-np.inf, value, 0.0, -np.inf, float(log(self.counts[0])))
+        return Point(-np.inf, value, 0.0, -np.inf, float(log(self.counts[0])))
 
     def _range(self) -> tuple[float, float]:
         """Return an interval that holds every maximiser but -inf."""
@@ -139,19 +139,19 @@ class Landscape:
         flat = min(self.log_masses[0] - 40, -(40 + max(np.log(side.m / lam), 0)) / lam)
         if side.density is not None:
             low = min(flat, side.density.quantiles.min(initial=0) - 40)
-            return max(low, side.span[0]), self.ceiling
-        errors = np.array([self.counts[0], np.exp(self.probe(0.0).log_errors)]) / side.m
+            return max(low, side.span[0]), self.upper
+        errors = np.array([self.counts[0], np.exp(self.at(0.0).log_errors)]) / side.m
         errors[errors > 0.5 - _LEVEL] = 0.5
-        low, high = np.minimum(logit(errors) / lam, self.ceiling).tolist()
+        low, high = np.minimum(logit(errors) / lam, self.upper).tolist()
         if high == -np.inf and self.counts[-1] > 0:
-            high = self.ceiling  # The prior's error has underflowed.
+            high = self.upper  # The prior's error has underflowed.
         return (min(flat, high - 1) if low == -np.inf else min(low, high)), high
 
-    def _search(self, low: float, high: float) -> list[Probe]:
-        probes = [self.probe(theta) for theta in sorted({low, high})]
-        best = max(probe.value for probe in probes)
-        queue: list[tuple[float, float, Probe, Probe]] = []
-        fresh = list(pairwise(probes))
+    def _search(self, low: float, high: float) -> list[Point]:
+        points = [self.at(theta) for theta in sorted({low, high})]
+        best = max(point.value for point in points)
+        queue: list[tuple[float, float, Point, Point]] = []
+        fresh = list(pairwise(points))
         for _ in range(_MAX_SPLITS):
             for left, right in fresh:
                 if self._may_be_level(left, right):
@@ -161,19 +161,19 @@ class Landscape:
                 break
             _, peak, left, right = heapq.heappop(queue)
             inset = (right.theta - left.theta) / 16
-            middle = self.probe(min(max(peak, left.theta + inset), right.theta - inset))
-            probes.append(middle)
+            middle = self.at(min(max(peak, left.theta + inset), right.theta - inset))
+            points.append(middle)
             best, fresh = max(best, middle.value), [(left, middle), (middle, right)]
-        return sorted(probes)
+        return sorted(points)
 
-    def _may_be_level(self, left: Probe, right: Probe) -> bool:
+    def _may_be_level(self, left: Point, right: Point) -> bool:
         """Errors and the rate both rise with theta, so they can meet only if their ranges do."""
         if not self.plain:
             return left.theta < right.theta
         rise = right.log_errors - left.log_errors
-        return left.theta < right.theta and left.drift + rise >= 0 >= right.drift - rise
+        return left.theta < right.theta and left.slope + rise >= 0 >= right.slope - rise
 
-    def _bound(self, left: Probe, right: Probe) -> tuple[float, float]:
+    def _bound(self, left: Point, right: Point) -> tuple[float, float]:
         """Return the peak of F with A replaced by its chord, and where that is."""
         chord = (right.log_partition - left.log_partition) / (right.theta - left.theta)
         slope = min(max(chord, np.exp(left.log_errors)), np.exp(right.log_errors))
@@ -193,70 +193,70 @@ class Landscape:
             grid = np.linspace(grid[max(j - 1, 0)], grid[min(j + 1, len(grid) - 1)], 129)
         return bound, peak
 
-    def _polish(self, probes: list[Probe]) -> Probe:
-        j = max(range(len(probes)), key=lambda i: probes[i].value)
-        best = probes[j]
-        floor, step = best.value - tolerance(best.value), 1 if best.drift > 0 else -1
+    def _refine(self, points: list[Point]) -> Point:
+        j = max(range(len(points)), key=lambda i: points[i].value)
+        best = points[j]
+        floor, step = best.value - tolerance(best.value), 1 if best.slope > 0 else -1
         # Where F is flat to rounding, only its slope still shows the way.
-        while best.drift and 0 <= j + step < len(probes):
-            other = probes[j + step]
-            if other.drift * step < 0 or other.value < floor:
+        while best.slope and 0 <= j + step < len(points):
+            other = points[j + step]
+            if other.slope * step < 0 or other.value < floor:
                 return self._between(best, other, floor)
             best, j = other, j + step
         return best
 
-    def _between(self, best: Probe, other: Probe, floor: float) -> Probe:
+    def _between(self, best: Point, other: Point, floor: float) -> Point:
         """Find the maximum towards which `best` slopes, before `other`."""
         for _ in range(60):
-            if other.drift * best.drift < 0:
+            if other.slope * best.slope < 0:
                 root = self._root(best, other)
                 if root.value >= floor:
                     return root
-            middle = self.probe((best.theta + other.theta) / 2)
-            if middle.drift * best.drift >= 0 and middle.value >= floor:
+            middle = self.at((best.theta + other.theta) / 2)
+            if middle.slope * best.slope >= 0 and middle.value >= floor:
                 best = middle
             else:
                 other = middle
-            if not best.drift:
+            if not best.slope:
                 break
         return best
 
-    def _follow_tail(self, start: Probe) -> Probe:
+    def _follow_tail(self, start: Point) -> Point:
         """Look further out for a maximum that beats eta = 0 by less than rounding."""
         if self.side.lam > self.counts[1]:
             for _ in range(60):
-                further = self.probe(2 * start.theta)
-                if further.drift >= 0 >= start.drift:
+                further = self.at(2 * start.theta)
+                if further.slope >= 0 >= start.slope:
                     return self._root(further, start)
                 start = further
         return self.edge()
 
-    def _root(self, one: Probe, other: Probe) -> Probe:
+    def _root(self, one: Point, other: Point) -> Point:
         from scipy.optimize import brentq
 
         seen = {one.theta: one, other.theta: other}
 
-        def drift(theta: float) -> float:
+        def slope(theta: float) -> float:
             if theta not in seen:
-                seen[theta] = self.probe(theta)
-            return seen[theta].drift
+                seen[theta] = self.at(theta)
+            return seen[theta].slope
 
-        root = brentq(drift, one.theta, other.theta, xtol=1e-300, rtol=1e-14, disp=False)
-        return seen.get(root) or self.probe(root)
+        root = brentq(slope, one.theta, other.theta, xtol=1e-300, rtol=1e-14, disp=False)
+        return seen.get(root) or self.at(root)
 
-    def _survey(self, low: float, high: float) -> list[Probe]:
-        """Probe closely wherever the slope may vanish."""
-        probes = [self.probe(low), self.probe(high)]
-        fresh = list(pairwise(probes))
+    def _scan(self, low: float, high: float) -> list[Point]:
+        """Evaluate F densely wherever the slope may vanish."""
+        points = [self.at(low), self.at(high)]
+        fresh = list(pairwise(points))
         finest = 1e-3 / np.clip(self.side.lam, 1e-3, 1e100)
-        while fresh and len(probes) + len(fresh) <= _MAX_SURVEY:
+        while fresh and len(points) + len(fresh) <= _MAX_SCAN:
             wide = [(a, b) for a, b in fresh if b.theta - a.theta > finest]
             fresh = []
             for left, right in wide:
                 if self._may_be_level(left, right):
-                    probes.append(middle := self.probe((left.theta + right.theta) / 2))
+                    points.append(middle := self.at((left.theta + right.theta) / 2))
                     fresh += [(left, middle), (middle, right)]
-        return sorted(probes)
+        return sorted(points)
 
 
 def tolerance(value: float) -> float:
