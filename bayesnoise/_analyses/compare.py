@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bayesnoise._analyses.plots import plot_error_distributions
 from bayesnoise._analyses.rules import rules
-from bayesnoise._base.display import html_table, text_table
+from bayesnoise._base.display import Summarised
 from bayesnoise._base.types import Lambda, Support
 from bayesnoise._core.tally import Tally
 from bayesnoise._posterior import summaries
@@ -31,7 +31,7 @@ _COLUMNS = {
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Mapping[str, Posterior]):
+class Comparison(Mapping[str, Posterior], Summarised):
     """Posteriors of one tally at one lambda, by the names of their rules."""
 
     _posteriors: dict[str, Posterior]
@@ -97,12 +97,6 @@ class Comparison(Mapping[str, Posterior]):
             (title, self._rows(), ["rule", *_COLUMNS.values()]),
             ("Total variation", distances, ["", *self]),
         ]
-
-    def __repr__(self) -> str:
-        return "\n\n".join(text_table(*table) for table in self._tables())
-
-    def _repr_html_(self) -> str:
-        return "".join(html_table(*table) for table in self._tables())
 
 
 def compare(

@@ -11,7 +11,7 @@ import numpy as np
 from bayesnoise._analyses.plots import PATH_LABELS, plot_path
 from bayesnoise._analyses.rules import rules
 from bayesnoise._base.checks import check_choice, check_lambda, check_number
-from bayesnoise._base.display import html_table, text_table
+from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import LN2
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Lambda, Support
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LambdaPath:
+class LambdaPath(Summarised):
     """What each rule gives at each lambda.
 
     Attributes
@@ -68,15 +68,9 @@ class LambdaPath:
         panels = plot_path(self.table, main if column is None else [column], ax)
         return panels if column is None else panels[0]
 
-    def _display(self) -> tuple[str, list[list[Any]], list[str]]:
+    def _tables(self) -> list[tuple[str, list[list[Any]], list[str]]]:
         shown = self.table.dropna(axis=1, how="all")
-        return "\n".join(["Lambda path", *self.notes]), shown.to_numpy().tolist(), list(shown)
-
-    def __repr__(self) -> str:
-        return text_table(*self._display())
-
-    def _repr_html_(self) -> str:
-        return html_table(*self._display())
+        return [("\n".join(["Lambda path", *self.notes]), shown.to_numpy().tolist(), list(shown))]
 
 
 def lambda_path(

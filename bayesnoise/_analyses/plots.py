@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesnoise._base.style import RULE_STYLES, axes
+from bayesnoise._base.style import RULE_STYLES, axes, new_axes
 from bayesnoise._posterior.posterior import Posterior
 
 if TYPE_CHECKING:
@@ -61,14 +61,8 @@ def plot_path(table: pd.DataFrame, columns: Sequence[str], ax: Axes | None) -> A
     finite = table[(table["lam"] > 0) & np.isfinite(table["lam"])].sort_values("lam")
     if finite.empty:
         raise ValueError("The plot has a log scale, so it needs a lambda between 0 and inf.")
-    panels = np.array([ax])
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        size = (max(5.0, 3.4 * len(columns)), 3.4)
-        panels = plt.subplots(1, len(columns), figsize=size, layout="constrained", squeeze=False)[
-            1
-        ][0]
+    size = (max(5.0, 3.4 * len(columns)), 3.4)
+    panels = np.atleast_1d(new_axes(size, ncols=len(columns)) if ax is None else ax)
     for panel, column in zip(panels, columns, strict=True):
         for name, size_in_points in _MARKER_SIZES.items():
             rows = finite[(finite["rule"] == name) & np.isfinite(finite[column])]

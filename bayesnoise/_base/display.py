@@ -43,14 +43,18 @@ def text_table(title: str, rows: Iterable[Sequence[Any]], header: Sequence[Any] 
 
 
 class Summarised:
-    """Gives a result its text and notebook displays, from one list of facts."""
+    """Gives a result its text and notebook displays, from a list of facts or from its tables."""
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         """Return a title, and pairs of a name and a value."""
         raise NotImplementedError
 
+    def _tables(self) -> list[tuple[Any, ...]]:
+        """Return the title, the rows and any header of each table."""
+        return [self._summary()]
+
     def __repr__(self) -> str:
-        return text_table(*self._summary())
+        return "\n\n".join(text_table(*table) for table in self._tables())
 
     def _repr_html_(self) -> str:
-        return html_table(*self._summary())
+        return "".join(html_table(*table) for table in self._tables())

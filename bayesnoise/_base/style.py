@@ -27,12 +27,16 @@ RULE_STYLES: dict[str, dict[str, Any]] = {
 }
 
 
+def new_axes(size: tuple[float, float], **grid: Any) -> Any:
+    """Return the axes of a new figure. `grid` goes to ``plt.subplots``."""
+    import matplotlib.pyplot as plt
+
+    return plt.subplots(figsize=size, layout="constrained", **grid)[1]
+
+
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:
     """Return `ax`, or new axes, with a light frame and grid."""
-    if ax is None:
-        import matplotlib.pyplot as plt
-
-        _, ax = plt.subplots(figsize=size, layout="constrained")
+    ax = new_axes(size) if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(color="#EBEBEB", linewidth=0.8)
     ax.set_axisbelow(True)

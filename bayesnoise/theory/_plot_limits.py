@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayesnoise._base.checks import some
-from bayesnoise._base.style import GREY, INK, PALETTE, RULE_STYLES, axes, literal
+from bayesnoise._base.style import GREY, INK, PALETTE, RULE_STYLES, axes, literal, new_axes
 from bayesnoise._base.types import Lambda, Seed
 from bayesnoise.bounds._arguments import lambdas
 from bayesnoise.theory._curves import RULES, learning_curve
@@ -172,7 +172,7 @@ def plot_regimes(
         (r"\sqrt{m}", "sqrt", 0.25),
         (rf"{ratio}\,m", lambda m: ratio * m, 0.4),
     ]
-    panels = _four_panels() if ax is None else np.array(ax, dtype=object)
+    panels = new_axes((8.4, 6), nrows=2, ncols=2) if ax is None else np.array(ax, dtype=object)
     for panel, (formula, lam, rest) in zip(panels.flat, cases, strict=True):
         name = regime(lam)
         problem = TwoHypotheses(best, rest) if name == "underfitting" else WorstCase(best, rest)
@@ -189,12 +189,5 @@ def plot_regimes(
             panel.axhline(limit, color="#D0D0D0", linewidth=5, zorder=1, label="limit in theory")
         panel.set_title(rf"$\lambda = {formula}$: {name}", fontsize="medium")
         panel.set_ylim(0, 1.15 * rest)
-    first = panels.flat[0]
-    first.legend(frameon=False, fontsize="small", loc="center right")
+    panels.flat[0].legend(frameon=False, fontsize="small", loc="center right")
     return panels
-
-
-def _four_panels() -> Any:
-    import matplotlib.pyplot as plt
-
-    return plt.subplots(2, 2, figsize=(8.4, 6), layout="constrained")[1]

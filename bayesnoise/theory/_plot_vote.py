@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.checks import some
-from bayesnoise._base.style import BLUE, INK, ORANGE, RULE_STYLES, SKY, VERMILION, literal
+from bayesnoise._base.style import BLUE, INK, ORANGE, RULE_STYLES, SKY, VERMILION, literal, new_axes
 from bayesnoise._base.types import Bools, Floats, LabelsLike, TableLike
 from bayesnoise._core.voting import Voter
 from bayesnoise._inputs.cells import factorise
@@ -143,11 +143,8 @@ def _bits(labels: Labels, y: LabelsLike, X: TableLike) -> Bools:
 
 def _panels(ax: Axes | Sequence[Axes] | None, count: int) -> NDArray[Any]:
     if ax is None:
-        import matplotlib.pyplot as plt
-
         size = (max(5.0, 2.7 * count + 0.9), 4.0 if count == 1 else 3.2)
-        shared = {"sharex": True, "sharey": True}
-        ax = plt.subplots(1, count, figsize=size, layout="constrained", **shared)[1]  # type: ignore[call-overload]
+        ax = new_axes(size, ncols=count, sharex=True, sharey=True)
     panels = np.ravel(np.array(ax, dtype=object))
     if len(panels) != count:
         raise ValueError(f"ax must hold {count} axes, one for each posterior; got {len(panels)}.")
