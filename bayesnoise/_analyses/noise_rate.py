@@ -28,10 +28,8 @@ class NoiseRate(Summarised):
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         interval = (f"{100 * self.prob:g}% interval", f"{self.lower:.3g} to {self.upper:.3g}")
-        return "Noise rate" + ("" if self.exact else " (an estimate)"), [
-            ("mean", self.mean),
-            interval,
-        ]
+        title = "Noise rate" if self.exact else "Noise rate (an estimate)"
+        return title, [("mean", self.mean), interval]
 
 
 def noise_rate(tally: Tally, *, prob: float = 0.95, noise: Any = None) -> NoiseRate:

@@ -4,8 +4,6 @@ ArviZ 1 keeps its groups in an `xarray.DataTree`, and ArviZ 0.23 in an `Inferenc
 else in the library they are a dict of `xarray.Dataset`.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import arviz as az

@@ -64,6 +64,13 @@ def group_log_sum(groups: Ints, terms: Floats, size: int) -> Floats:
     return top + log(np.bincount(groups, np.exp(terms - top[groups]), size))
 
 
+def draw_between(weights: Floats, first: Ints, end: Ints, rng: np.random.Generator) -> Ints:
+    """Draw a position from each range ``first:end``, in proportion to `weights`."""
+    edges = np.concatenate([[0.0], np.cumsum(weights)])
+    points = edges[first] + rng.random(len(first)) * (edges[end] - edges[first])
+    return np.clip(np.searchsorted(edges, points, side="right") - 1, first, end - 1)
+
+
 def frozen(array: A) -> A:
     """Make an array that the library owns read-only, and return it."""
     array.setflags(write=False)

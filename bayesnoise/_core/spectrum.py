@@ -102,8 +102,8 @@ class Spectrum(Summarised):
         else:
             masses = group_log_sum(groups, weights, len(counts))
             largest = group_max(groups, weights, len(counts))
-        held = ~np.isneginf(masses)
-        return cls._normalised(m, counts[held], masses[held], largest[held], facts)
+        kept = ~np.isneginf(masses)
+        return cls._normalised(m, counts[kept], masses[kept], largest[kept], facts)
 
     @classmethod
     def _normalised(

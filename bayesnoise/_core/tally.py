@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from bayesnoise._base.display import Summarised
-from bayesnoise._base.numerics import log_normalise
+from bayesnoise._base.numerics import draw_between, log_normalise
 from bayesnoise._base.types import Floats, Ints, LabelsLike, Seed, TableLike
 from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._inputs.labels import Labels
@@ -105,8 +105,8 @@ class Tally(Summarised, ABC):
         weights = np.asarray(q, dtype=float)
         if weights.shape != (self.spectrum.m + 1,) or not (weights >= 0).all():
             raise ValueError("q must hold a non-negative weight for each k = 0..m.")
-        held = self.spectrum.spread_out(weights[self.spectrum.counts])
-        return self.label_mass(X, held[None])[0, :, 1]
+        on_support = self.spectrum.spread_out(weights[self.spectrum.counts])
+        return self.label_mass(X, on_support[None])[0, :, 1]
 
     def feature_mass(self, q: Floats) -> dict[Hashable, float]:
         """Return, for each column, the sum over k of ``q[k] * P_prior(h uses it | k)``."""
@@ -202,9 +202,7 @@ class ListedTally(Tally):
         if (first == end).any():
             raise ValueError(f"No hypothesis makes {np.asarray(counts)[first == end][0]} errors.")
         log_total = self.spectrum.log_masses[np.searchsorted(self.spectrum.counts, errors)]
-        edges = np.concatenate([[0.0], np.cumsum(np.exp(self.log_prior[members] - log_total))])
-        points = edges[first] + rng.random(len(first)) * (edges[end] - edges[first])
-        return members[np.clip(np.searchsorted(edges, points, side="right") - 1, first, end - 1)]
+        return members[draw_between(np.exp(self.log_prior[members] - log_total), first, end, rng)]
 
     def hypotheses(self, indices: Ints) -> list[Hypothesis]:
         """Return the hypotheses at these positions, building each only once."""

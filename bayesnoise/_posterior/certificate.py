@@ -10,8 +10,6 @@ need be, so his three events leave about a third of delta unspent, and that part
 All the certificates of one tally therefore still hold together.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -76,20 +76,13 @@ class LeaveOneOut(Summarised):
         return "Approximate leave-one-out", [*facts, ("note", self.note)]
 
 
-class Fitted(Protocol):
-    """A rule fitted to a tally, with the value of its lambda at m - 1 rows."""
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    """A rule fitted to all rows of a tally, with the value of the user's lambda at m - 1 rows."""
 
-    @property
-    def tally(self) -> Tally:
-        """The hypotheses and the training rows."""
-
-    @property
-    def fit(self) -> Fit:
-        """The rule, fitted to all rows."""
-
-    @property
-    def lam_without_row(self) -> float:
-        """The value of lambda at m - 1 rows."""
+    tally: Tally
+    fit: Fit
+    lam_without_row: float
 
 
 def leave_one_out_each(solutions: Sequence[Fitted], nats: float = 40.0) -> Iterator[LeaveOneOut]:
@@ -154,9 +147,8 @@ def refitted(solution: Fitted) -> LeaveOneOut:
     patterns, which = np.unique(shares, axis=0, return_inverse=True)
     answers = []
     for pattern in with_progress(patterns, len(patterns), "Leaving out each row"):
-        wrong, right = spectrum.spread_out(
-            log(pattern.reshape(2, -1)) + spectrum.log_masses, -np.inf
-        )
+        log_masses = log(pattern.reshape(2, -1)) + spectrum.log_masses
+        wrong, right = spectrum.spread_out(log_masses, -np.inf)
         smaller = Spectrum.from_log_mass(np.logaddexp(wrong[1:], right[:-1]))
         fit = solution.fit.refit(smaller, solution.lam_without_row)
         try:

@@ -1,7 +1,5 @@
 """The posterior of MDL (equation 1), which puts all its mass on one hypothesis."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property

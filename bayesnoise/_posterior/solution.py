@@ -11,11 +11,10 @@ import numpy as np
 
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, Ints, TableLike
-from bayesnoise._core.tally import Hypothesis, Tally, has_rows, need_list, need_rows
+from bayesnoise._core.tally import Hypothesis, has_rows, need_list, need_rows
 from bayesnoise._core.voting import batched_mass, normalised, wrong_and_right
 from bayesnoise._posterior import loo
 from bayesnoise._posterior.certificate import Certificate, certify, refusal
-from bayesnoise._rules.fit import Fit
 
 MAX_DRAWS = 10**7
 # A vote may leave out the error counts that are less probable than this.
@@ -30,18 +29,13 @@ def check_draws(size: int) -> int:
 
 
 @dataclass(frozen=True, eq=False)
-class Solution:
+class Solution(loo.Fitted):
     """A posterior: a distribution over error counts, and the prior within each count.
 
-    `lam_without_row` is the value of the user's lambda at m - 1 rows. MDL keeps one hypothesis of
-    its count instead, and all that follows from that is in the subclass `PointMass`.
+    MDL keeps one hypothesis of its count instead, and all that follows is in `PointMass`.
     """
 
     is_point_mass: ClassVar[bool] = False
-
-    tally: Tally
-    fit: Fit
-    lam_without_row: float
 
     @cached_property
     def q(self) -> Floats:
@@ -97,7 +91,7 @@ class Solution:
         q = self.fit.q
         if self.tally._listed is None:
             # Trees skip the work on counts without weight, which on many rows is most of it.
-            q = q * (q >= _LEAST_VOTING_MASS)
+            q = np.where(q < _LEAST_VOTING_MASS, 0.0, q)
         return self._label_mass(X, q)
 
     def noisy_label_mass(self, X: TableLike) -> Floats:

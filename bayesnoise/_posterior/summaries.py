@@ -35,9 +35,9 @@ def credible_set(solution: Solution, prob: float) -> pd.DataFrame:
     if solution.tally._listed is not None:
         log_q = solution.log_probabilities
         return top(solution, len(_densest(log_q, np.exp(log_q), prob)))
-    fit = solution.fit
     if solution.is_point_mass:
         return top(solution, 1)
+    fit = solution.fit
     slots = _densest(fit.log_density, fit.q, prob)
     return pd.DataFrame({"probability": fit.q[slots], "errors": fit.spectrum.counts[slots]})
 
@@ -95,7 +95,6 @@ def _most_probable(
 def _largest(log_values: Floats, n: int) -> Ints:
     """Return the places of the `n` largest finite values, with ties in input order."""
     cut = max(len(log_values) - n, 0)
-    places = np.flatnonzero(
-        (log_values >= np.partition(log_values, cut)[cut]) & (log_values > -np.inf)
-    )
+    least = np.partition(log_values, cut)[cut]
+    places = np.flatnonzero((log_values >= least) & (log_values > -np.inf))
     return places[np.argsort(-log_values[places], kind="stable")[:n]]

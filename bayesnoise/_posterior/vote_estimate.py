@@ -63,10 +63,9 @@ def estimate_vote(
     if isinstance(tally.rows, Table):
         X = tally.rows.schema.read(X)  # Once, and not by each hypothesis.
     hypotheses = solution.draw_hypotheses(solution.draw_counts(draws, rng), rng)
+    distinct = {id(h): h for h in hypotheses}  # A hypothesis need not be hashable.
     repeats = Counter(map(id, hypotheses))
-    distinct = {id(h): h for h in hypotheses}
-    second = np.asarray(
-        sum(repeats[key] * tally.labels.encode(h(X)) for key, h in distinct.items())
-    )
+    votes = (repeats[key] * tally.labels.encode(h(X)) for key, h in distinct.items())
+    second = np.asarray(sum(votes))
     labels = predicted_labels(np.column_stack([draws - second, second]), tally.labels)
     return VoteEstimate(frozen(second / draws), frozen(labels), draws)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bayesnoise._base.numerics import NEGLIGIBLE, group_log_sum, log
+from bayesnoise._base.numerics import NEGLIGIBLE, draw_between, group_log_sum, log
 from bayesnoise._base.types import Floats, Ints
 
 # Takes the indices of integrals, and points that broadcast against them.
@@ -53,10 +53,9 @@ class Panels:
         order = np.flatnonzero(self.log_mass > -np.inf)
         order = order[np.argsort(self.owner[order], kind="stable")]
         owner = self.owner[order]
-        edges = np.append(0, np.cumsum(np.exp(self.log_mass[order] - self.log_total[owner])))
+        shares = np.exp(self.log_mass[order] - self.log_total[owner])
         first, end = np.searchsorted(owner, which), np.searchsorted(owner, which, side="right")
-        spot = edges[first] + rng.random(len(which)) * (edges[end] - edges[first])
-        panel = order[np.clip(np.searchsorted(edges, spot, side="right") - 1, first, end - 1)]
+        panel = order[draw_between(shares, first, end, rng)]
         points, pending = np.empty(len(which)), np.arange(len(which))
         while len(pending):
             # As fewer draws remain each gets more tries, so that stragglers take few rounds.
