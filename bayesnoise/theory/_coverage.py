@@ -26,7 +26,7 @@ from bayesnoise._core.noise.prior import NoisePrior, PriorSampler
 from bayesnoise._core.tally import Hypothesis, HypothesisClass
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._posterior.tuning import solve
-from bayesnoise.theory._replicates import distinct, listed, mean_and_error, replicate
+from bayesnoise.theory._replicates import distinct, listed, replicate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -106,7 +106,7 @@ def simulate(
     else:
         index = int(tally._listed.sample_indices(count, generator)[0])
         hypothesis = tally._listed.hypothesis(index)
-    eta = _draw_eta(noise, generator)
+    eta = noise if isinstance(noise, float) else float(expit(_sampler(noise)(1, generator)[0]))
     clean = tally.labels.encode(hypothesis(tally.rows)).astype(int)
     y = clean ^ (generator.random(m) < eta)
     return Simulation(hypothesis, index, eta, frozen(clean), frozen(y))
@@ -175,14 +175,13 @@ def coverage(
     noise, count = check_noise(noise, "half"), check_count("replicates", replicates)
     settings = {m: (hypotheses, rows, check_lambda(lam, m), names, noise, prob) for m in ms}
     title = "Coverage" if progress else None
-    means, errors = mean_and_error(replicate(_one_sample, settings, count, rng, n_jobs, title))
+    means, errors = replicate(_one_sample, settings, count, rng, n_jobs, title)
     table = [
         (rule, m, means[i, r, 0], errors[i, r, 0], means[i, r, 1], prob)
         for (r, rule), (i, m) in product(enumerate(names), enumerate(ms))
     ]
-    return pd.DataFrame(
-        table, columns=["rule", "m", "coverage", "coverage_se", "eta_is_zero", "prob"]
-    )
+    columns = ["rule", "m", "coverage", "coverage_se", "eta_is_zero", "prob"]
+    return pd.DataFrame(table, columns=columns)
 
 
 def _one_sample(
@@ -201,14 +200,13 @@ def _one_sample(
         raise ValueError(f"rows({m}, rng) must return {m} rows, but returned {len(truth.y)}.")
     tally = hypotheses.tally(X, truth.y, rng=rng)
     rules = rules_of(tally, noise, "half")
-    solutions = [solve(tally, rules[name], lam) for name in names]
-    # Only a maximiser can be 0, and the mean of full Bayes is dear.
-    return np.array(
-        [
-            (_chance_inside(each, truth, prob), name != "full_bayes" and each.fit.eta == 0)
-            for name, each in zip(names, solutions, strict=True)
-        ]
-    )
+    measured = []
+    for name in names:
+        solution = solve(tally, rules[name], lam)
+        # Only a maximiser can be 0, and the mean of full Bayes is dear.
+        eta_is_zero = name != "full_bayes" and solution.fit.eta == 0
+        measured.append((_chance_inside(solution, truth, prob), eta_is_zero))
+    return np.array(measured)
 
 
 def _chance_inside(solution: Solution, truth: Simulation, prob: float) -> float:
@@ -226,10 +224,6 @@ def _chance_inside(solution: Solution, truth: Simulation, prob: float) -> float:
     if prob <= above or prob >= down_to_own:
         return float(prob > above)
     return float((prob - above) / (down_to_own - above))
-
-
-def _draw_eta(noise: Any, rng: np.random.Generator) -> float:
-    return noise if isinstance(noise, float) else float(expit(_sampler(noise)(1, rng)[0]))
 
 
 @lru_cache(maxsize=1)

@@ -20,7 +20,7 @@ from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._posterior.tuning import solve
 from bayesnoise._rules.mdl import CONTINUOUS_PRIOR
 from bayesnoise.theory._problems import Problem
-from bayesnoise.theory._replicates import distinct, listed, mean_and_error, replicate
+from bayesnoise.theory._replicates import distinct, listed, replicate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -98,7 +98,7 @@ def learning_curve(
     values = {m: [check_lambda(each, m) for each in schedules.values()] for m in ms}
     settings = {m: (problem, values[m], names, noise, support) for m in ms}
     title = "Learning curve" if progress else None
-    means, errors = mean_and_error(replicate(_one_sample, settings, count, rng, n_jobs, title))
+    means, errors = replicate(_one_sample, settings, count, rng, n_jobs, title)
 
     rows = []
     for (s, schedule), (r, rule), (i, m) in product(*map(enumerate, (schedules, names, ms))):

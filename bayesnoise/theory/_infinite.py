@@ -11,18 +11,17 @@ drawn:
 3. The later arrivals are many and light, so they add their mean, P(k) ln(2)^2 / ln(last arrival).
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.special import gammaln, xlog1py, xlogy
 
 from bayesnoise._base.checks import check_count
-from bayesnoise._base.numerics import LN2, frozen, group_max, log
-from bayesnoise._base.types import Floats, Ints
+from bayesnoise._base.numerics import LN2, frozen, group_max, log, log_normalise
+from bayesnoise._base.types import Floats, Ints, TableLike
 from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._core.tally import Hypothesis, Tally, need_rows
 
@@ -37,13 +36,46 @@ def prior_weights(size: int) -> Floats:
     return 1 / (index * np.log2(np.maximum(index, 1)) ** 2 + 10)
 
 
+def log_binomial(m: int, p: float) -> Floats:
+    """Return log P(k) of Binomial(m, p) for k = 0..m, accurately far into both tails."""
+    k = np.arange(m + 1)
+    log_factorial = gammaln(k + 1)
+    log_choose = log_factorial[-1] - log_factorial - log_factorial[::-1]
+    return log_choose + xlogy(k, p) + xlog1py(m - k, -p)
+
+
+def log_blurred(m: int, errors: int, p: float) -> Floats:
+    """Return log P(k) for the errors left when each of m predictions is changed with chance p.
+
+    That is Binomial(m - errors, p) + Binomial(errors, 1 - p). With odds a = p / (1 - p), its
+    generating function is (1 + a z)^(m - errors) (1 + z / a)^errors, and differentiating gives
+
+        (k + 1) P(k + 1) = c(k) P(k) + (m - k + 1) P(k - 1),
+
+    with c(k) linear and falling in k. Run upwards while c(k) >= 0, and downwards from m for the
+    rest, this only ever adds positive terms. It takes O(m), where a convolution takes O(m^2).
+    """
+    odds = p / (1 - p)
+    c = ((m - errors - np.arange(m + 1)) * odds + (errors - np.arange(m + 1)) / odds).tolist()
+    turn = min(sum(value > 0 for value in c), m)
+    ratios = [0.0] * m  # P(k + 1) / P(k)
+    behind = 0.0
+    for k in range(turn):
+        ratios[k] = (c[k] + (m - k + 1) * behind) / (k + 1)
+        behind = 1 / ratios[k]
+    ahead = 0.0
+    for k in range(m, turn, -1):
+        ahead = ratios[k - 1] = (m - k + 1) / ((k + 1) * ahead - c[k])
+    return log_normalise(np.concatenate([[0.0], np.cumsum(np.log(ratios))]))
+
+
 @dataclass(frozen=True, repr=False)
 class Bit:
     """The hypothesis h(x) = x[i]. Only the log of i is kept, since i may have 10^5 digits."""
 
     log_index: float
 
-    def __call__(self, X: Any) -> NDArray[Any]:
+    def __call__(self, X: TableLike) -> NDArray[Any]:
         """Return the column of `X` that this hypothesis reads."""
         bits = np.asarray(X)
         if bits.ndim != 2 or self.log_index > math.log(max(bits.shape[1] - 0.5, 0.5)):
@@ -97,9 +129,8 @@ class InfiniteTally(Tally):
     def _arrivals(self, block: int) -> tuple[Floats, Floats]:
         """Return the arrivals' log indices, and their priors over P(k) with the remainder last."""
         log_chance = self._log_chance[block * _BLOCK : (block + 1) * _BLOCK]
-        gaps = np.random.default_rng([self._seed, block]).exponential(
-            size=(ARRIVALS, len(log_chance))
-        )
+        rng = np.random.default_rng([self._seed, block])
+        gaps = rng.exponential(size=(ARRIVALS, len(log_chance)))
         # An index times P(k) is of moderate size, though each factor is out of a float's range.
         scaled = (HEAD - 0.5) * np.exp(log_chance) + gaps.cumsum(axis=0)
         log_index = np.log(scaled) - log_chance
@@ -109,7 +140,7 @@ class InfiniteTally(Tally):
         """Return Q(hypothesis 0) from Q(k). `single` says that each k stands for `best(k)`."""
         return float(q[self._head[0]]) * (1.0 if single else self._good_share)
 
-    def label_mass(self, X: Any, q: Floats) -> Any:
+    def label_mass(self, X: TableLike, q: Floats) -> Any:
         """Refuse: the rows have infinitely many columns and are never drawn."""
         need_rows(self, "A vote")
 
@@ -131,9 +162,8 @@ class InfiniteTally(Tally):
             picks = rng.choice(len(weights), wanted.sum(), p=weights / weights.sum())
             # The prior mass beyond index i falls as 1 / ln(i).
             beyond = log_index[-1] / (1 - rng.random(len(picks)))
-            drawn[wanted] = np.where(
-                picks < len(log_index), log_index.take(picks, mode="clip"), beyond
-            )
+            within = log_index.take(picks, mode="clip")
+            drawn[wanted] = np.where(picks < len(log_index), within, beyond)
         return [Bit(value) for value in drawn.tolist()]
 
     def best(self, k: int) -> Hypothesis:

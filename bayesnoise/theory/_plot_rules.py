@@ -121,10 +121,8 @@ def plot_spectrum(
     if ax.dataLim.y0 < top - 2 * span:
         ax.set_ylim(top - 2 * span, top + 0.1 * span)
     ax.set(ylabel=r"$\log_{10}$ of the mass or weight")
-    ax.set_title(
-        f"{_lambda_title(fits)}; markers show where mass \N{MULTIPLICATION SIGN} weight peaks",
-        fontsize="medium",
-    )
+    note = "markers show where mass \N{MULTIPLICATION SIGN} weight peaks"
+    ax.set_title(f"{_lambda_title(fits)}; {note}", fontsize="medium")
     ax.legend(fontsize="small", edgecolor="white", framealpha=0.9)
     return ax
 

@@ -22,8 +22,7 @@ from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise.bounds._arguments import rate
-from bayesnoise.theory._binomials import log_binomial, log_blurred
-from bayesnoise.theory._infinite import InfiniteTally, prior_weights
+from bayesnoise.theory._infinite import InfiniteTally, log_binomial, log_blurred, prior_weights
 from bayesnoise.theory._limits import GOOD_PRIOR
 
 MAX_ROWS = 10**7
@@ -81,9 +80,8 @@ class _InfiniteProblem(ABC):
         tally = _tally_of(posterior)
         if not isinstance(tally, InfiniteTally) or tally.problem != self:
             raise ValueError(f"posterior was not fitted to a tally of {self}. Use its tally(m).")
-        good = tally.good_probability(
-            posterior.error_distribution, single=posterior._solution.is_point_mass
-        )
+        single = posterior._solution.is_point_mass
+        good = tally.good_probability(posterior.error_distribution, single=single)
         return good * self.best + (1 - good) * self.rest
 
 
@@ -219,9 +217,8 @@ class FiniteProblem(Summarised):
         X, step = np.empty((m, size), np.int8), max(1, 2**22 // size)
         for start in range(0, m, step):
             labels = y[start : start + step, None]
-            X[start : start + step] = labels ^ (
-                generator.random((len(labels), size)) < self._errors
-            )
+            is_wrong = generator.random((len(labels), size)) < self._errors
+            X[start : start + step] = labels ^ is_wrong
         return X, y
 
     def tally(self, m: int, *, rng: Seed = None) -> Tally:

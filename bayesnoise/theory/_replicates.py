@@ -17,8 +17,8 @@ def replicate(
     rng: Seed,
     n_jobs: int | None,
     title: str | None,
-) -> Floats:
-    """Return ``simulation(m, generator, *settings[m])`` over sizes m, and then over replicates."""
+) -> tuple[Floats, Floats]:
+    """Return the mean of ``simulation(m, generator, *settings[m])`` at each m, and its error."""
     from joblib import Parallel, delayed
     from joblib.parallel import get_active_backend
 
@@ -32,12 +32,9 @@ def replicate(
     parallel = Parallel(n_jobs=n_jobs, return_as="generator" if streams else "list")
     results = parallel(task(m, number) for m, number in product(settings, range(count)))
     measured = np.array(list(with_progress(results, len(settings) * count, title)))
-    return measured.reshape(len(settings), count, *measured.shape[1:])
-
-
-def mean_and_error(measured: Floats) -> tuple[Floats, Floats]:
-    """Return the means over replicates, and their standard errors, which need two of them."""
-    count, means = measured.shape[1], measured.mean(axis=1)
+    measured = measured.reshape(len(settings), count, *measured.shape[1:])
+    means = measured.mean(axis=1)
+    # A standard error needs two replicates.
     return means, measured.std(axis=1, ddof=1) / np.sqrt(count) if count > 1 else means * np.nan
 
 

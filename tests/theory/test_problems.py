@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import bayesnoise as bn
 from bayesnoise import theory
-from bayesnoise.theory._binomials import log_binomial, log_blurred
+from bayesnoise.theory._infinite import log_binomial, log_blurred
 
 TOTAL_PRIOR = 0.673135
 SIZE = 10**5
