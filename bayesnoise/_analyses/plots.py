@@ -62,7 +62,7 @@ def plot_path(table: pd.DataFrame, columns: Sequence[str], ax: Axes | None) -> A
     if finite.empty:
         raise ValueError("The plot has a log scale, so it needs a lambda between 0 and inf.")
     size = (max(5.0, 3.4 * len(columns)), 3.4)
-    panels = np.atleast_1d(new_axes(size, ncols=len(columns)) if ax is None else ax)
+    panels = np.ravel(new_axes(size, ncols=len(columns))) if ax is None else np.array([ax])
     for panel, column in zip(panels, columns, strict=True):
         for name, size_in_points in _MARKER_SIZES.items():
             rows = finite[(finite["rule"] == name) & np.isfinite(finite[column])]

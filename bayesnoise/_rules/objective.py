@@ -176,13 +176,13 @@ class Objective:
     def _bound(self, left: Point, right: Point) -> tuple[float, float]:
         """Return the peak of F with A replaced by its chord, and where that is."""
         chord = (right.log_partition - left.log_partition) / (right.theta - left.theta)
-        slope = min(max(chord, np.exp(left.log_errors)), np.exp(right.log_errors))
+        chord = min(max(chord, np.exp(left.log_errors)), np.exp(right.log_errors))
 
         def height(theta: Floats) -> Floats:
-            return left.log_partition + slope * (theta - left.theta) + self._rest(theta)
+            return left.log_partition + chord * (theta - left.theta) + self._rest(theta)
 
         if self.side.density is None:
-            ideal = logit(min(slope / self.side.m, 0.5)) / self.side.lam
+            ideal = logit(min(chord / self.side.m, 0.5)) / self.side.lam
             peak = min(max(ideal, left.theta), right.theta)
             return float(height(np.array(peak))), float(peak)
         quantiles = np.clip(self.side.density.quantiles, left.theta, right.theta)

@@ -99,7 +99,8 @@ def plot_spectrum(
     fits, spectrum = _fits(tally, lam, support), tally.spectrum
     peaks = {name: int(np.argmax(fit.q)) for name, fit in fits.items()}
     # Past the prior's mean and half the rows, mass and weight both fall, and nothing competes.
-    reach = max(spectrum.m * HIGHEST_RATE[support], np.exp(spectrum.log_masses) @ spectrum.counts)
+    prior_mean = float(np.exp(spectrum.log_masses) @ spectrum.counts)
+    reach = max(spectrum.m * HIGHEST_RATE[support], prior_mean)
     last = max(int(np.searchsorted(spectrum.counts, reach)), *peaks.values())
     shown = slice(None) if len(spectrum.counts) <= 40 else slice(last + 1)
     counts, ax = spectrum.counts[shown], axes(ax)
