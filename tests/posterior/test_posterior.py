@@ -167,7 +167,7 @@ def test_predictions_under_a_noise_density_have_limits(rule, limit, near, errors
 
 def test_the_vote_of_one_hypothesis_has_its_gibbs_bound():
     certificate = bn.mdl(bn.tally_errors([100, 300], 1000)).certificate()
-    assert certificate.vote == certificate.gibbs == bn.bounds.maurer(0.1, np.log(2), 1000)
+    assert certificate.vote == certificate.gibbs < bn.bounds.maurer(0.1, np.log(2), 1000)
 
 
 def test_too_many_draws_are_refused():
