@@ -160,8 +160,13 @@ def _check_pairing(X: TableLike, y: LabelsLike, m: int, row_order: RowOrder | No
         raise ValueError(f"The lengths differ: X has {shape[0]} rows and y has {m} labels.{hint}")
     if row_order is not None:
         check_same_order("y", y.index, row_order.index)
-    elif pandas_index(y) is not None:
-        check_same_order("y", y.index, X.index.compute() if is_dask_frame(X) else pandas_index(X))
+    elif (index := _row_index(y)) is not None:
+        check_same_order("y", index, X.index.compute() if is_dask_frame(X) else _row_index(X))
+
+
+def _row_index(X: TableLike) -> Any:
+    """Return a pandas object's index, or the coordinate of an xarray's first dimension."""
+    return X.indexes.get(X.dims[0]) if hasattr(type(X), "to_dataset") else pandas_index(X)
 
 
 def check_same_order(name: str, index: Any, rows: Any) -> None:

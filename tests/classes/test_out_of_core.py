@@ -177,6 +177,15 @@ def test_two_frames_pair_after_a_merge_only_by_an_index_that_names_the_rows(how)
 
 
 @pytest.mark.usefixtures("in_process")
+def test_an_xarray_coordinate_in_another_order_is_refused():
+    X, y = xr.DataArray(FRAME), xr.DataArray(pd.Series(Y))
+    for rows, labels in ((X, y), (X.chunk(100), y.chunk(70)), (FRAME, y)):
+        assert bn.Columns().tally(rows, labels).errors.max() < 100
+        with pytest.raises(ValueError, match="index of X in another order"):
+            bn.Columns().tally(rows, labels[::-1])
+
+
+@pytest.mark.usefixtures("in_process")
 def test_a_sorted_frame_pairs_by_position():
     frame = dd.from_pandas(FRAME.assign(key=range(300, 0, -1)), npartitions=3).set_index("key")
     assert bn.Columns().tally(frame, Y[::-1]).errors.tolist() == (Y[:, None] != P).sum(0).tolist()
