@@ -10,9 +10,11 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.special import betaincinv
 
 from bayesnoise._analyses.noise_rate import NoiseRate
 from bayesnoise._base.types import Floats, Ints
+from bayesnoise._real_labels.anchors import anchor_counts
 from bayesnoise._real_labels.checking import ErrorModel, TrueClassModel
 from bayesnoise._real_labels.flip_model import FlipRateModel
 from bayesnoise._real_labels.inputs import Checks
@@ -81,11 +83,20 @@ class BeforeChecks(_Beliefs):
         return self.model.draw(DRAWS, np.random.default_rng(self.seed))[0]
 
     def confusion_interval(self) -> tuple[Floats, Floats]:
-        """Return central intervals, which reach "no flips" where that of the random rate does."""
+        """Return central intervals, widened as that of the random rate is.
+
+        They reach the confusion among the anchors, all of which could be flips, and "no flips"
+        where the rate's interval does.
+        """
         lower, upper = np.quantile(self.confusion_draws(), _TAILS, axis=0)
+        no_flips = np.eye(len(lower))
+        sizes = np.bincount(self.labels, minlength=len(lower)) / 2
+        counts = anchor_counts(self.probabilities.T, self.labels, sizes)
+        shapes = counts + 1 / 2, counts.sum(axis=1, keepdims=True) - counts + 1 / 2
+        most_flips = betaincinv(*shapes, np.where(no_flips, *_TAILS))
+        lower, upper = np.minimum(lower, most_flips), np.maximum(upper, most_flips)
         if self.model.interval(PROB)[0] > 0:
             return lower, upper
-        no_flips = np.eye(len(lower))
         return np.minimum(lower, no_flips), np.maximum(upper, no_flips)
 
 

@@ -186,8 +186,17 @@ class LabelNoise(Summarised):
 
     @property
     def verified(self) -> pd.Series:
-        """The true labels of the checked rows so far, in the form that `verified=` takes."""
-        checks = self._beliefs.errors.checks
+        """The true labels of the checked rows so far, in the form that `verified=` takes.
+
+        It warns if errors that were reported alone would pass for part of the sample in that form.
+        """
+        checks, reporting = self._beliefs.errors.checks, self._beliefs.reporting
+        if 0 < len(reporting.doubted) < len(checks) and not reporting.completed:
+            warn(
+                f"verified mixes a sample with {len(reporting.doubted):,} errors that were "
+                "reported alone. Given to a new result in one call, they would inflate its rate. "
+                "Pickle this result instead, or verify them in a call of their own again."
+            )
         return pd.Series(self.classes[checks.truth], self._index[checks.rows], name="true_label")
 
     def flip_probability(self) -> Floats:

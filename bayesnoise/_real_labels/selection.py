@@ -75,7 +75,7 @@ class Reporting:
     run, run_chance : int, float
         The number of checks in the latest unbroken series of such reports, and its chance.
     completed : bool
-        Whether a report without any error came next, as if to supply the missing rows.
+        Whether several rows without any error came next, as if to supply the missing ones.
     """
 
     doubted: Ints = field(default_factory=lambda: np.empty(0, np.intp))
@@ -91,7 +91,10 @@ class Reporting:
         """
         size, earlier = len(wrong), len(wrong) - len(expected)
         if not wrong[earlier:].all():
-            completes = earlier - 1 in self.doubted and not wrong[earlier:].any()
+            # In a sample that comes row by row, the first few rows may well be right.
+            since = wrong[self.doubted.max(initial=-1) + 1 :]
+            enough = len(expected) >= _FEW_ERRORS or len(since) >= _LONG_RUN
+            completes = len(self.doubted) > 0 and enough and not since.any()
             return Reporting(self.doubted, completed=self.completed or completes)
         run = self.run + len(expected)
         chance = self.run_chance * expected.prod()

@@ -39,18 +39,31 @@ def noise(request):
     [
         [[0.85, 0.15], [0.15, 0.85]],
         [[1, 0], [0.3, 0.7]],
-        [[0.8, 0.2, 0], [0, 0.9, 0.1], [0.05, 0.05, 0.9]],
+        [[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.1, 0.1, 0.8]],
     ],
 )
 def test_random_flips_are_recovered_with_or_without_checks(confusion):
     y, truth, probabilities = random_flips(confusion, 4000)
     noise = bn.label_noise(y, probabilities, rng=0)
     assert covers(noise.random_rate, np.mean(y != truth))
-    # Without checks, flips that go to only some of several classes are partly read as overlap.
-    tolerance = 0.05 if len(confusion) == 2 else 0.1
-    assert noise.confusion.to_numpy() == pytest.approx(np.array(confusion), abs=tolerance)
+    assert noise.confusion.to_numpy() == pytest.approx(np.array(confusion), abs=0.03)
     after = checked(noise, truth, 400).confusion
     assert after.to_numpy() == pytest.approx(np.array(confusion), abs=0.05)
+    assert average_precision_score(y != truth, noise.flip_probability()) > 0.85
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_flips_to_only_some_classes_are_in_the_intervals_and_checks_recover_them(seed):
+    confusion = np.array([[0.8, 0.2, 0], [0, 0.9, 0.1], [0.05, 0.05, 0.9]])
+    y, truth, probabilities = random_flips(confusion, 4000, seed=seed)
+    noise = bn.label_noise(y, probabilities, rng=0)
+    assert covers(noise.random_rate, np.mean(y != truth))
+    # Without checks, such flips are partly read as overlap. The intervals must allow for that.
+    lower, upper = (end.to_numpy() for end in noise.confusion_interval)
+    actual = pd.crosstab(truth, y, normalize="index").to_numpy()
+    assert ((lower - 0.002 <= actual) & (actual <= upper)).all()
+    assert (upper - lower < 1.1 * np.abs(actual - np.eye(3)) + 0.04).all()
+    assert checked(noise, truth, 400).confusion.to_numpy() == pytest.approx(confusion, abs=0.05)
     assert average_precision_score(y != truth, noise.flip_probability()) > 0.85
 
 

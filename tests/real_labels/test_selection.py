@@ -106,6 +106,21 @@ def test_errors_alone_do_not_bias_a_later_sample(noise):
     assert np.mean([rate.mean for rate in rates]) == pytest.approx(RATE, abs=0.02)
 
 
+@pytest.mark.filterwarnings("ignore:The checked rows do not represent")
+def test_errors_alone_do_not_bias_a_sample_that_comes_row_by_row(noise):
+    errors = result = report_errors(noise, np.arange(600))
+    rows = errors.to_check(40, rng=0).index
+    for row in np.roll(rows, -WRONG[rows].argmin()):  # The first one is right.
+        result = result.verify({row: TRUTH[row]})
+    assert result.rate.mean == pytest.approx(errors.verify(answers(TRUTH, rows)).rate.mean)
+
+
+def test_errors_alone_are_not_quietly_handed_back_as_part_of_a_sample(noise):
+    result = checked(report_errors(noise, np.arange(200)), TRUTH, 50)
+    with pytest.warns(bn.BayesNoiseWarning, match="would inflate its rate"):
+        assert len(result.verified) == 50 + WRONG[:200].sum()
+
+
 def test_errors_alone_do_not_bias_an_earlier_sample(noise):
     fair = checked(noise, TRUTH, 200)
     result = report_errors(fair, fair.to_check(300, rng=1).index)
