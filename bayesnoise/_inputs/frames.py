@@ -25,13 +25,15 @@ class RawColumn:
     categorical: bool = False
 
 
-def column_names(X: TableLike) -> tuple[Hashable, ...] | None:
+def column_names(X: TableLike, argument: str = "X") -> tuple[Hashable, ...] | None:
     """Return a frame's column names, which must be distinct, or None for an array."""
     if not is_frame(X):
         return None
     names = tuple(X.column_names if hasattr(type(X), "column_names") else X.columns)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise ValueError(f"X has duplicate column names: {some(repeated)}. Rename or drop them.")
+        raise ValueError(
+            f"{argument} has duplicate column names: {some(repeated)}. Rename or drop them."
+        )
     return names
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
-import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -15,7 +14,8 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, Ints, LabelsLike, TableLike
 from bayesnoise._base.warnings import warn
-from bayesnoise._inputs.cells import as_array, is_dask, is_frame, is_sparse, pandas_index
+from bayesnoise._inputs.cells import as_array, is_dask, is_sparse, pandas_index
+from bayesnoise._inputs.frames import column_names
 from bayesnoise._real_labels.inputs import read_labels
 
 # Probabilities that were rounded to two decimals still pass.
@@ -37,8 +37,8 @@ def read_labels_and_probabilities(
         raise ValueError(
             f"y has only one class, {some(known)}. List the class of each column in classes=."
         )
+    names = _column_names(probabilities)
     if matrix.shape[1] == 1 and len(known) == 2:
-        names = _column_names(probabilities)
         first_is_named = names is not None and str(names[0]) == str(known[0])
         matrix = np.hstack([matrix, 1 - matrix] if first_is_named else [1 - matrix, matrix])
     elif matrix.shape[1] != len(known):
@@ -47,7 +47,7 @@ def read_labels_and_probabilities(
             f"classes {some(known)}. Give one column a class, of zeros if the model never saw it. "
             "If y lacks a class that has a column, list the class of each column in classes=."
         )
-    elif (names := _column_names(probabilities)) is not None:
+    elif names is not None:
         matrix = matrix[:, _column_order(names, known)]
     return known, labels, index, frozen(_normalised(matrix))
 
@@ -93,13 +93,16 @@ def _shared_index(y: LabelsLike, probabilities: TableLike) -> pd.Index:
     return index
 
 
-def _column_names(probabilities: TableLike) -> list[Hashable] | None:
-    """Return a frame's column names. Those that pandas makes up for an array name nothing."""
-    if not is_frame(probabilities):
-        return None
-    if isinstance(probabilities.columns, pd.RangeIndex):
-        return None
-    return nw.from_native(probabilities, eager_only=True).columns
+def _column_names(probabilities: TableLike) -> Sequence[Hashable] | None:
+    """Return the columns' names. Those that pandas and polars make up for an array name nothing."""
+    names = column_names(probabilities, "probabilities")
+    if names is None:
+        name = getattr(probabilities, "name", None)
+        return [name] if isinstance(name, str) else None
+    # A RangeIndex may also run backwards, as that of frame[[1, 0]] does.
+    by_pandas = isinstance(probabilities.columns, pd.RangeIndex) and names[0] == 0
+    by_polars = all(name == f"column_{j}" for j, name in enumerate(names))
+    return None if by_pandas or by_polars else names
 
 
 def _column_order(names: Sequence[Hashable], classes: NDArray[Any]) -> list[int]:
@@ -170,13 +173,15 @@ def warn_if_misleading(classes: NDArray[Any], labels: Ints, probabilities: Float
 
 
 def _looks_in_sample(labels: Ints, probabilities: Floats) -> bool:
-    """Test whether the model misses far fewer labels than it expects to, or is sure of them all."""
+    """Test whether the model misses far fewer labels than it expects to, or next to none."""
     rows, predicted = np.arange(len(labels)), probabilities.argmax(axis=1)
     misses = np.count_nonzero(predicted != labels)
     expected = np.sum(1 - probabilities[rows, predicted])
     if expected >= max(10, 0.02 * len(rows)):
         return bool(misses < min(expected / 20, 0.01 * len(rows)))
-    return bool(len(rows) >= 30 and np.mean(probabilities[rows, labels] == 1) >= 0.99)
+    # A tree that has learnt the labels by heart gives exactly 1, but a network only comes near it.
+    is_sure = len(rows) >= 30 and np.mean(probabilities[rows, labels] == 1) >= 0.99
+    return bool(is_sure or (len(rows) >= 200 and misses <= 0.001 * len(rows)))
 
 
 def _better_order(labels: Ints, probabilities: Floats) -> Ints | None:

@@ -91,6 +91,8 @@ BAD = {
     "move the rows' names": WIDE.rename_axis("task").reset_index(),
     "no worker at the positions": LONG.assign(worker=LONG["worker"].mask(LONG.index == 5)),
     "names, scores or free text": np.random.default_rng(0).random((30, 3)),
+    "labels has duplicate column": WIDE.rename(columns={"b": "a"}),
+    "workers in the index": LONG.dropna().set_index(["task", "worker"]),
     "sparse matrix": sparse.eye_array(3),
     "labels is a lazy frame": pl.LazyFrame({"a": [0, 1]}),
     "of one type": pd.DataFrame({"a": [0, 1], "b": ["0", "1"]}),
@@ -133,6 +135,11 @@ def test_bad_options_are_refused(options, message):
 def test_doubtful_labels_warn(labels, message):
     with pytest.warns(bn.BayesNoiseWarning, match=message):
         fit(labels)
+
+
+def test_a_marker_of_gaps_that_missing_does_not_match_is_noticed():
+    with pytest.warns(bn.BayesNoiseWarning, match="missing='-1'"):
+        fit(CODES.astype(str), missing=-1, rule="empirical_bayes")
 
 
 @pytest.mark.parametrize("rule", RULES)

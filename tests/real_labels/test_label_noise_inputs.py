@@ -31,6 +31,8 @@ SAME = {
     "categorical": (pd.Series(pd.Categorical(Y, NAMES[::-1])), P, None),
     "named columns": (pd.Series(Y), pd.DataFrame(P[:, SHUFFLED], columns=NAMES[SHUFFLED]), None),
     "unnamed columns": (Y, pd.DataFrame(P), None),
+    "unnamed polars": (Y, pl.DataFrame(P), None),
+    "reversed range": (CODES, pd.DataFrame(P).iloc[:, ::-1], None),
     "nullable": (pd.Series(CODES, dtype="Int64"), pd.DataFrame(P, dtype="Float64"), None),
     "polars": (pl.Series(CODES), pl.DataFrame(P[:, SHUFFLED], ["2", "0", "1"], orient="row"), None),
     "sparse": (Y, sparse.csr_array(P), None),
@@ -55,7 +57,8 @@ def test_classes_name_the_columns(noise):
 
 def test_one_column_is_the_second_class_unless_it_is_named():
     y, p = ["no", "yes"], np.array([0.2, 0.9])
-    for column in (p, pd.Series(p), pd.DataFrame({"yes": p}), pd.DataFrame({"no": 1 - p})):
+    named = pd.DataFrame({"yes": p}), pd.DataFrame({"no": 1 - p}), pd.Series(1 - p, name="no")
+    for column in (p, pd.Series(p), pl.Series(p), *named):
         assert read_labels_and_probabilities(y, column, None)[3][:, 1] == pytest.approx(p)
 
 
@@ -80,6 +83,7 @@ BAD = {
     "rows by classes": (Y, P[None]),
     "only numbers": (Y, Y),
     "do not match the classes": (Y, pd.DataFrame(P, columns=list("xyz"))),
+    "probabilities has duplicate column": (CODES, pd.DataFrame(P, columns=[0, 1, 1])),
     "index of probabilities": (pd.Series(Y)[::-1], pd.DataFrame(P)),
     "missing label": ([None, *Y[1:]], P),
     "of one type": (np.array([1, *Y[1:]], object), P),
@@ -164,6 +168,12 @@ def test_in_sample_probabilities_are_warned_about_and_the_advice_works(model):
     with pytest.warns(bn.BayesNoiseWarning, match="in-sample"):
         bn.label_noise(y, model.fit(X, y).predict_proba(X))
     bn.label_noise(y, cross_val_predict(model, X, y, cv=2, method="predict_proba"))
+
+
+def test_a_network_that_has_learnt_the_labels_by_heart_is_warned_about():
+    with pytest.warns(bn.BayesNoiseWarning, match="in-sample"):
+        warn_if_misleading(NAMES, CODES, 0.995 * np.eye(3)[CODES] + 0.005 * P)
+    warn_if_misleading(NAMES, CODES, 0.995 * np.eye(3)[[CODES[0] - 1, *CODES[1:]]] + 0.005 * P)
 
 
 def test_two_spellings_of_a_class_are_warned_about():

@@ -14,7 +14,7 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.cells import as_array, is_dask, is_frame, is_sparse, pandas_index
-from bayesnoise._inputs.frames import split_columns
+from bayesnoise._inputs.frames import column_names, split_columns
 from bayesnoise._real_labels.inputs import MISSING, read_classes
 
 LONG_FORM = ("task", "worker", "label")
@@ -94,7 +94,6 @@ def read_annotations(labels: TableLike, missing: Any, classes: ArrayLike | None)
     _check_rows(data)
     if classes is None:
         _check_values_are_classes(data)
-    if classes is None and missing is None:
         _check_for_gap_marker(data, cells.has_gaps)
     if (size := len(data.names) * len(known) ** 2) > MAX_CONFUSION_CELLS:
         raise ValueError(
@@ -124,7 +123,11 @@ def _read_cells(labels: TableLike, markers: list[Any]) -> _Cells:
         _check_shape(table.shape)
         rows, annotators = map(pd.RangeIndex, table.shape)
         return _read_wide(table.T, rows, annotators, markers)
-    names, raw, height = split_columns(labels)
+    names = column_names(labels, "labels")
+    index = pandas_index(labels)
+    if index is not None and "worker" in index.names and names == ("label",):
+        raise ValueError("labels has its workers in the index. Pass labels.reset_index().")
+    _, raw, height = split_columns(labels)
     _check_shape((height, len(raw)))
     columns = dict(zip(names or (), (column.values for column in raw), strict=True))
     if all(name in columns for name in LONG_FORM):
@@ -136,7 +139,6 @@ def _read_cells(labels: TableLike, markers: list[Any]) -> _Cells:
             f"{some(LONG_FORM)}: rename them. A wide table must have only annotators as columns: "
             "move the rows' names to the index."
         )
-    index = pandas_index(labels)
     index = pd.RangeIndex(height) if index is None else index
     return _read_wide(columns.values(), index, pd.Index(list(columns)), markers)
 
