@@ -194,6 +194,28 @@ def test_reporting_only_errors_warns(crowd):
         crowd.verify(crowd.clean_proba.idxmin(axis=1)[:12])
 
 
+def test_reporting_only_the_errors_of_the_consensus_warns():
+    labels, truth = independent([0.9, 0.7, 0.6, 0.6], rows=200)
+    crowd = fit(labels, rule="empirical_bayes")
+    errors = pd.Series(truth)[crowd.labels != truth]
+    # Some of these rows have a tied or a right majority, so the vote alone does not show it.
+    assert (labels[errors.index] == truth[errors.index, None]).sum(axis=1).max() >= 2
+    with pytest.warns(bn.BayesNoiseWarning, match="Every check overturned"):
+        crowd.verify(errors)
+    with pytest.warns(bn.BayesNoiseWarning, match="Every check overturned"):
+        fit(labels, rule="empirical_bayes", verified=errors)
+
+
+def test_a_rare_class_that_the_default_inflates_is_warned_about_and_the_advice_works():
+    rng = np.random.default_rng(0)
+    truth = rng.random(1500) < 0.03
+    labels = truth[:, None] ^ (rng.random((1500, 5)) < 0.15)
+    with pytest.warns(bn.BayesNoiseWarning, match="classes True may be far rarer"):
+        fit(labels)
+    share = fit(labels, rule="full_bayes").clean_proba.mean()[True]
+    assert share == pytest.approx(truth.mean(), abs=0.01)
+
+
 def test_results_are_frozen_seeded_and_picklable(crowd, monkeypatch):
     with pytest.raises(AttributeError):
         crowd.rule = "full_bayes"

@@ -14,7 +14,7 @@ from scipy.special import betaincinv
 
 from bayesnoise._base.checks import check_choice, check_count, some
 from bayesnoise._base.display import Summarised
-from bayesnoise._base.types import Seed, TableLike
+from bayesnoise._base.types import Floats, Seed, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._real_labels.annotators.annotations import Annotations, read_annotations
 from bayesnoise._real_labels.annotators.dawid_skene import (
@@ -92,7 +92,8 @@ def consensus(
     Warns
     -----
     BayesNoiseWarning
-        If the chains disagree, or the labels cannot tell what the rule needs to know.
+        If the chains disagree, only errors were verified, the default rule inflates a rare class,
+        or the labels cannot tell what the rule needs to know.
 
     Notes
     -----
@@ -131,15 +132,28 @@ def consensus(
     rule, draws = check_choice("rule", rule, _RULES), check_count("draws", draws, _LEAST_DRAWS)
     data = read_annotations(labels, missing, classes)
     checks = Checks().add(verified, data.index, data.classes)
-    return _fit(data, checks, rule, draws, int(np.random.default_rng(rng).integers(2**63)))
+    seed, overturned = int(np.random.default_rng(rng).integers(2**63)), False
+    if len(checks) >= _MANY_ERRORS:
+        overturned = _overturns(_estimate(data, Checks(), rule, draws, seed).proba, checks)
+    return _fit(data, checks, rule, draws, seed, overturned)
 
 
-def _fit(data: Annotations, checks: Checks, rule: Rule, draws: int, seed: int) -> Consensus:
+def _estimate(data: Annotations, checks: Checks, rule: Rule, draws: int, seed: int) -> Estimate:
     if rule == "empirical_bayes":
-        estimate = fit_by_em(data, checks)
-    else:
-        estimate = sample(data, checks, tempered=rule == "tempered", draws=draws, seed=seed)
-    found = _too_little_overlap(data, checks, rule), _errors_only(data, checks), _stuck(estimate)
+        return fit_by_em(data, checks)
+    return sample(data, checks, tempered=rule == "tempered", draws=draws, seed=seed)
+
+
+def _fit(
+    data: Annotations, checks: Checks, rule: Rule, draws: int, seed: int, overturned: bool
+) -> Consensus:
+    estimate = _estimate(data, checks, rule, draws, seed)
+    found = (
+        _too_little_overlap(data, checks, rule),
+        _errors_only(data, checks, overturned),
+        _stuck(estimate),
+        _rare_class(data, estimate),
+    )
     cautions = tuple(filter(None, found))
     for caution in cautions:
         warn(caution)
@@ -161,13 +175,27 @@ def _too_little_overlap(data: Annotations, checks: Checks, rule: Rule) -> str | 
     return None
 
 
-def _errors_only(data: Annotations, checks: Checks) -> str | None:
-    votes = data.votes()[checks.rows]
-    outvoted = votes[np.arange(len(checks)), checks.truth] < votes.max(axis=1)
-    if len(checks) >= _MANY_ERRORS and outvoted.all():
+def _overturns(scores: Floats, checks: Checks, start: int = 0) -> bool:
+    """Return whether the checks from `start` on are many, and all went against the top score."""
+    rows, truth = checks.rows[start:], checks.truth[start:]
+    return len(rows) >= _MANY_ERRORS and bool(np.all(scores[rows, truth] < scores[rows].max(1)))
+
+
+def _errors_only(data: Annotations, checks: Checks, overturned: bool) -> str | None:
+    if overturned or _overturns(data.votes(), checks):
         return (
-            "Every check overturned the majority. If you checked other rows and found them right, "
-            "verify those too, or the annotators will look far worse than they are."
+            "Every check overturned the consensus or the majority. If you checked other rows and "
+            "found them right, verify those too, or the annotators will look worse than they are."
+        )
+    return None
+
+
+def _rare_class(data: Annotations, estimate: Estimate) -> str | None:
+    if isinstance(estimate, Sampled) and estimate.inflated.any():
+        return (
+            f"The classes {some(data.classes[estimate.inflated])} may be far rarer than these "
+            "probabilities say: the default rule stays near the vote, which counts their false "
+            'alarms. If the annotators err independently, use rule="full_bayes".'
         )
     return None
 
@@ -290,7 +318,8 @@ class Consensus(Summarised):
             whose consensus was right.
         """
         checks = self._checks.add(verified, self._data.index, self.classes)
-        return _fit(self._data, checks, self.rule, self._draws, self._seed)
+        overturned = _overturns(self._estimate.proba, checks, len(self._checks))
+        return _fit(self._data, checks, self.rule, self._draws, self._seed, overturned)
 
     def plot(self, annotator: Hashable | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw the annotators' accuracies with their intervals, or one's confusion matrix.

@@ -35,7 +35,7 @@ from typing import Any
 import numpy as np
 
 from bayesnoise._base.threads import run_tasks, with_progress
-from bayesnoise._base.types import Floats, Ints
+from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._real_labels.annotators.annotations import Annotations
 from bayesnoise._real_labels.annotators.counts import Counts, Layout
 from bayesnoise._real_labels.annotators.dawid_skene import (
@@ -58,16 +58,22 @@ _PRIOR_LABELS, _GROWTH = 3, 1 / 3
 # Without an anchor the chain moves slowly, so plain Bayes makes several sweeps for each draw.
 _PLAIN_SWEEPS = 5
 _PILOT_SWEEPS = 20
+# A class is inflated if its share is this many times that without the anchor, and this much more.
+_INFLATION, _LEAST_EXCESS = 2, 0.02
 # Labels times classes in one task: few enough for a prompt Ctrl-C, and enough to repay a thread.
 _BATCH = 5 * 10**7
 
 
 @dataclass(frozen=True, eq=False)
 class Sampled(Estimate):
-    """An estimate with its draws, by chain and draw, and whether annotators err together."""
+    """An estimate with its draws, by chain and draw, and whether annotators err together.
+
+    `inflated` marks the classes that the anchor makes far commoner than the model alone finds them.
+    """
 
     draws: dict[str, Floats]
     dependent: bool
+    inflated: Bools
 
     @property
     def r_hat(self) -> float:
@@ -110,7 +116,11 @@ def sample(data: Annotations, checks: Checks, *, tempered: bool, draws: int, see
     # A Beta distribution from n labels has E[p (1 - p)] = n Var(p).
     support = spread / np.maximum(mean * (1 - mean) - spread, np.finfo(float).eps)
     accuracy = np.quantile(drawn["accuracy"], QUANTILES, axis=(0, 1))
-    return Sampled(proba.T, mean.swapaxes(1, 2), support.swapaxes(1, 2), accuracy, drawn, dependent)
+    plain = np.mean([chain.unanchored.counts.chances[-1] for chain in chains], axis=0)
+    inflated = proba @ model.layout.counted > _INFLATION * plain + _LEAST_EXCESS * plain.sum()
+    inflated &= tempered and not dependent
+    confusion, support = mean.swapaxes(1, 2), support.swapaxes(1, 2)
+    return Sampled(proba.T, confusion, support, accuracy, drawn, dependent, inflated)
 
 
 def _model_fails(model: _Model, rng: np.random.Generator) -> bool:
