@@ -38,8 +38,9 @@ _JUMP = 1.7
 _HIDDEN_BY_EXACT, _HIDDEN_BY_NEAR, _HIDDEN_BY_CLUSTERS = 0.2, 0.45, 0.8
 # The share of rows with twins must pass that of chance by this much.
 _BEYOND_CHANCE = 0.1
-# A column marks copies if, without it, under this share of the distinct rows remain.
-_MERGED = 0.75
+# A column marks copies if, without it, under this share of the distinct rows remain, and
+# those are the second share of the distinct pairs of row and label.
+_MERGED, _ONE_LABEL = 0.75, 0.87
 # Distances below the first are rounding error. The second keeps an outlier's from overflowing.
 _ZERO, _FARTHEST = 1e-4, 1e3
 _QUERIES, _MOST_TWINS, _DIMENSIONS, _SCALING_ROWS, _BLOCK_CELLS = 800, 40, 40, 1_500, 2**21
@@ -198,7 +199,7 @@ def _copied_rows(table: Table, codes: Ints, group: Ints, rng: np.random.Generato
         if counters.any() and not counters.all():
             table = _with_columns(table, ~counters)
             share = _share_of_copies(table, codes, group, rng)
-    if not share and (marker := _marks_copies(table)).any():
+    if not share and (marker := _marks_copies(table, codes)).any():
         share = _share_of_copies(_with_columns(table, ~marker), codes, group, rng)
     if not share:
         return None
@@ -209,14 +210,16 @@ def _copied_rows(table: Table, codes: Ints, group: Ints, rng: np.random.Generato
     )
 
 
-def _marks_copies(table: Table) -> Bools:
+def _marks_copies(table: Table, codes: Ints) -> Bools:
     """Flag the one column, such as a visit's number, without which many rows would be copies."""
     hashes = [hash_array(cells) * np.uint64(2 * j + 1) for j, cells in enumerate(table.columns)]
     whole = sum(hashes)
     kinds = np.array([len(unique(whole - own)) for own in hashes])
     # Where several columns do that, the table is a grid of coarse values.
     merges = kinds < _MERGED * len(unique(whole))
-    return merges & (merges.sum() == 1) & (kinds > 2 * _FEWEST_ROWS)
+    # Rows that share a shop's features but have labels of their own are no copies.
+    labelled = len(unique(whole - hashes[kinds.argmin()] + codes.astype(np.uint64)))
+    return merges & (merges.sum() == 1) & (kinds > max(2 * _FEWEST_ROWS, _ONE_LABEL * labelled))
 
 
 def _narrowed(table: Table, rng: np.random.Generator) -> Table:

@@ -141,6 +141,9 @@ def sound_tables():
     yield "a factorial design in order", design, design @ [1, 2, -1, -2] > 0
     switches = np.indices((2,) * 9).reshape(9, -1).T
     yield "every setting of nine switches", switches, switches[:, :3].sum(axis=1) > 1
+    shops = rng.normal(size=(60, 8))[kinds]
+    sales = (shops[:, 0] > 0) ^ (rng.random(600) < 0.1)
+    yield "a shop's features beside a measurement", np.column_stack([shops, normal[:, 0]]), sales
     extreme = rng.normal(size=(6_000, 5)) * 1e-10
     np.fill_diagonal(extreme, 1e308)
     yield "a few huge values", extreme, rng.random(6_000) < 0.5
