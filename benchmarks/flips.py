@@ -138,7 +138,7 @@ def judge(trials: pd.DataFrame, real: pd.DataFrame) -> None:
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--seeds", type=int, default=1, help="seeds for each table")
+    arguments.add_argument("--seeds", type=int, default=5, help="seeds for each table")
     options = arguments.parse_args()
     print(
         "cleanlab 1 uses logistic regression; cleanlab 3 averages it with an SVM and extra trees."

@@ -80,7 +80,7 @@ class ClassConditional(Voter):
 
         order = np.argsort(-self.log_probabilities, kind="stable")[: check_count("n", n)]
         order = order[self.log_probabilities[order] > -np.inf]
-        eta0, eta1 = _moment(self._shapes[:, order], 1, self._restricted)
+        eta0, eta1 = beta_pair.moments(self._shapes[:, order], restricted=self._restricted)[0]
         columns = {
             "hypothesis": self.tally.hypotheses(order),
             "probability": self.probabilities[order],
@@ -263,14 +263,14 @@ def class_conditional(
     log_q = log_normalise(log_joint)
     bulk = log_q > log_q.max() - NEGLIGIBLE
     q, means = np.exp(log_q[bulk]), np.full((2, len(log_q)), 0.5)
-    means[:, bulk] = _moment(shapes[:, bulk], 1, restricted)
+    means[:, bulk], variances = beta_pair.moments(shapes[:, bulk], restricted=restricted)
     rates = means[:, bulk] @ q
-    variance = _moment(shapes[:, bulk], 2, restricted) @ q - rates**2
+    variance = (variances + (means[:, bulk] - rates[:, None]) ** 2) @ q
     return ClassConditional(
         listed,
         frozen(log_q),
         frozen(rates),
-        frozen(np.sqrt(np.maximum(variance, 0))),
+        frozen(np.sqrt(variance)),
         log_sum(log_joint) - float(_log_integral(prior, restricted)[0]),
         _shapes=shapes,
         _rates_given_h=means,
@@ -311,14 +311,3 @@ def _table(tally: ListedTally) -> Floats:
 def _log_integral(shapes: Floats, restricted: bool) -> Floats:
     unrestricted = betaln(*shapes[:2]) + betaln(*shapes[2:])
     return unrestricted + beta_pair.log_chance(shapes) if restricted else unrestricted
-
-
-def _moment(shapes: Floats, order: int, restricted: bool) -> Floats:
-    """Return E[eta0 ** order] and E[eta1 ** order] given each hypothesis."""
-    moments, base = [], beta_pair.log_chance(shapes) if restricted else 0.0
-    for wrong in (0, 2):
-        steps, raised = np.arange(order)[:, None], shapes.copy()
-        raised[wrong] += order
-        plain = np.prod((shapes[wrong] + steps) / (shapes[wrong : wrong + 2].sum(0) + steps), 0)
-        moments.append(plain * np.exp(beta_pair.log_chance(raised) - base) if restricted else plain)
-    return np.minimum(moments, 1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -64,7 +65,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     ----------
     label_noise_ : LabelNoise
         What `label_noise` returns, from these voters: the confusion, the plots, and the rows that
-        are best to check.
+        are best to check. It names rows by the index of X, or else of y, or else by position.
     noise_rate_ : float
         The posterior mean of the share of labels that flip at random. With `verified`, that of the
         share that is wrong for any reason, which on real labels can be many times larger.
@@ -147,8 +148,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         max_rows = check_count("max_rows", self.max_rows, 2)
         settings = Settings(self.lam, models, max_rows)
         subjects = Groups.read(groups, X, len(table))
-        index = pandas_index(X)
-        index = pd.RangeIndex(len(table)) if index is None else index
+        positions = pd.RangeIndex(len(table))
+        index = next(i for i in (pandas_index(X), pandas_index(y), positions) if i is not None)
         checks = Checks().add(verified, index, targets.classes)
         # Separate streams, so that the pilot changes nothing else and depends on nothing else.
         rng, pilot_rng = validation.read_random_state(self.random_state).spawn(2)
@@ -171,6 +172,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
             )
             self.posterior_, self.posterior_rows_ = choice, split.rest
         self._leaks = (*find_leaks(table, targets.codes, subjects), *ensemble.leaks)
+        self._suspects_index = positions if pandas_index(X) is None else index
         self._grouped = not subjects.are_single_rows
         self._ensemble, self._choice = ensemble, choice
         self.classes_, self.n_features_in_ = targets.classes.copy(), table.schema.width
@@ -238,7 +240,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
             or else under the rows' positions.
         """
         check_is_fitted(self)
-        ranked = self.label_noise_.suspects(n)
+        ranked = replace(self.label_noise_, _index=self._suspects_index).suspects(n)
         return ranked[ranked["flip_probability"] > 0.5] if n is None else ranked
 
     def certificate(self, *, delta: float = 0.05, least_noise: float | None = None) -> Certificate:

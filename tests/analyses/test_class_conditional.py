@@ -124,7 +124,8 @@ def test_a_very_sharp_prior_is_integrated_or_refused():
     # Both rates are 1/2 - s, with s half-normal, and the labels then say next to nothing.
     y, noise = np.array([0, 1, 1, 0]), stats.beta(4e8, 4e8)
     post = bn.class_conditional(bn.Columns().tally(np.c_[y, 1 - y], y), noise=noise)
-    np.testing.assert_allclose(0.5 - post.rates, noise.std() / np.sqrt(np.pi), rtol=0.3)
+    np.testing.assert_allclose(0.5 - post.rates, noise.std() / np.sqrt(np.pi), rtol=1e-3)
+    np.testing.assert_allclose(post.rates_sd, noise.std() * np.sqrt(1 - 1 / np.pi), rtol=1e-3)
     np.testing.assert_allclose(post.probabilities, 0.5, atol=1e-3)
     X = np.random.default_rng(0).random((1000, 20))
     with pytest.raises(ValueError, match="too sharp"):

@@ -199,6 +199,15 @@ def test_checked_rows_give_the_total_rate():
     assert clf.suspects(600).index.intersection(checked.index).empty
 
 
+def test_checks_go_by_the_index_of_y_when_x_is_an_array():
+    truth, y = (pd.Series(np.asarray(each), np.arange(200)[::-1]) for each in (CLEAN, Y))
+    rows = X.select_dtypes("number").to_numpy()
+    clf = bn.NoisyLabelClassifier().fit(rows, y, verified=truth.iloc[:60])
+    assert (clf.flip_probability_[:60] == (y != truth).iloc[:60]).all()
+    # The suspects keep their positions.
+    assert clf.suspects(1).index[0] == 60 + clf.flip_probability_[60:].argmax()
+
+
 def quadrants(m, seed=0):
     """Return rows, their four clean classes by a tree, and those with 15% flipped."""
     rng = np.random.default_rng(seed)

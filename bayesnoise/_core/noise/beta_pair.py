@@ -32,11 +32,32 @@ def beta_shapes(noise: Any) -> tuple[float, float] | None:
 
 def log_chance(pairs: Floats) -> Floats:
     """Return log P(U + V <= 1) for each of the pairs, of shape (4, n)."""
+    return _log_chance_and_hazard(pairs)[0]
+
+
+def moments(pairs: Floats, *, restricted: bool) -> tuple[Floats, Floats]:
+    """Return the means and the variances of U and V, each of shape (2, n).
+
+    The first two terms of the series give them in closed form, with no difference of large logs.
+    """
+    hazard = _log_chance_and_hazard(pairs)[1] if restricted else 0.0
+    first, sizes = pairs[[0, 2]], pairs[[0, 2]] + pairs[[1, 3]]
+    means = np.clip((first - hazard) / sizes, 0, 1)
+    on_the_edge = (first + pairs[[3, 1]]) / pairs.sum(axis=0)  # The means given U + V = 1.
+    variances = (means * (1 - means) + hazard * (means - on_the_edge)) / (sizes + 1)
+    return means, np.maximum(variances, 0)
+
+
+def _log_chance_and_hazard(pairs: Floats) -> tuple[Floats, Floats]:
+    """Return log g, and the density of logit U + logit V at 0 over g."""
     a, b, c, d = pairs
     likely = a * c < b * d
-    log_tail = _log_series(np.where(likely, [b, a, d, c], pairs))
-    log_tail[likely] = np.log1p(-np.exp(log_tail[likely]))
-    return log_tail
+    log_density = betaln(a + d, b + c) - betaln(a, b) - betaln(c, d)
+    series = _series(np.where(likely, [b, a, d, c], pairs))
+    log_g, hazard = log_density + np.log(series), 1 / series
+    log_g[likely] = np.log1p(-np.exp(log_g[likely]))
+    hazard[likely] = np.exp(log_density[likely] - log_g[likely])
+    return log_g, hazard
 
 
 def series_length(pairs: Floats) -> Floats:
@@ -47,11 +68,9 @@ def series_length(pairs: Floats) -> Floats:
     return np.minimum(40 / np.maximum(1 - ratio, 1e-300), 3 * np.sqrt(size) + 40)
 
 
-def _log_series(pairs: Floats) -> Floats:
-    a, b, c, d = pairs
-    log_first = betaln(a + d, b + c) - betaln(a, b) - betaln(c, d)
-    total, first_term = np.zeros(len(a)), np.ones(len(a))
-    unfinished, start = np.arange(len(a)), 0
+def _series(pairs: Floats) -> Floats:
+    total, first_term = np.zeros(pairs.shape[1]), np.ones(pairs.shape[1])
+    unfinished, start = np.arange(pairs.shape[1]), 0
     while len(unfinished):
         # Large shapes need many terms, so the blocks grow as far as the cache allows.
         length = max(1, min(start + 8, _BLOCK_CELLS // len(unfinished)))
@@ -66,7 +85,7 @@ def _log_series(pairs: Floats) -> Floats:
         total[unfinished] += added.sum(axis=0)
         going = added[-1] > 1e-18 * total[unfinished]
         unfinished, first_term, start = unfinished[going], terms[-1, going], start + length
-    return log_first + np.log(total)
+    return total
 
 
 def draw(pairs: Floats, rng: np.random.Generator, *, restricted: bool) -> Floats:

@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_jitable, register_model
 
-LANES = 16
+LANES = 16  # The votes keep one bit for each lane, in a uint16.
 
 # A part of a kernel allocates nothing, and counting references would cost more than its work.
 # Numba compiles it once for calls from kernels, and again if another part calls it.
