@@ -37,7 +37,7 @@ class Labels:
     classes: NDArray[Any]
     bits: Bools
     # If X and y were Dask frames: the order in which X's rows came along with these labels.
-    row_order: RowOrder | None = field(default=None, repr=False)
+    _row_order: RowOrder | None = field(default=None, repr=False)
 
     @classmethod
     def read(cls, y: LabelsLike, X: TableLike = None) -> Labels:

@@ -13,6 +13,26 @@ from bayesnoise._base.types import Floats, Ints
 
 # The prior's strength is one of these numbers of flips, for each class that they could go to.
 _STRENGTHS = 4.0 ** np.arange(-3, 4)
+# How far rows may lie outside the anchors' simplex, and the least flip rate that is worth undoing.
+_SLACK = 0.03
+_MOST_ROWS, _MOST_CLASSES = 20_000, 100
+
+
+def undoing_flips(probabilities: Floats, share: float) -> Floats | None:
+    """Return the matrix that takes a `share` of the flips out of calibrated probabilities.
+
+    Such probabilities are clean ones times T, so they fill the simplex whose corners are the rows
+    of T, and each class's surest row is near its corner. Return None if they do not. With two
+    classes it is enough to take off each one's least probability.
+    """
+    some = probabilities[:: len(probabilities) // _MOST_ROWS + 1]
+    if not 2 < (classes := some.shape[1]) <= _MOST_CLASSES:
+        return None
+    corners = some[some.argmax(axis=0)]
+    if not 0.5 < corners.diagonal().min() < 1 - _SLACK:
+        return None
+    undo = np.linalg.inv(share * corners + (1 - share) * np.eye(classes))
+    return undo.astype(probabilities.dtype) if (some @ undo).min() > -_SLACK else None
 
 
 def anchor_counts(scores: Floats, labels: Ints, sizes: Floats) -> Floats:

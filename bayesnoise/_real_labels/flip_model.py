@@ -36,6 +36,7 @@ from bayesnoise._real_labels.anchors import (
     anchor_disagreement,
     destination_counts,
     highest_rate,
+    undoing_flips,
 )
 from bayesnoise._real_labels.flip_likelihood import FlipLikelihood, clean_odds, confusion_matrix
 from bayesnoise._real_labels.rate_grid import LEAST_RATE, RateGrid
@@ -68,14 +69,17 @@ def probability_scores(probabilities: Floats, floor_share: float = 0.0) -> Float
 
     The first is the probabilities and the second their logarithm, so that the fit decides how far
     to trust the smallest of them. A 0 is read as the least probability that the model can state.
-    `floor_share` of each class's least probability is taken off before the logarithm.
+    `floor_share` of the flips that the model has learnt is taken off before the logarithm.
     """
     scores: NDArray[Any] = np.empty((2, *probabilities.shape), np.float32)  # For time and memory.
     plain, logs = scores
     plain[:] = probabilities
     least = max(plain.min(where=plain > 0, initial=1.0), np.float32(_LEAST_PROBABILITY))
-    floors = plain.min(axis=0)
-    np.add(plain, np.where(floors > _LEAST_PROBABILITY, -floor_share * floors, least), out=logs)
+    if floor_share and (undo := undoing_flips(plain, floor_share)) is not None:
+        np.maximum(plain @ undo, (1 - floor_share) / 10, out=logs)
+    else:
+        floors = plain.min(axis=0)
+        np.add(plain, np.where(floors > _LEAST_PROBABILITY, -floor_share * floors, least), out=logs)
     np.log(logs, out=logs)
     logs /= _LOG_SPAN
     return scores

@@ -58,13 +58,22 @@ def test_flips_to_only_some_classes_are_in_the_intervals_and_checks_recover_them
     y, truth, probabilities = random_flips(confusion, 4000, seed=seed)
     noise = bn.label_noise(y, probabilities, rng=0)
     assert covers(noise.random_rate, np.mean(y != truth))
-    # Without checks, such flips are partly read as overlap. The intervals must allow for that.
+    assert noise.confusion.to_numpy() == pytest.approx(confusion, abs=0.04)
     lower, upper = (end.to_numpy() for end in noise.confusion_interval)
     actual = pd.crosstab(truth, y, normalize="index").to_numpy()
     assert ((lower - 0.002 <= actual) & (actual <= upper)).all()
     assert (upper - lower < 1.1 * np.abs(actual - np.eye(3)) + 0.04).all()
     assert checked(noise, truth, 400).confusion.to_numpy() == pytest.approx(confusion, abs=0.05)
     assert average_precision_score(y != truth, noise.flip_probability()) > 0.85
+
+
+@pytest.mark.parametrize("classes", [3, 10])
+def test_a_calibrated_model_reveals_flips_to_the_next_class(classes):
+    confusion = 0.8 * np.eye(classes) + 0.2 * np.roll(np.eye(classes), 1, axis=1)
+    y, truth, probabilities = random_flips(confusion, 4000)
+    noise = bn.label_noise(y, probabilities, rng=0)
+    assert noise.random_rate.mean == pytest.approx(np.mean(y != truth), abs=0.02)
+    assert average_precision_score(y != truth, noise.flip_probability()) > 0.95
 
 
 def test_errors_on_hard_rows_get_no_rate_until_rows_are_checked(before, after):

@@ -88,7 +88,7 @@ class Columns:
         self, X: TableLike, classes: NDArray[Any], labels: Labels | None
     ) -> tuple[Source, Predictions, Floats]:
         """Return the matrix's layout, its predictions and its columns' log prior."""
-        names, order = column_names(X), None if labels is None else labels.row_order
+        names, order = column_names(X), None if labels is None else labels._row_order
         values = None if is_dask(X) else read_matrix(X, classes)
         rows: Predictions = Chunked(X, classes, order) if values is None else View(values, classes)
         if rows.shape[1] == 0:

@@ -92,7 +92,7 @@ class Predictors:
     def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> Tally:
         """Run each predictor once, and count its errors against `y`. `rng` is unused."""
         labels = Labels.read(y, X)
-        source = self._copies(X, labels.classes, labels.row_order)
+        source = self._copies(X, labels.classes, labels._row_order)
         return MatrixTally(source, source.run(X), labels, self.log_prior)
 
     def prepare(self, X: TableLike, classes: NDArray[Any]) -> Prepared:
