@@ -90,7 +90,9 @@ def add_page(page: Path) -> None:
     if not is_run(page):
         write(page.name, text)
         return
-    parts = re.split(r"^```python\n(.*?)\n```$", text, flags=re.M | re.S)
+    # The output that a page quotes for a code host gives way to the real one.
+    block = r"^```python\n(.*?)\n```$(?:\n\n```text\n.*?\n```$)?"
+    parts = re.split(block, text, flags=re.M | re.S)
     cells = [
         new_code_cell(part) if i % 2 else new_markdown_cell(part) for i, part in enumerate(parts)
     ]
