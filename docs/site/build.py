@@ -146,9 +146,9 @@ def add_reference() -> list[str]:
         index = f".. autosummary::\n   :nosignatures:\n\n{listed}\n"
         entries = [entry(module.__name__, name, each) for name, each in members.items()]
         write(f"{module.__name__}.rst", heading(module.__name__) + index + "".join(entries))
-    entries = [
-        entry(each.__module__, each.__name__, each) for each in map(pkgutil.resolve_name, RESULTS)
-    ]
+    # The empty brackets hide the constructors' arguments, which are private.
+    results = map(pkgutil.resolve_name, RESULTS)
+    entries = [entry(each.__module__, f"{each.__name__}()", each) for each in results]
     write("results.rst", heading("Results") + "".join(entries))
     return [*(module.__name__ for module in MODULES), "results"]
 
