@@ -36,7 +36,6 @@ if __name__ == "__main__":
     y = (X[:, 0] > 0.5) ^ (rng.random(1000) < 0.5 / (1 + np.exp(1 - 1.5 * z)))
     with build_model(bn.Stumps(), X, y, z):
         draws = pm.sample(500, tune=500, chains=2, cores=1, random_seed=0).posterior
-        best = pm.find_MAP(progressbar=False)
     for name, truth in {"intercept": -1, "slope": 1.5}.items():
-        full = f"{float(draws[name].mean()):.2f} +- {float(draws[name].std()):.2f}"
-        print(f"{name}: true {truth}, full Bayes {full}, empirical Bayes {best[name]:.2f}")
+        found = f"{float(draws[name].mean()):.2f} +- {float(draws[name].std()):.2f}"
+        print(f"{name}: true {truth}, posterior {found}")
