@@ -8,7 +8,6 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pytensor.raise_op import CheckAndRaise
-from scipy.special import logit
 
 from bayesnoise._analyses.rules import full_bayes
 from bayesnoise._base.checks import check_choice
@@ -63,7 +62,8 @@ def model(
     holds only finite numbers. So for other tables, Dask, or over 10^7 cells, the data are
     ``"rows"`` instead: positions among the training rows.
 
-    `pm.do` can set `eta` in every form. PyMC refuses `pm.observe` on it, but takes `logit_eta`.
+    `pm.do` can set `eta` in every form. PyMC refuses `pm.observe` on it, but takes `logit_eta`. A
+    known rate is the data ``"eta"``, which `pm.set_data` can also change.
 
     `pm.sample` with its default steps can be badly wrong on this model. Use `sample`.
 
@@ -86,6 +86,8 @@ def model(
         )
     with pm.Model(model=None) as built:
         eta = noise_prior(m=prior.m, lam=prior.lam, noise=prior.noise, support=prior.support)
+        if prior.known is not None:
+            eta = pm.Data("eta", prior.known)
         add_class("h", tally, fingerprint(tally))
         if marginalize:
             # Shifting by the fewest errors keeps the digits of the sum when m is huge.
@@ -125,9 +127,7 @@ def _logit(built: Any) -> Any:
 
 
 def _log_likelihood(errors: Any, built: Any, prior: NoisePrior) -> Any:
-    theta = (
-        _logit(built) if prior.known is None else pt.constant(logit(prior.known), dtype="float64")
-    )
+    theta = _logit(built) if prior.known is None else pm.math.logit(built["eta"].astype("float64"))
     return -_times(errors, pt.softplus(-theta)) - _times(prior.m - errors, pt.softplus(theta))
 
 

@@ -207,6 +207,16 @@ def test_an_intervention_on_eta_reaches_the_likelihood_in_every_form(form):
     assert found == pytest.approx(expected + np.log(2 * 0.45 * 0.55))
 
 
+@pytest.mark.parametrize("rows", [True, False])
+def test_an_intervention_replaces_a_known_rate(rows):
+    tally = bn.Columns().tally(*thresholds()) if rows else bn.tally_errors([10, 14], 40)
+    model, errors = bn.pymc.model(tally, noise=0.1), tally.errors[1]
+    expected = errors * np.log(0.3) + (40 - errors) * np.log(0.7) - np.log(len(tally.errors))
+    assert log_density(pm.do(model, {"eta": 0.3}))(h=1) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="variable or deterministic"):
+        pm.observe(model, {"eta": 0.3})
+
+
 def test_predictions_in_dask_have_an_explicit_model():
     P, y = thresholds()
     tally = bn.Columns().tally(da.from_array(P, chunks=(20, 9)), y)
