@@ -18,6 +18,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.distribution import SymbolicRandomVariable, _support_point
+from pymc.distributions.shape_utils import convert_dims
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.abstract import _logprob
 from pymc.logprob.transform_value import TransformedValue
@@ -32,7 +33,7 @@ from bayesnoise._base.types import Bools, Floats, Seed, TableLike
 from bayesnoise._core.conditional import Prepared
 from bayesnoise._core.tally import HypothesisClass
 from bayesnoise.pymc._graph import INTERPRETED, Call, uses
-from bayesnoise.pymc._row_terms import RowTerms, summands
+from bayesnoise.pymc._row_terms import RowTerms, term_vector
 from bayesnoise.pymc._step import ExactStep
 from bayesnoise.pymc._stored import add_class, prepare_rows
 
@@ -74,9 +75,11 @@ class CleanLabels:
     `pm.sample_smc` on `summed_out` is the check.
 
     The sum over rows is tested in every sweep, and a model that fails raises a ValueError. So does
-    any other sampler that would move the labels, and `pm.find_MAP`. The sampler's statistic
-    ``labels_changed`` counts the rows that each sweep changed, and its ``lp`` leaves out the prior
-    of h.
+    any other sampler that would move the labels, and `pm.find_MAP`. The test is on drawn and random
+    labellings, so it can miss a term that rewards only a very rare one.
+
+    The sampler's statistic ``labels_changed`` counts the rows that each sweep changed, and its
+    ``lp`` leaves out the prior of h.
 
     Examples
     --------
@@ -99,7 +102,7 @@ class CleanLabels:
         prepared = prepare_rows(hypotheses, X)
         add_class(name, prepared, prepared.fingerprint)
         labels = CleanLabelsRV.build(prepared, model.root)
-        return model.register_rv(labels, name, dims=dims, default_transform=_Coded())
+        return model.register_rv(labels, name, dims=convert_dims(dims), default_transform=_Coded())
 
 
 class CleanLabelsRV(SymbolicRandomVariable):
@@ -192,10 +195,15 @@ class _Sweep:
     """A function from a point of the model to an exact draw of the clean labels, given the rest."""
 
     def __init__(self, model: Any, variable: Any, **compile_kwargs: Any) -> None:
+        if not isinstance(model.rvs_to_transforms[variable], _Coded):
+            raise ValueError(
+                f"The exact step needs the transform of {variable.name!r}. Leave that variable out "
+                "of remove_value_transforms and change_value_transforms."
+            )
         value = model.rvs_to_values[variable]
         self.prepared, self.name, self.key = variable.owner.op.prepared, variable.name, value.name
         terms = [term for term in model.logp(sum=False) if uses([term], [value])]
-        vector = pt.concatenate([part for term in terms for part in summands(term)])
+        vector = term_vector(terms, value, self.name)
         inputs = [value, *(other for other in uses(terms, model.value_vars) if other is not value)]
         self.others = [(other.name, other.dtype) for other in inputs[1:]]
         self.terms = model.compile_fn(vector, inputs=inputs, point_fn=False, **compile_kwargs)

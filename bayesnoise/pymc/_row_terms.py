@@ -22,9 +22,14 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pytensor.compile.ops import ViewOp
-from pytensor.tensor.math import Sum
+from pytensor.graph.traversal import walk
+from pytensor.raise_op import CheckAndRaise
+from pytensor.tensor import math
+from pytensor.tensor.basic import Nonzero
+from pytensor.tensor.subtensor import AdvancedSubtensor
 
 from bayesnoise._base.types import Bools, Floats, Ints
+from bayesnoise.pymc._graph import uses
 
 _NOT_A_SUM = (
     "The model's log density is not a sum over the rows of {name!r}: some term depends on the "
@@ -35,16 +40,48 @@ _NOT_A_NUMBER = (
     "The model's log density is NaN or +inf for a clean label of row {row} of {name!r}. Look for "
     "0 * log(0), and choose between the two labels with pm.math.switch."
 )
+_NO_START = (
+    "A term that several rows of {name!r} share is not finite at the starting labels, so it does "
+    "not show which rows to change. Give pm.Potential a vector with a term for each row, and keep "
+    "every parameter valid under both labels."
+)
 
 
-def summands(term: Any) -> Iterator[Any]:
+def term_vector(terms: list[Any], labels: Any, name: str) -> Any:
+    """Return the terms of a log density as one vector, whose length is the same for all labels."""
+    parts = []
+    for part in (part for term in terms for part in _summands(term)):
+        nodes = [found.owner for found in walk([part], _operands) if found.owner]
+        # Random labels would almost never meet a condition on many rows at once.
+        tests = [node.out for node in nodes if isinstance(node.op, math.All | math.Any)]
+        if uses([test for test in tests if test.ndim == 0], [labels]):
+            raise ValueError(_NOT_A_SUM.format(name=name))
+        selections = (node for node in nodes if isinstance(node.op, AdvancedSubtensor | Nonzero))
+        masks = [
+            index
+            for node in selections
+            for index in node.inputs
+            if isinstance(node.op, Nonzero) or getattr(index, "dtype", None) == "bool"
+        ]
+        parts.append(part.sum(keepdims=True) if uses(masks, [labels]) else part)
+    return pt.concatenate(parts)
+
+
+def _operands(variable: Any) -> list[Any]:
+    """Return what a value is computed from, less the conditions that only check it."""
+    if variable.owner is None:
+        return []
+    return variable.owner.inputs[: 1 if isinstance(variable.owner.op, CheckAndRaise) else None]
+
+
+def _summands(term: Any) -> Iterator[Any]:
     """Split a term of a log density into vectors with the same total, undoing its outer sums."""
     op = getattr(term.owner, "op", None)
-    if isinstance(op, Sum | ViewOp):
-        yield from summands(term.owner.inputs[0])
+    if isinstance(op, math.Sum | ViewOp):
+        yield from _summands(term.owner.inputs[0])
     elif op == pt.add and term.ndim == 0:
         for part in term.owner.inputs:
-            yield from summands(part)
+            yield from _summands(part)
     else:
         yield term.ravel()
 
@@ -114,7 +151,7 @@ class RowTerms:
     def _change_each_row(self) -> Floats:
         """Return the change in the shared terms when one row alone takes its other label."""
         if not np.isfinite(self._base).all():
-            raise ValueError(_NOT_A_SUM.format(name=self._name))
+            raise ValueError(_NO_START.format(name=self._name))
         changes, labels = np.empty(len(self._current)), self._current.copy()
         for row in range(len(labels)):
             labels[row] ^= True

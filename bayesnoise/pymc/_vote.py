@@ -135,7 +135,8 @@ def _choose_class(model: Any, name: str | None) -> tuple[str, Any]:
     if not classes:
         raise ValueError(
             "model has no hypothesis class. Build it with bn.pymc.CleanLabels, "
-            "bn.pymc.summed_out or bn.pymc.model."
+            "bn.pymc.summed_out or bn.pymc.model. If its data were frozen or pruned since, pass "
+            "the model from before that."
         )
     if name is None and len(classes) == 1:
         (name,) = classes

@@ -5,6 +5,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from pymc.model.transform.conditioning import remove_value_transforms
 from pymc_cases import (
     QUIET,
     assert_mean,
@@ -80,6 +81,10 @@ def test_the_exact_step_is_assigned_also_after_pickling_and_pm_do():
         assert selected[CleanLabelsStep] == [each.rvs_to_values[each["h"]]]
 
 
+def test_a_named_dimension_is_one_dimension():
+    assert list(site_model().dim_lengths) == ["row"]
+
+
 def test_the_step_survives_the_pickling_that_spawned_processes_need():
     with site_model() as model:
         step, point = CleanLabelsStep([model.rvs_to_values[model["h"]]]), model.initial_point()
@@ -101,6 +106,8 @@ SUMS = {
     "normal": lambda h: pm.Normal("z", h, observed=U + 0.5),
     "a summed potential": lambda h: pm.Potential("z", (h * U).sum() + 3),
     "a dot product": lambda h: pm.Potential("z", pt.dot(h, U)),
+    "a mask": lambda h: pm.Potential("z", pt.as_tensor(U)[pt.eq(h, 1)].sum()),
+    "positions": lambda h: pm.Potential("z", pt.as_tensor(U)[h.nonzero()]),
     "a diagonal covariance": lambda h: pm.MvNormal("z", h, np.eye(M), observed=U + 0.5),
     "reversed, in a matrix": lambda h: pm.Potential("z", (h[::-1] * U[::-1]).reshape((5, 6)).T),
 }
@@ -167,6 +174,11 @@ REFUSED = {
     "neighbours": (lambda h: pm.Potential("z", h[1:] * h[:-1]), "not a sum over"),
     "one pair": (lambda h: pm.Potential("z", 2.0 * pt.neq(h[3], h[7])), "not a sum over"),
     "a limit": (lambda h: pm.Potential("z", pt.switch(h.sum() > 28, -np.inf, 0)), "not a sum over"),
+    "one labelling": (lambda h: pm.Potential("z", 99.0 * pt.eq(h, Y).all()), "not a sum over"),
+    "a scaled sum of -inf": (
+        lambda h: pm.Potential("z", pt.log(pt.eq(h, LABELS[40])[:4]).sum() / 2),
+        "a term for each row",
+    ),
     "away from the start": (
         lambda h: pm.Potential("z", pt.maximum(pm.Normal("w") - 1, 0) * h[0] * h[1]),
         "not a sum over",
@@ -202,6 +214,11 @@ def test_any_other_way_to_move_the_labels_is_refused(method):
         model.point_logps()
         with pytest.raises(ValueError, match="only by its own exact step"):
             OTHERS[method](model["h"])
+
+
+def test_a_model_without_its_transforms_is_refused():
+    with remove_value_transforms(site_model()), pytest.raises(ValueError, match="transform of 'h'"):
+        pm.sample(5, **RUN)
 
 
 def test_compiled_graphs_refuse_other_steps_too():
