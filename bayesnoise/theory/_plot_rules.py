@@ -159,7 +159,7 @@ def plot_marginal_likelihood(
     full, empirical = fits["full_bayes"], fits["empirical_bayes"]
     points = [point.eta for point in empirical.fixed_points]
     low, high = _eta_range(full, [empirical.eta])
-    eta = np.union1d(_grid(low, high), _grid(*_eta_range(full, points)))
+    eta = np.unique([*_grid(low, high), *_grid(*_eta_range(full, points)), *points])
 
     def height(at: ArrayLike) -> Floats:
         values = log_eta_density(full, at)

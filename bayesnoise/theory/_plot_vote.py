@@ -162,7 +162,7 @@ def _draw_vote(ax: Axes, ticks: list[Floats], vote: Floats) -> Any:
 
 
 def _draw_rows(ax: Axes, points: list[Floats], bits: Bools) -> None:
-    size = float(np.clip(40 / np.sqrt(len(bits)), 2, 6))
+    size = float(np.clip(80 / np.sqrt(len(bits)), 2, 6))
     for chosen, marker, colour in ((~bits, "s", VERMILION), (bits, "o", BLUE)):
         style = {"color": colour, "markersize": size, "mec": "white", "mew": size / 10}
         ax.plot(points[0][chosen], points[1][chosen], marker, **style)  # type: ignore[arg-type]

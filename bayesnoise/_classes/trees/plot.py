@@ -28,7 +28,7 @@ def plot_tree(root: Node, labels: list[Any], ax: Axes | None) -> Axes:
 
     def draw(node: Node, level: int) -> float:
         if not isinstance(node, Split):
-            x, colour = float(next(slots)), (style.BLUE, style.VERMILION)[node]
+            x, colour = float(next(slots)), (style.VERMILION, style.BLUE)[node]
             box(x, level, labels[node], colour, "white", colour)
             return x
         ends = draw(node.yes, level + 1), draw(node.no, level + 1)
