@@ -86,13 +86,15 @@ def vote(idata: Any, X: TableLike, *, model: Any = None, name: str | None = None
         mass = _tally_mass(source, model, draws, X)
     elif model[name] in model.potentials:
         mass = _summed_out_mass(source, model, name, draws, X)
+        # Only the evidence shows a change in the labels, which the fingerprint leaves out.
+        stored = draws.variables.get(name + EVIDENCE)
     else:
         mass = _clean_labels_mass(source, _free(model, name), draws, X)
-    if stored is None and name + EVIDENCE not in draws.variables:
+    if stored is None:
         warn(
             "These draws carry no fingerprint, so nothing shows that the model has the class and "
             "the training rows that they were drawn with. If it has not, the vote is wrong. Pass "
-            "the sampler's whole result, or sample again."
+            "the sampler's whole result, with all its variables, or sample again."
         )
     return normalised(mass)[:, 1]
 

@@ -156,3 +156,10 @@ def test_plain_draws_of_the_papers_model_carry_the_fingerprint(marginalize):
         np.testing.assert_allclose(bn.pymc.vote(idata, NEW), post.vote(NEW), atol=0.05)
     with pytest.raises(ValueError, match="fingerprint is of another class"):
         bn.pymc.vote(idata, NEW, model=bn.pymc.model(bn.Trees(2).tally(X[:25], Y[:25])))
+
+
+def test_draws_without_their_evidence_cannot_vouch_for_the_labels():
+    with site_model() as model:
+        idata = pm.sample(5, tune=0, chains=1, step=pm.Metropolis(), var_names=["eta"], **QUIET)
+    with pytest.warns(bn.BayesNoiseWarning, match="with all its variables"):
+        bn.pymc.vote(idata, NEW, model=model)
