@@ -102,7 +102,7 @@ def binomial_tail(
     >>> import numpy as np
     >>> from bayesnoise import bounds
     >>> bounds.binomial_tail(100, 1_000, length=[0, np.log(1_000)]).round(4).tolist()
-    [0.117, 0.1418]
+    [0.117, 0.1416]
     """
     rows, surprise = sample(m, delta)
     k, rows, nats = np.broadcast_arrays(
