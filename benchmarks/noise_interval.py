@@ -13,11 +13,11 @@ from harness import parser, report, verdict
 import bayesnoise as bn
 
 ROWS, COLUMNS = 300, 4
-MOST_COVERAGE = {
-    "NoisyLabelClassifier.noise_interval_": 1.0,
-    "the same, before it is widened": 0.97,
-    "noise_rate of its mixture": 0.97,
-}
+INTERVALS = (
+    "NoisyLabelClassifier.noise_interval_",
+    "the same, before it is widened",
+    "noise_rate of its mixture",
+)
 
 
 def clean_labels(X: np.ndarray, tree: bool, rng: np.random.Generator) -> np.ndarray:
@@ -49,9 +49,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", bn.BayesNoiseWarning)
     results = np.mean([covered(number % 2 == 1, rng) for number in range(size)], axis=0)
     rows = []
-    for (name, most), (share, width) in zip(MOST_COVERAGE.items(), results, strict=True):
-        error, met = np.sqrt(share * (1 - share) / size), 0.93 <= share <= most
-        rows.append([name, share, error, width, f"93 to {most:.0%}", verdict(met)])
+    for name, (share, width) in zip(INTERVALS, results, strict=True):
+        error, met = np.sqrt(share * (1 - share) / size), 0.93 <= share <= 0.97
+        rows.append([name, share, error, width, "93 to 97%", verdict(met)])
     report(
         f"Coverage in {size} simulations of {ROWS} rows",
         ["interval", "coverage", "standard error", "width", "target", "verdict"],
