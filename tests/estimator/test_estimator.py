@@ -354,8 +354,10 @@ def test_an_array_after_a_frame_warns_and_so_does_the_reverse(fitted):
 @pytest.mark.parametrize("container", [dict, list])
 def test_named_models_are_reached_by_their_parameters(container):
     clf = bn.NoisyLabelClassifier(models=container([("line", LogisticRegression())]))
-    assert clone(clf).set_params(models__line__C=3).get_params()["models__line__C"] == 3
-    assert clf.get_params()["models__line__C"] == 1
+    assert (
+        clone(clf).set_params(models__line__max_iter=3).get_params()["models__line__max_iter"] == 3
+    )
+    assert clf.get_params()["models__line__max_iter"] == 100
     clf.set_params(models__line__max_depth=2, models__line=DecisionTreeClassifier(), lam=2)
     assert (dict(clf.models)["line"].max_depth, clf.lam) == (2, 2)
     with pytest.raises(ValueError, match="none named 'other'"):
