@@ -37,13 +37,13 @@ def embeddings(classes: int, rows: int = 17_600, width: int = 384) -> tuple[np.n
 
 
 def fit_seconds(X: np.ndarray, y: np.ndarray) -> float:
-    return seconds(lambda: bn.NoisyLabelClassifier().fit(X, y), 2)
+    return seconds(lambda: bn.NoisyLabelClassifier().fit(X, y), 3)
 
 
 def beside_a_forest(flip_y: float) -> tuple[float, float]:
     X, y = make_classification(10_000, 20, flip_y=flip_y, random_state=0)
     forest = RandomForestClassifier(100, n_jobs=thread_count(), random_state=0)
-    return fit_seconds(X, y), seconds(lambda: forest.fit(X, y), 2, warm=False)
+    return fit_seconds(X, y), seconds(lambda: forest.fit(X, y), 3, warm=False)
 
 
 def beside_cleanlab(classes: int) -> tuple[float, float]:

@@ -191,7 +191,7 @@ def main() -> int:
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     os.environ.pop("MPLBACKEND", None)
     pages = sorted(ROOT.glob("docs/*.md"))
-    Parallel(n_jobs=-1, prefer="threads")(delayed(add_page)(page) for page in pages)
+    Parallel(n_jobs=-1)(delayed(add_page)(page) for page in pages)
     explorer.write(SOURCE / "static" / "explorer.html")
     write(
         "explorer.md", '\n<p><a href="_static/explorer.html">Open it on a page of its own.</a></p>'
