@@ -247,19 +247,22 @@ def _share_of_copies(table: Table, codes: Ints, group: Ints, rng: np.random.Gene
             return 0.0
     # Few or coarse columns give twins by chance, and do so too when each is shuffled on its own.
     shuffled = replace(table, columns=tuple(rng.permutation(column) for column in table.columns))
-    by_chance = _Twins.find(_coordinates(shuffled, rng)[: len(codes)], codes, group).near.mean()
-    return float(twins.near.mean()) if twins.near.mean() >= by_chance + _BEYOND_CHANCE else 0.0
+    by_chance = _Twins.find(_coordinates(shuffled, rng)[: len(codes)], codes, group)
+    excess = np.mean(twins.near | twins.crowded) - np.mean(by_chance.near | by_chance.crowded)
+    return float(twins.near.mean()) if excess >= _BEYOND_CHANCE else 0.0
 
 
 @dataclass(frozen=True)
 class _Twins:
     """Whether each of the first rows has twins, and which neighbours' labels differ from its own.
 
-    Those neighbours are its nearest row, and its nearest that is no twin.
+    Those neighbours are its nearest row, and its nearest that is no twin. A `crowded` row has more
+    exact copies than the search returns.
     """
 
     exact: Bools
     near: Bools
+    crowded: Bools
     twin_differs: Bools
     other_differs: Bools
 
@@ -284,7 +287,7 @@ class _Twins:
         # Twins in a row's own group are held out with it, and do no harm.
         apart = group[neighbours[:, 0]] != group[queries]
         differs = codes[neighbours[:, 0]] != own, codes[nearest_other] != own
-        return cls(exact & apart, near & apart, *differs)
+        return cls(exact & apart, near & apart, (distances[:, -1] == _ZERO) & apart, *differs)
 
     def hide(self, rows: Bools, share: float) -> bool:
         """Return whether these rows' twins hide this share of the disagreement between neighbours.

@@ -310,3 +310,10 @@ def test_a_group_is_worth_one_row_only_if_its_rows_err_together():
 def test_bad_groups_are_named(groups, message):
     with pytest.raises(ValueError, match=f"groups.*{message}"):
         bn.NoisyLabelClassifier().fit(X, Y, groups)
+
+
+@pytest.mark.parametrize(("m", "levels"), [(60, (4, 3)), (100, (7, 2)), (200, (6, 3))])
+def test_a_coarse_grid_repeats_its_rows_without_copies(m, levels):
+    for rng in np.random.default_rng(0).spawn(20):
+        X = rng.integers(levels, size=(m, 2)).astype(float)
+        assert messages(X, (X.sum(axis=1) % 2 == 0) ^ (rng.random(m) < 0.1)) == ""
