@@ -182,9 +182,10 @@ class ClassConditional(Voter):
 
     def _replicate(self, h: Ints, eta0: Floats, eta1: Floats, rng: np.random.Generator) -> Ints:
         """Label the training rows anew with each draw's hypothesis, and flip at its rates."""
-        tally, (distinct, which) = self.tally, np.unique(h, return_inverse=True)
-        clean = [tally.labels.encode(each(tally.rows)) for each in tally.hypotheses(distinct)]
-        labels = np.array(clean, bool)[which]
+        from bayesnoise._posterior.export.groups import clean_labels
+
+        distinct, which = np.unique(h, return_inverse=True)
+        labels = clean_labels(self.tally, self.tally.hypotheses(distinct))[which]
         for row, first, second in zip(labels, eta0, eta1, strict=True):
             row ^= rng.random(len(row)) < np.where(row, second, first)
         return labels.view(np.int8)

@@ -21,7 +21,7 @@ from pymc.distributions.shape_utils import rv_size_is_none
 from pymc.distributions.transforms import Interval
 from scipy.special import betaln
 
-from bayesnoise._base.checks import check_choice, check_count, check_lambda
+from bayesnoise._base.checks import check_count, check_lambda, check_support
 from bayesnoise._base.types import Floats, Lambda, Support
 from bayesnoise._core.noise.beta_pair import beta_shapes
 from bayesnoise._core.noise.density import check_noise
@@ -107,7 +107,7 @@ def noise_prior(
 
 def read_prior(m: int, lam: Lambda, noise: Any, support: Support) -> NoisePrior:
     """Check the arguments that describe a prior on eta."""
-    support = check_choice("support", support, ("half", "full"))
+    support = check_support(support)
     prior = NoisePrior(m, check_lambda(lam, m), check_noise(noise, support), support)
     if prior.known is None and effective_lambda(prior.lam) in (0, np.inf):
         raise ValueError(

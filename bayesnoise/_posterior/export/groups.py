@@ -20,7 +20,7 @@ from bayesnoise._base.checks import check_choice, check_count
 from bayesnoise._base.types import Bools, Floats, Ints, Seed
 from bayesnoise._base.version import VERSION
 from bayesnoise._core.noise.prior import PriorSampler, effective_lambda
-from bayesnoise._core.tally import Tally, has_rows, need_rows
+from bayesnoise._core.tally import Hypothesis, Tally, has_rows, need_rows
 from bayesnoise._inputs.table import Table
 from bayesnoise._posterior.export import pointwise
 from bayesnoise._posterior.solution import Solution
@@ -248,6 +248,11 @@ def _log_likelihood(solution: Solution, drawn: Draws) -> Floats:
     return pointwise.break_ties(values).reshape(*drawn.errors.shape, -1)
 
 
+def clean_labels(tally: Tally, hypotheses: list[Hypothesis]) -> Bools:
+    """Return each hypothesis's labels on the training rows, as hypotheses by rows."""
+    return np.array([tally.labels.encode(h(tally.rows)) for h in hypotheses], bool)
+
+
 def _labels(solution: Solution, drawn: Draws, rng: np.random.Generator, sample: Any) -> Any:
     """Label the training rows anew with each draw's hypothesis, and flip at its rate."""
     tally, errors = solution.tally, drawn.errors.ravel()
@@ -256,7 +261,7 @@ def _labels(solution: Solution, drawn: Draws, rng: np.random.Generator, sample: 
         hypotheses = tally._listed.hypotheses(indices)
     else:
         hypotheses, which = sample(errors, rng), np.arange(len(errors))
-    labels = np.array([tally.labels.encode(h(tally.rows)) for h in hypotheses], bool)[which]
+    labels = clean_labels(tally, hypotheses)[which]
     rates = _flip_rate(solution.fit, drawn).ravel()
     step = _BLOCK_CELLS // labels.shape[1] + 1
     for start in range(0, len(labels), step):
