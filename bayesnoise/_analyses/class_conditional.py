@@ -249,7 +249,7 @@ def class_conditional(
     [0.03, 0.3]
     """
     need_rows(check_tally(tally), "class_conditional")
-    listed = tally._listed
+    listed = tally.as_list()
     if listed is None:
         raise ValueError(
             "class_conditional needs a class that is a list, such as Columns, Predictors or "

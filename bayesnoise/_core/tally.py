@@ -127,9 +127,12 @@ class Tally(Summarised, ABC):
         """Return the parts of the spectrum that come from a tempered sampler."""
         return []
 
+    def as_list(self) -> ListedTally | None:
+        """Return the tally as a `ListedTally`, or None if its hypotheses cannot be listed."""
+        return self._own_list
+
     @cached_property
-    def _listed(self) -> ListedTally | None:
-        """The tally as a list of hypotheses, or None if it is not one."""
+    def _own_list(self) -> ListedTally | None:
         return _OwnList.of(self)
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
@@ -138,7 +141,26 @@ class Tally(Summarised, ABC):
 
 
 class ListedTally(Tally):
-    """A tally whose hypotheses form a list, so that each has a probability of its own."""
+    """The protocol of a tally whose hypotheses form a list, each with a probability of its own.
+
+    A subclass sets `errors` and `log_prior`, beside the attributes of every `Tally`, and writes
+    `hypothesis`. Votes, draws and the best hypothesis follow from those. `Tally.as_list` gives
+    this view of any tally that has one.
+
+    Attributes
+    ----------
+    errors : ndarray of int
+        Each hypothesis's number of training errors.
+    log_prior : ndarray
+        The natural log of each hypothesis's prior probability. The probabilities sum to 1.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> listed = bn.Stumps().tally([[1.0], [2.0], [3.0]], ["no", "yes", "yes"]).as_list()
+    >>> listed.hypothesis(int(listed.errors.argmin()))
+    x[0] <= 1.5 -> no
+    """
 
     errors: Ints
     log_prior: Floats
@@ -147,8 +169,8 @@ class ListedTally(Tally):
     def hypothesis(self, index: int) -> Hypothesis:
         """Return the hypothesis at a position of the list."""
 
-    @property
-    def _listed(self) -> ListedTally:
+    def as_list(self) -> ListedTally:
+        """Return the tally itself, which is a list."""
         return self
 
     def weighted_mass(self, X: TableLike, weights: Floats) -> Floats:
@@ -258,14 +280,15 @@ class _OwnList(ListedTally):
 
 def need_list(tally: Tally, purpose: str) -> ListedTally:
     """Return a tally as a list of hypotheses, or refuse one that is not."""
-    if tally._listed is None:
+    listed = tally.as_list()
+    if listed is None:
         raise ValueError(
             f"{purpose} needs a class that is a list, such as Columns, Predictors or Stumps, and "
             "this one is too large or is continuous. Use error_distribution, top or sample. Your "
             "own tally is a list if it has errors, log_prior and hypothesis(index) that agree with "
             "its spectrum."
         )
-    return tally._listed
+    return listed
 
 
 def listed_name(names: Sequence[Hashable] | None, index: int) -> str:

@@ -85,7 +85,7 @@ def overconfident_leader(solution: Solution) -> str | None:
     is chance. So this fires if a sign test on those rows cannot tell the two apart, and the leader
     loses more of them than flips explain.
     """
-    fit, listed = solution.fit, solution.tally._listed
+    fit, listed = solution.fit, solution.tally.as_list()
     slot = int(np.argmax(fit.q))
     if listed is None or not has_rows(listed) or fit.spectrum.independence == "fitted":
         return None

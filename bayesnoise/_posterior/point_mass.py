@@ -68,7 +68,7 @@ class PointMass(Solution):
 
     def draw_indices(self, counts: Ints, rng: np.random.Generator) -> Ints | None:
         """Repeat the chosen position, or return None if the class is no list."""
-        listed = self.tally._listed
+        listed = self.tally.as_list()
         return None if listed is None else np.full(len(counts), listed.best_index(self._count))
 
     def draw_hypotheses(self, counts: Ints, rng: np.random.Generator) -> list[Hypothesis]:
@@ -78,7 +78,7 @@ class PointMass(Solution):
     @property
     def loo_refusal(self) -> str | None:
         """Why leave-one-out cannot be done, or None."""
-        if super().loo_refusal or self.tally._listed is not None:
+        if super().loo_refusal or self.tally.as_list() is not None:
             return super().loo_refusal
         return (
             "Leave-one-out for MDL needs a class that is a list, since each row may change the "

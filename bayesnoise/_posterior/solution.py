@@ -57,7 +57,7 @@ class Solution(loo.Fitted):
     @property
     def effective_hypotheses(self) -> float:
         """The size of a uniform distribution with the entropy of Q; NaN unless for a list."""
-        if self.tally._listed is None:
+        if self.tally.as_list() is None:
             return np.nan
         possible = self.log_probabilities[self.log_probabilities > -np.inf]
         return float(np.exp(-np.exp(possible) @ possible))
@@ -89,7 +89,7 @@ class Solution(loo.Fitted):
     def label_mass(self, X: TableLike) -> Floats:
         """Return Q(h(x) = label), with shape (n, 2)."""
         q = self.fit.q
-        if self.tally._listed is None:
+        if self.tally.as_list() is None:
             # Trees skip the work on counts without weight, which on many rows is most of it.
             q = np.where(q < _LEAST_VOTING_MASS, 0.0, q)
         return self._label_mass(X, q)
@@ -110,7 +110,7 @@ class Solution(loo.Fitted):
 
     def draw_indices(self, counts: Ints, rng: np.random.Generator) -> Ints | None:
         """Draw positions in the list given the error counts, or None if the class is no list."""
-        listed = self.tally._listed
+        listed = self.tally.as_list()
         return None if listed is None else listed.sample_indices(counts, rng)
 
     def draw_hypotheses(self, counts: Ints, rng: np.random.Generator) -> list[Hypothesis]:

@@ -32,7 +32,7 @@ def credible_set(solution: Solution, prob: float) -> pd.DataFrame:
     """Tabulate the hypotheses, or the error counts, of highest posterior density."""
     import pandas as pd
 
-    if solution.tally._listed is not None:
+    if solution.tally.as_list() is not None:
         log_q = solution.log_probabilities
         return top(solution, len(_densest(log_q, np.exp(log_q), prob)))
     if solution.is_point_mass:
@@ -78,7 +78,7 @@ def _most_probable(
     solution: Solution, n: int
 ) -> tuple[list[Hypothesis], Floats, Ints, Ints | None]:
     """Return hypotheses with their probabilities, errors and, in a list, positions."""
-    tally, listed = solution.tally, solution.tally._listed
+    tally, listed = solution.tally, solution.tally.as_list()
     if listed is not None:
         index = _largest(solution.log_probabilities, n)
         probabilities = np.exp(solution.log_probabilities[index])

@@ -150,7 +150,7 @@ def audit(
         if given != default and given not in source and f"logit_{given}" not in source:
             raise ValueError(f"draws has no variable {given!r}. It has {some(source)}.")
     distances, counts = {}, None
-    if h in source and (listed := tally._listed) is not None:
+    if h in source and (listed := tally.as_list()) is not None:
         indices = _whole(source, h, len(listed.errors) - 1)
         distances["h"], counts = measure(indices, posterior.probabilities), listed.errors[indices]
         if errors in source and not np.array_equal(

@@ -95,7 +95,7 @@ def model(
             terms = spectrum.log_masses + _times(spectrum.counts - fewest, theta)
             pm.Potential("likelihood", _log_likelihood(fewest, built, prior) + pt.logsumexp(terms))
             return built
-        if (listed := tally._listed) is not None:
+        if (listed := tally.as_list()) is not None:
             h = _categorical("h", listed.log_prior)
             errors = pm.Deterministic("errors", pt.as_tensor(listed.errors.astype(np.int64))[h])
             if has_rows(tally):

@@ -122,7 +122,7 @@ def sample(
 
 
 def _collapsed(model: Any, posterior: Posterior, kwargs: dict[str, Any]) -> Groups:
-    choice = "errors" if posterior.tally._listed is None else "h"
+    choice = "errors" if posterior.tally.as_list() is None else "h"
     if choice not in model.named_vars:
         raise ValueError(f"model has no variable {choice!r}. Start from bn.pymc.model(tally).")
     step = Collapsed(
@@ -171,7 +171,7 @@ def _complete(found: xr.Dataset, posterior: Posterior, rng: np.random.Generator)
         theta = logit(found["eta"].to_numpy().astype(float))
     else:
         raise ValueError(f"var_names must include 'logit_eta', but has {some(found)}.")
-    if (listed := tally._listed) is None:
+    if (listed := tally.as_list()) is None:
         errors = found["errors"].to_numpy() if "errors" in found else _counts(tally, theta, rng)
         return Draws(errors, theta, None)
     if "h" in found:

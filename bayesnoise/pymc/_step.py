@@ -168,7 +168,7 @@ class Collapsed(ExactStep):
         unlikely = rng.choice(tally.spectrum.counts, _UNLIKELY_PROBES)
         errors = np.append(drawn.errors[picks], unlikely)
         theta = np.append(drawn.theta[picks], drawn.theta[:_UNLIKELY_PROBES])
-        if (listed := tally._listed) is not None:
+        if (listed := tally.as_list()) is not None:
             choices = np.append(likely[picks], listed.sample_indices(unlikely, rng))
             log_prior = listed.log_prior[choices]
         else:

@@ -159,7 +159,7 @@ def _free(model: Any, name: str) -> Any:
 def _tally_mass(tally: Tally, model: Any, draws: _Draws, X: TableLike) -> Floats:
     """Vote by the draws of h, or else of its error count, or else of eta."""
     need_rows(tally, "A vote")
-    spectrum, listed = tally.spectrum, tally._listed
+    spectrum, listed = tally.spectrum, tally.as_list()
     if draws.attrs.get("m", spectrum.m) != spectrum.m:
         raise _other_model(f"they are of {draws.attrs['m']} rows, and it has {spectrum.m}")
     choice = "errors" if listed is None else "h"

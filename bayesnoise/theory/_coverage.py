@@ -101,11 +101,12 @@ def simulate(
     # A count from the spectrum and a hypothesis given it follow the prior, whatever the labels.
     tally = hypotheses.tally(X, np.arange(m) % 2, rng=generator)
     count = generator.choice(tally.spectrum.counts, 1, p=np.exp(tally.spectrum.log_masses))
-    if tally._listed is None:
+    as_list = tally.as_list()
+    if as_list is None:
         index, hypothesis = None, tally.sample(count, generator)[0]
     else:
-        index = int(tally._listed.sample_indices(count, generator)[0])
-        hypothesis = tally._listed.hypothesis(index)
+        index = int(as_list.sample_indices(count, generator)[0])
+        hypothesis = as_list.hypothesis(index)
     eta = noise if isinstance(noise, float) else float(expit(_sampler(noise)(1, generator)[0]))
     clean = tally.labels.encode(hypothesis(tally.rows)).astype(int)
     y = clean ^ (generator.random(m) < eta)

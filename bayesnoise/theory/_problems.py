@@ -229,7 +229,8 @@ class FiniteProblem(Summarised):
     def risk(self, posterior: Posterior) -> float:
         """Return L_D(Q) of a posterior fitted to `tally`, or to `Columns` on `data`."""
         tally = _tally_of(posterior)
-        if tally._listed is None or len(tally._listed.errors) != len(self._errors):
+        listed = tally.as_list()
+        if listed is None or len(listed.errors) != len(self._errors):
             raise ValueError(
                 f"posterior must be over this problem's {len(self._errors):,} hypotheses. Fit it "
                 "to the problem's tally(m), or to Columns on its data(m)."

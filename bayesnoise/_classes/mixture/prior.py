@@ -91,7 +91,7 @@ class Mixture:
         for name, part in parts.items():
             if not isinstance(part, Tally) or not has_rows(part):
                 raise TypeError(f"The tally method of {name} must return a Tally with labels.")
-        listed = all(part._listed is not None for part in parts.values())
+        listed = all(part.as_list() is not None for part in parts.values())
         return (ListedMixtureTally if listed else MixtureTally)(parts, self._log_weights)
 
     def prepare(self, X: TableLike, classes: NDArray[Any]) -> Prepared:

@@ -178,8 +178,8 @@ def fingerprint(tally: Tally) -> str:
     parts = [spectrum.m, spectrum.counts, spectrum.log_masses.round(4) + 0.0]
     if has_rows(tally):
         parts.append(tally.labels.bits)
-    if tally._listed is not None:
-        parts.append(tally._listed.errors)
+    if (listed := tally.as_list()) is not None:
+        parts.append(listed.errors)
     if isinstance(rows, Table):
         parts.extend(rows.columns)
     digest = hashlib.sha256()
@@ -256,9 +256,9 @@ def clean_labels(tally: Tally, hypotheses: list[Hypothesis]) -> Bools:
 def _labels(solution: Solution, drawn: Draws, rng: np.random.Generator, sample: Any) -> Any:
     """Label the training rows anew with each draw's hypothesis, and flip at its rate."""
     tally, errors = solution.tally, drawn.errors.ravel()
-    if tally._listed is not None and drawn.h is not None:
+    if (listed := tally.as_list()) is not None and drawn.h is not None:
         indices, which = np.unique(drawn.h.ravel(), return_inverse=True)
-        hypotheses = tally._listed.hypotheses(indices)
+        hypotheses = listed.hypotheses(indices)
     else:
         hypotheses, which = sample(errors, rng), np.arange(len(errors))
     labels = clean_labels(tally, hypotheses)[which]
@@ -302,4 +302,5 @@ def _prior_groups(solution: Solution, size: int, rng: np.random.Generator) -> di
 
 def _draw_from_prior(tally: Tally, size: int, rng: np.random.Generator) -> tuple[Ints, Ints | None]:
     errors = rng.choice(tally.spectrum.counts, size, p=np.exp(tally.spectrum.log_masses))
-    return errors, None if tally._listed is None else tally._listed.sample_indices(errors, rng)
+    listed = tally.as_list()
+    return errors, None if listed is None else listed.sample_indices(errors, rng)
