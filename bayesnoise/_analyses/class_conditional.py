@@ -65,6 +65,7 @@ class ClassConditional(Voter):
     rates: Floats
     rates_sd: Floats
     log_evidence: float
+    _prior_shapes: Floats = field(kw_only=True)
     _shapes: Floats = field(kw_only=True)
     _rates_given_h: Floats = field(kw_only=True)
     _restricted: bool = field(kw_only=True)
@@ -94,10 +95,8 @@ class ClassConditional(Voter):
         """Return `n` exact, independent draws of h's position in the list, eta0 and eta1."""
         import pandas as pd
 
-        generator = np.random.default_rng(rng)
-        h = self._draw_indices(check_count("n", n), generator)
-        eta0, eta1 = beta_pair.draw(self._shapes[:, h], generator, restricted=self._restricted).T
-        return pd.DataFrame({"h": h, "eta0": eta0, "eta1": eta1})
+        h, rates = self._draw(check_count("n", n), np.random.default_rng(rng))
+        return pd.DataFrame({"h": h, "eta0": rates[:, 0], "eta1": rates[:, 1]})
 
     def sample(self, n: int = 1, *, rng: Seed = None) -> list[Hypothesis]:
         """Draw `n` independent hypotheses from Q. Each is callable, and prints readably."""
@@ -137,30 +136,38 @@ class ClassConditional(Voter):
         (4, 50)
         """
         from bayesnoise._base.arviz import pack
-        from bayesnoise._posterior.export import groups, pointwise
+        from bayesnoise._posterior.export import pointwise, stored
 
-        tally, generator = self.tally, np.random.default_rng(rng)
-        shape = check_count("chains", chains), check_count("draws", draws)
+        shape = (check_count("chains", chains), check_count("draws", draws))
         size = shape[0] * shape[1]
-        wanted = groups.Contents.within_limits(
-            tally, size, log_likelihood, posterior_predictive, False
+        wanted = stored.Contents.within_limits(
+            self.tally, size, log_likelihood, posterior_predictive, prior=False
         )
-        h, eta0, eta1 = (column.to_numpy() for _, column in self.draws(size, rng=generator).items())
-        variables = {"eta0": eta0, "eta1": eta1, "errors": tally.errors[h].astype(np.int64), "h": h}
-        made = {
-            "posterior": groups.parameters({k: v.reshape(shape) for k, v in variables.items()}),
-            "observed_data": groups.observed(tally),
+        generator = np.random.default_rng(rng)
+        h, rates = self._draw(size, generator)
+        eta0 = rates[:, 0].reshape(shape)
+        eta1 = rates[:, 1].reshape(shape)
+        errors = self.tally.errors[h].astype(np.int64).reshape(shape)
+
+        arrays: stored.Arrays = {
+            "posterior": {"eta0": eta0, "eta1": eta1, "errors": errors, "h": h.reshape(shape)},
+            "log_prior": {
+                "rates": pointwise.untied(self._log_prior_of(rates).reshape(shape)),
+                "h": pointwise.untied(self.tally.log_prior[h].reshape(shape)),
+            },
         }
         if wanted.log_likelihood:
-            scores = pointwise.break_ties(np.tile(self._leave_one_out(), (size, 1)))
-            made["log_likelihood"] = groups.labelled(scores.reshape(*shape, -1))
+            arrays["log_likelihood"] = {"y": pointwise.in_every_draw(self._leave_one_out(), shape)}
         if wanted.posterior_predictive:
-            labels = self._replicate(h, eta0, eta1, generator)
-            made["posterior_predictive"] = groups.labelled(labels.reshape(*shape, -1))
-        if wanted.log_likelihood and wanted.posterior_predictive:
-            pointwise.warn_if_optimistic(labels, scores, tally.labels.bits)
-        facts = {"rule": "class_conditional", "support": "half" if self._restricted else "full"}
-        return pack(groups.with_provenance(made, tally, sampler="independent", **facts))
+            clean = stored.clean_labels_at(self.tally, h)
+            labels = stored.flip(clean, rates, generator)
+            arrays["posterior_predictive"] = {"y": labels.reshape(*shape, -1)}
+        facts = {
+            "sampler": "independent",
+            "rule": "class_conditional",
+            "support": "half" if self._restricted else "full",
+        }
+        return pack(stored.tally_groups(self.tally, arrays, facts))
 
     def _leave_one_out(self) -> Floats:
         """Return log P(y_i | other rows).
@@ -180,15 +187,19 @@ class ClassConditional(Voter):
         if_one, if_zero = wrong0[:, 0] + right1[:, 1], right0[:, 0] + wrong1[:, 1]
         return -np.log(np.where(self.tally.labels.bits, if_one, if_zero))
 
-    def _replicate(self, h: Ints, eta0: Floats, eta1: Floats, rng: np.random.Generator) -> Ints:
-        """Label the training rows anew with each draw's hypothesis, and flip at its rates."""
-        from bayesnoise._posterior.export.groups import clean_labels
+    def _log_prior_of(self, rates: Floats) -> Floats:
+        """Return the joint log prior density of each pair of rates, given with shape (n, 2)."""
+        # A rate that was rounded to 0 or 1 would have a log density that is infinite.
+        inside = np.clip(rates.T, np.nextafter(0, 1), np.nextafter(1, 0))
+        a = self._prior_shapes[[0, 2]]
+        b = self._prior_shapes[[1, 3]]
+        log_kernel = (a - 1) * np.log(inside) + (b - 1) * np.log1p(-inside)
+        return log_kernel.sum(axis=0) - _log_integral(self._prior_shapes, self._restricted)
 
-        distinct, which = np.unique(h, return_inverse=True)
-        labels = clean_labels(self.tally, self.tally.hypotheses(distinct))[which]
-        for row, first, second in zip(labels, eta0, eta1, strict=True):
-            row ^= rng.random(len(row)) < np.where(row, second, first)
-        return labels.view(np.int8)
+    def _draw(self, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """Draw positions in the list, and for each its two rates, with shape (size, 2)."""
+        h = self._draw_indices(size, rng)
+        return h, beta_pair.draw(self._shapes[:, h], rng, restricted=self._restricted)
 
     def _draw_indices(self, size: int, rng: Seed) -> Ints:
         generator = np.random.default_rng(rng)
@@ -273,6 +284,7 @@ def class_conditional(
         frozen(rates),
         frozen(np.sqrt(variance)),
         log_sum(log_joint) - float(_log_integral(prior, restricted)[0]),
+        _prior_shapes=prior,
         _shapes=shapes,
         _rates_given_h=means,
         _restricted=restricted,

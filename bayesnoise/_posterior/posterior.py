@@ -293,6 +293,13 @@ class Posterior(Voter):
         -------
         xarray.DataTree, or arviz.InferenceData before ArviZ 1
 
+        Notes
+        -----
+        Where eta has a density, the group ``log_prior`` holds the log prior of `eta` and, for a
+        list, of `h`. So ArviZ's prior sensitivity (``az.psense_summary``, or ``az.psens`` before
+        ArviZ 1) works. Its likelihood sensitivity means something only at lambda = 1: at any
+        other lambda each row's score is the same in every draw, and so it is 0.
+
         Examples
         --------
         >>> import bayesnoise as bn
@@ -302,8 +309,15 @@ class Posterior(Voter):
         """
         from bayesnoise._posterior.export.groups import to_arviz
 
-        groups = (log_likelihood, posterior_predictive, prior)
-        return to_arviz(self._solution, *groups, draws=draws, chains=chains, rng=rng)
+        return to_arviz(
+            self._solution,
+            draws=draws,
+            chains=chains,
+            rng=rng,
+            log_likelihood=log_likelihood,
+            posterior_predictive=posterior_predictive,
+            prior=prior,
+        )
 
     def _label_mass(self, X: TableLike) -> Floats:
         return self._solution.label_mass(X)

@@ -11,6 +11,7 @@ import pytensor
 import pytest
 from pymc_cases import separated_rows, thresholds, unwarned
 from scipy import stats
+from scipy.integrate import quad
 from scipy.special import logsumexp
 
 import bayesnoise as bn
@@ -53,6 +54,7 @@ def test_stored_format():
     parameters = dict.fromkeys(["eta", "logit_eta", "errors", "h"], draws)
     expected = {
         "posterior": parameters,
+        "log_prior": {"eta": draws, "h": draws},
         "log_likelihood": rows,
         "posterior_predictive": rows,
         "observed_data": {"y": ("row",)},
@@ -63,7 +65,7 @@ def test_stored_format():
     sampled = bn.pymc.sample(TALLY, draws=50, prior=True, rng=0)
     assert layout(exported) == expected
     assert {name: layout(sampled)[name] for name in expected} == expected
-    facts = {"bayesnoise_format": 2, "rule": "full_bayes", "lam": 1, "support": "half", "m": 40}
+    facts = {"bayesnoise_format": 3, "rule": "full_bayes", "lam": 1, "support": "half", "m": 40}
     assert (facts | {"sampler": "independent"}).items() <= exported.posterior.attrs.items()
     assert (facts | {"sampler": "collapsed"}).items() <= sampled.posterior.attrs.items()
     assert "flip_rate" in layout(CASES["tempered"]().to_arviz(draws=50, rng=0))["posterior"]
@@ -160,6 +162,34 @@ def test_log_likelihood_is_that_of_a_row_given_the_others_and_eta(case):
     np.testing.assert_allclose(idata.log_likelihood["y"][0], expected, rtol=0, atol=5e-9)
 
 
+@pytest.mark.parametrize("lam", [1, 3])
+def test_log_prior_is_the_normalised_density_of_eta_and_the_prior_of_h(lam):
+    noise, weights = stats.beta(2, 8), np.arange(1.0, P.shape[1] + 1)
+    tally = bn.Columns(prior=weights).tally(P, Y)
+    idata = unwarned(bn.full_bayes, tally, lam=lam, noise=noise).to_arviz(draws=50, rng=0)
+
+    def density(eta):  # Theorem 4.3, times the Beta density.
+        return ((1 - eta) ** lam + eta**lam) ** (-len(Y) / lam) * noise.pdf(eta)
+
+    expected = np.log(density(idata.posterior["eta"]) / quad(density, 0, 0.5)[0])
+    np.testing.assert_allclose(idata.log_prior["eta"], expected, atol=1e-7)
+    chosen = weights[idata.posterior["h"].to_numpy().astype(int)] / weights.sum()
+    np.testing.assert_allclose(idata.log_prior["h"], np.log(chosen), atol=1e-7)
+
+
+@pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")  # ArviZ's own use of xarray.
+@pytest.mark.parametrize(("rule", "rate"), [(bn.full_bayes, "eta"), (bn.class_conditional, "eta0")])
+def test_prior_sensitivity_tells_a_flat_prior_from_one_that_fights_the_rows(rule, rate):
+    def sensitivity(noise):
+        idata = unwarned(rule, TALLY, noise=noise).to_arviz(draws=250, rng=0)
+        if NEW:
+            return float(az.psense(idata, var_names=rate, group="prior")[rate])
+        return float(az.psens(idata, var_names=rate, component="prior")[rate])
+
+    assert sensitivity(None) < 1e-3
+    assert sensitivity(stats.beta(2, 200)) > 0.05  # ArviZ's own threshold.
+
+
 def test_the_tie_break_moves_no_score():
     post = bn.full_bayes(TALLY, noise=0.2)
     scores = post.to_arviz(draws=50, rng=0).log_likelihood["y"]
@@ -194,11 +224,11 @@ def test_a_class_that_is_no_list_has_the_same_groups_without_h():
 
 def test_pointwise_groups_need_rows_and_room():
     counted = bn.full_bayes(bn.tally_errors([1, 2], 10))
-    assert list(layout(counted.to_arviz(draws=10))) == ["posterior"]
+    assert list(layout(counted.to_arviz(draws=10))) == ["posterior", "log_prior"]
     with pytest.raises(ValueError, match="log_likelihood needs rows"):
         counted.to_arviz(log_likelihood=True)
     large = bn.full_bayes(bn.Columns().tally(*thresholds(m=5001)))
-    assert set(layout(large.to_arviz())) == {"posterior", "observed_data"}
+    assert set(layout(large.to_arviz())) == {"posterior", "log_prior", "observed_data"}
     assert "posterior_predictive" in layout(large.to_arviz(posterior_predictive=True))
     with pytest.raises(ValueError, match="the limit is 500,000,000"):
         large.to_arviz(draws=10**6, log_likelihood=True)
@@ -246,7 +276,8 @@ def test_a_file_of_format_2_opens_and_its_fingerprints_still_match():
     post = unwarned(bn.full_bayes, bn.Stumps().tally(X, y))
     stored = az.from_netcdf(REFERENCE / "stored_format_2.nc")
     assert stored.posterior.attrs["bayesnoise_format"] == 2
-    assert layout(stored) == layout(unwarned(post.to_arviz, draws=10, prior=True, rng=0))
+    today = layout(unwarned(post.to_arviz, draws=10, prior=True, rng=0))
+    assert layout(stored) == {name: today[name] for name in today if name != "log_prior"}
     assert bn.pymc.audit(stored, post).ok
     found = bn.pymc.vote(stored, X[["town", "age"]], model=bn.pymc.model(post.tally))
     np.testing.assert_allclose(found, post.vote(X), atol=0.1)

@@ -65,6 +65,10 @@ class NoisePrior:
             values[inside] = tempering + side.log_fixed(own) + log_jacobian(own)
         return values
 
+    def log_density_of_eta(self, theta: Floats) -> Floats:
+        """Return the normalised log prior density of eta itself, at eta = sigmoid(theta)."""
+        return self.log_density(theta) - log_jacobian(theta) - self.log_normaliser
+
     @cached_property
     def log_normaliser(self) -> float:
         """The log of the prior's integral, on the scale of `log_integral`."""
