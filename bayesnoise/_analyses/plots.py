@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesnoise._base.style import RULE_STYLES, axes, new_axes
-from bayesnoise._posterior.posterior import Posterior
+from bayesnoise._base.style import RULE_STYLES, axes, literal, new_axes
+from bayesnoise._base.types import Floats
+from bayesnoise._core.spectrum import Spectrum
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,36 +23,67 @@ PATH_LABELS = {
     "gibbs_bound": "bound on the Gibbs error",
     "vote_bound": "bound on the vote's error",
 }
+# More points or names than this crowd an axis.
 _MAX_POINTS = 40
+# Names with more characters than this in all are turned on their side.
+_LEVEL_CHARACTERS = 50
+# A posterior over errors has a long right tail, of which less is shown.
+_SHOWN_QUANTILES = (0.005, 0.98)
 # Rules often agree, so later ones are drawn smaller and stay visible on top of earlier ones.
 _MARKER_SIZES = {"full_bayes": 8.0, "empirical_bayes": 5.0, "profile": 3.5, "mdl": 3.0}
 
 
-def plot_error_distributions(posteriors: Mapping[str, Posterior], ax: Axes | None) -> Axes:
-    """Draw the bulk of each posterior over the training errors, in bins if it is wide."""
+def plot_error_distributions(
+    spectrum: Spectrum, masses: Mapping[str, Floats], lam: float, ax: Axes | None
+) -> Axes:
+    """Draw the bulk of each rule's masses at the spectrum's counts, in bins if it is wide."""
     from matplotlib.ticker import MaxNLocator
 
     ax = axes(ax)
-    fits = {name: post._solution.fit for name, post in posteriors.items()}
-    spectrum = fits["full_bayes"].spectrum
-    tails = [np.searchsorted(np.cumsum(fit.q), [0.005, 0.98]) for fit in fits.values()]
-    low, high = spectrum.counts[[np.min(tails), np.max(tails)]]
-    low, high = max(low - 1, 0), min(high + 2, spectrum.m)
-    width = int(np.ceil((high - low + 1) / _MAX_POINTS))
-    edges = np.arange(low, high + width + 1, width) - 0.5
-    for name, fit in fits.items():
+    edges, width = _bins(spectrum, masses.values())
+    centres = edges[:-1] + width / 2
+    for name, q in masses.items():
         style = RULE_STYLES[name]
         if name == "mdl":
-            ax.axvline(fit.train_error * spectrum.m, **{**style, "marker": ""}, zorder=1.5)
-            continue
-        mass = np.histogram(spectrum.counts, edges, weights=fit.q)[0]
-        ax.plot(edges[:-1] + width / 2, mass, markersize=_MARKER_SIZES[name], **style)
+            ax.axvline(q @ spectrum.counts, **{**style, "marker": ""}, zorder=1.5)
+        else:
+            heights = np.histogram(spectrum.counts, edges, weights=q)[0]
+            ax.plot(centres, heights, markersize=_MARKER_SIZES[name], **style)
     ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True))
     ax.set(
         xlabel=f"training errors, of {spectrum.m:,} rows",
         ylabel="posterior probability" + (f" per {width:,} counts" if width > 1 else ""),
-        title=rf"$\lambda$ = {fits['full_bayes'].lam:.3g}",
+        title=rf"$\lambda$ = {lam:.3g}",
     )
+    ax.legend(frameon=False)
+    return ax
+
+
+def _bins(spectrum: Spectrum, masses: Iterable[Floats]) -> tuple[Floats, int]:
+    """Return the edges and the width of bins that hold the bulk of every distribution."""
+    slots = [np.searchsorted(np.cumsum(q), _SHOWN_QUANTILES) for q in masses]
+    low = max(spectrum.counts[np.min(slots)] - 1, 0)
+    high = min(spectrum.counts[np.max(slots)] + 2, spectrum.m)
+    width = int(np.ceil((high - low + 1) / _MAX_POINTS))
+    return np.arange(low, high + width + 1, width) - 0.5, width
+
+
+def plot_rates(rates: pd.DataFrame, ax: Axes | None) -> Axes:
+    """Draw each rule's rate in each group, with the groups in the order of full Bayes's rates."""
+    ax = axes(ax)
+    ordered = rates.sort_values("full_bayes", kind="stable")
+    places = np.arange(len(ordered))
+    for name in ordered.columns:
+        style = {**RULE_STYLES[name], "linestyle": ""}
+        ax.plot(places, ordered[name], markersize=_MARKER_SIZES[name], clip_on=False, **style)
+    if len(ordered) <= _MAX_POINTS:
+        names = [literal(name) for name in ordered.index]
+        crowded = sum(map(len, names)) > _LEVEL_CHARACTERS
+        ax.set_xticks(places, names, rotation=90 if crowded else 0)
+    else:
+        ax.set_xticks([])
+    ax.set(xlabel="groups, in order of their rate under full Bayes", ylabel="flip rate")
+    ax.set_ylim(bottom=0)
     ax.legend(frameon=False)
     return ax
 

@@ -35,12 +35,7 @@ class FullBayes(Fit):
 
     def log_weight(self) -> Floats:
         """Return log I(k)."""
-        if np.isneginf(self._log_integral).all():
-            raise ValueError(
-                f"With noise={self.noise!r} these labels are impossible under every hypothesis. "
-                "Allow a rate between 0 and 1."
-            )
-        return self._log_integral
+        return check_possible(self._log_integral, self.noise)
 
     def rate(self, counts: Ints) -> Floats:
         """Return the posterior mean of sigmoid(lambda theta) given each count."""
@@ -60,3 +55,13 @@ class FullBayes(Fit):
         """The log of P(S), with both priors normalised."""
         spectrum = self.spectrum
         return self.prior.log_evidence(spectrum.counts, spectrum.log_masses, self._log_integral)
+
+
+def check_possible(log_likelihoods: Floats, noise: Any) -> Floats:
+    """Refuse a known rate of 0 or 1 that every hypothesis contradicts."""
+    if np.isneginf(log_likelihoods).all():
+        raise ValueError(
+            f"With noise={noise!r} these labels are impossible under every hypothesis. "
+            "Allow a rate between 0 and 1."
+        )
+    return log_likelihoods

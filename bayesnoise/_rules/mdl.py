@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from bayesnoise._base.types import Bools, Floats, Ints
-from bayesnoise._rules.profile import Maximised, entropy_code, folded, temper
+from bayesnoise._rules.profile import Maximised, entropy_code, folded, log_maximum, temper
 
 Code = Literal["entropy", "binomial"]
 
@@ -55,7 +55,7 @@ class MDL(Maximised):
         """Minus the least description length, over lambda."""
         chosen = slice(self.slot, self.slot + 1)
         code = self.code_length(self.spectrum.counts[chosen], self.spectrum.m)
-        return self._log_maximum(self._log_largest[chosen], code)
+        return log_maximum(self._log_largest[chosen], code, self.lam)
 
     @property
     def _log_largest(self) -> Floats:

@@ -29,13 +29,28 @@ def temper(code: Floats, lam: float) -> Floats:
     return np.where(excess > 0, -np.inf, 0.0) if effective_lambda(lam) == 0 else -excess / lam
 
 
+def own_rate(counts: Ints, m: int, support: Support) -> Floats:
+    """Return the error rates k/m, within the support."""
+    return np.minimum(counts / m, HIGHEST_RATE[support])
+
+
+def log_maximum(log_prior: Floats, code: Floats, lam: float) -> float:
+    """Return the log of the sum of prior(h) exp(-code(h) / lambda)."""
+    log_total = log_sum(log_prior + temper(code, lam))
+    # `temper` measures each code from the shortest, which is put back here.
+    shortest = float(code.min())
+    if shortest == 0:
+        return log_total
+    return log_total - shortest / lam if lam else -np.inf
+
+
 @dataclass(frozen=True, eq=False)
 class Maximised(Fit):
     """A rule in which eta is, for each hypothesis, the maximiser sigmoid(logit(k/m) / lambda)."""
 
     def rate(self, counts: Ints) -> Floats:
         """Return each count's own error rate, within the support."""
-        return np.minimum(counts / self.spectrum.m, HIGHEST_RATE[self.support])
+        return own_rate(counts, self.spectrum.m, self.support)
 
     def theta(self, counts: Ints) -> Floats:
         """Return the maximiser for each count. It stays at 0 or infinite in both limits."""
@@ -51,11 +66,6 @@ class Maximised(Fit):
     def logit_eta(self) -> float:
         """The logit of the mean maximiser."""
         return self.logit_of_mean(log_expit(self.theta(self.spectrum.counts[self.bulk])))
-
-    def _log_maximum(self, log_prior: Floats, code: Floats) -> float:
-        least = float(code.min())
-        floor = 0.0 if least == 0 else least / self.lam if self.lam else np.inf
-        return log_sum(log_prior + temper(code, self.lam)) - floor
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +106,7 @@ class Profile(Maximised):
     @cached_property
     def log_evidence(self) -> float:
         """The log of the prior mean of the likelihood, maximised for each hypothesis."""
-        return self._log_maximum(self.spectrum.log_masses, self._code())
+        return log_maximum(self.spectrum.log_masses, self._code(), self.lam)
 
     def _code(self) -> Floats:
         return entropy_code(self.spectrum.counts, self.spectrum.m, self.support)

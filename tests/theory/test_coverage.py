@@ -57,7 +57,37 @@ def test_empirical_bayes_is_overconfident_on_few_rows():
     assert [line.get_ydata()[0] for line in lines] == [0.9, *table["coverage"]]
 
 
+def test_each_group_draws_its_own_rate_from_the_prior():
+    noise = stats.beta(2, 6)
+    X = np.linspace(0, 1, 60_000).round(1)
+    world = theory.simulate(bn.Stumps(), X, groups=200, noise=noise, rng=0)
+    assert stats.kstest(noise.cdf(world.rates) / noise.cdf(0.5), "uniform").pvalue > 0.001
+    flipped = pd.Series(world.y != world.clean).groupby(world.groups).mean()
+    np.testing.assert_allclose(flipped, world.rates, atol=0.1)
+    assert not hasattr(world, "eta")
+
+
+def test_with_many_groups_only_empirical_bayes_falls_far_short():
+    thresholds = np.linspace(0, 1, 40)
+    table = theory.coverage(
+        bn.Columns(),
+        60,
+        rows=lambda m, rng: rng.random((m, 1)) > thresholds,
+        groups=lambda m, rng: np.arange(m) // 2,
+        replicates=120,
+        rng=0,
+    ).set_index("rule")
+    full, empirical = table.loc["full_bayes"], table.loc["empirical_bayes"]
+    assert abs(full["coverage"] - 0.9) < 3 * full["coverage_se"]
+    assert empirical["coverage"] < 0.7
+    assert empirical["eta_is_zero"] > 0.4
+
+
 def test_bad_arguments_are_named():
+    with pytest.raises(ValueError, match="cannot fill"):
+        theory.coverage(bn.Stumps(), 4, groups=5)
+    with pytest.raises(ValueError, match="class that is a list"):
+        theory.coverage(bn.Stumps(bounds=(0, 1)), 4, groups=2)
     with pytest.raises(TypeError, match="hypotheses must be"):
         theory.simulate(bn.Stumps, P)
     with pytest.raises(TypeError, match="rows must be a function"):

@@ -88,13 +88,34 @@ class StumpTally(ListedTally):
         yes = np.concatenate([stops - starts for _, starts, stops in runs])
         return np.column_stack([len(self.rows) - yes, yes]).ravel()
 
+    def count_errors_by_group(self, group: Ints, out: Ints) -> None:
+        """Fill `out`, groups by stumps, with error counts. `group` numbers each row's group."""
+        bits = self.labels.bits
+        sizes = np.bincount(group)[:, None]
+        # If no row answers yes, the first-label rows are the errors. Each yes mends or adds one.
+        without_yes = np.bincount(group[~bits], minlength=len(sizes))[:, None]
+        change = np.where(bits, 1, -1).astype(np.int32)
+        for family, own in self._split(out):
+            order, starts, stops = family.runs(self.rows.columns[family.column])
+            # The runs' ends cut the sorted rows into pieces, which are summed in each group.
+            ends = np.union1d(starts, stops)
+            piece = np.searchsorted(ends, np.arange(len(order)), side="right")
+            running = np.zeros((len(sizes), len(ends) + 1), np.int32)
+            np.add.at(running, (group[order], piece), change[order])
+            running.cumsum(axis=1, out=running)
+            errors = running[:, np.searchsorted(ends, stops)]
+            errors -= running[:, np.searchsorted(ends, starts)]
+            errors += without_yes
+            own[:, 0::2] = errors
+            own[:, 1::2] = np.subtract(sizes, errors, out=errors)
+
     def feature_mass(self, q: Floats) -> dict[Hashable, float]:
         mass = dict.fromkeys((field.key for field in self.rows.schema.fields), 0.0)
         for family, own in self._split(q[self.errors] * self.share()):
             mass[family.field.key] += float(own.sum())
         return mass
 
-    def _split(self, weights: Floats) -> Iterator[tuple[Family, Floats]]:
+    def _split(self, weights: NDArray[Any]) -> Iterator[tuple[Family, NDArray[Any]]]:
         return zip(self.families, np.split(weights, self.starts[1:-1], axis=-1), strict=True)
 
 
