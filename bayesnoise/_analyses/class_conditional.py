@@ -42,7 +42,7 @@ class ClassConditional(Voter):
 
     Attributes
     ----------
-    tally : Tally
+    tally : ListedTally
         The hypotheses and the training rows.
     log_probabilities : ndarray
         log Q(h), in the order of the list.

@@ -40,6 +40,14 @@ class LambdaPath(Summarised):
         certificate's ``gibbs_bound`` and ``vote_bound``.
     notes : tuple of str
         Why any of the columns is NaN.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> X, y = [[x] for x in range(20)], [0] * 10 + [1] * 10
+    >>> path = bn.lambda_path(bn.Stumps().tally(X, y), lams=[1, 10])
+    >>> len(path.table), path.best["full_bayes"]
+    (8, 1.0)
     """
 
     table: pd.DataFrame

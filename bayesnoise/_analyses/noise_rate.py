@@ -18,7 +18,26 @@ from bayesnoise._rules.full_bayes import FullBayes
 
 @dataclass(frozen=True, repr=False)
 class NoiseRate(Summarised):
-    """The posterior mean of the flip rate, with a central interval of probability `prob`."""
+    """The posterior mean of a rate of wrong labels, with a central credible interval.
+
+    Attributes
+    ----------
+    mean : float
+        The posterior mean, as a share of the rows from 0 to 1.
+    lower, upper : float
+        The ends of the credible interval. The posterior has equal mass beyond each.
+    prob : float
+        The posterior probability that the rate lies in the interval.
+    exact : bool
+        False if the posterior is an estimate, as it is on `HalfSpaces`.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> rate = bn.noise_rate(bn.tally_errors([10], m=100), prob=0.9)
+    >>> round(rate.mean, 3), round(rate.lower, 3), round(rate.upper, 3)
+    (0.108, 0.062, 0.162)
+    """
 
     mean: float
     lower: float
@@ -33,7 +52,7 @@ class NoiseRate(Summarised):
 
 
 def noise_rate(tally: Tally, *, prob: float = 0.95, noise: Any = None) -> NoiseRate:
-    """Return the posterior mean and central interval of the flip rate eta in [0, 1/2].
+    """Return the posterior mean and central credible interval of the flip rate eta in [0, 1/2].
 
     The density is P(eta) times the sum over k of w(k) eta^k (1 - eta)^(m - k), from equation (12).
     Lambda is always 1 here, since at any other value eta is a temperature.
@@ -47,7 +66,7 @@ def noise_rate(tally: Tally, *, prob: float = 0.95, noise: Any = None) -> NoiseR
     tally : Tally
         From a class's ``tally`` method, or from `tally_errors`.
     prob : float
-        The probability of the interval.
+        The probability of the credible interval.
     noise : frozen scipy.stats distribution, optional
         The prior on eta, which is uniform by default.
 

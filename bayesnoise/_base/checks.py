@@ -1,7 +1,8 @@
 """Checks of scalar arguments. Each names the argument and returns the clean value."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from numbers import Real
 from typing import Any, TypeVar
@@ -60,6 +61,15 @@ def check_lambda(lam: Lambda, m: int) -> float:
             )
         return math.sqrt(m)
     return check_number("lam", lam(m) if callable(lam) else lam, 0)
+
+
+@contextmanager
+def absent_if_refused() -> Iterator[None]:
+    """Turn a refusal inside a property into an `AttributeError`, so that ``hasattr`` is False."""
+    try:
+        yield
+    except ValueError as refusal:
+        raise AttributeError(str(refusal)) from None
 
 
 def some(values: Iterable[Any], limit: int = 8) -> str:

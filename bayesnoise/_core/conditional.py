@@ -156,7 +156,7 @@ class Conditional(Voter):
     @property
     def probabilities(self) -> Floats:
         """The posterior probability of each hypothesis in input order, if the class is a list."""
-        raise ValueError(
+        raise AttributeError(
             "probabilities needs a class that is a list, such as Columns, Predictors or Stumps "
             "without bounds. Use vote or sample."
         )

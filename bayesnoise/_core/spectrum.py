@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayesnoise._base.checks import check_choice
+from bayesnoise._base.checks import absent_if_refused, check_choice
 from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import frozen, group_log_sum, group_max, log, log_sum
 from bayesnoise._base.types import Floats, Ints
@@ -127,7 +127,8 @@ class Spectrum(Summarised):
     @property
     def log_mass(self) -> Floats:
         """The log of w(k) for every k = 0..m."""
-        return self.spread_out(self.log_masses, -np.inf)
+        with absent_if_refused():
+            return self.spread_out(self.log_masses, -np.inf)
 
     def spread_out(self, values: Floats, fill: float = 0.0) -> Floats:
         """Turn values at `counts`, along the last axis, into values for every k = 0..m."""

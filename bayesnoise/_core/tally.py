@@ -20,8 +20,22 @@ from bayesnoise._inputs.labels import Labels
 class Hypothesis(Protocol):
     """One classifier: it prints readably, and maps rows to labels in the user's coding.
 
-    It may have `features`, the keys of the columns that it uses, and in a mixture it has
-    `component`, the name of its class.
+    This is a protocol: whatever `Posterior.sample` and `Posterior.top` give follows it, and a class
+    of your own may return any such object.
+
+    Attributes
+    ----------
+    features : tuple, optional
+        The keys of the columns that it uses, if it selects columns as stumps and trees do.
+    component : str, optional
+        The name of its class, if it comes from a `Mixture`.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> h = bn.Stumps().tally([[1.0], [2.0], [3.0]], ["no", "yes", "yes"]).best(0)
+    >>> h, h.features, h([[0.0], [9.0]]).tolist()
+    (x[0] <= 1.5 -> no, (0,), ['no', 'yes'])
     """
 
     def __call__(self, X: TableLike) -> NDArray[Any]:

@@ -45,6 +45,16 @@ class LeaveOneOut(Summarised):
         False if something fitted to all rows was held fixed, or the spectrum is an estimate.
     note : str
         What was approximated, if anything.
+
+    Examples
+    --------
+    The sixth label goes against its neighbours, and is the hardest to predict.
+
+    >>> import bayesnoise as bn
+    >>> X, y = [[x] for x in range(8)], [0, 0, 0, 1, 1, 0, 1, 1]
+    >>> loo = bn.full_bayes(bn.Stumps().tally(X, y)).loo()
+    >>> int(loo.pointwise_elpd.argmin()), loo.exact
+    (5, True)
     """
 
     pointwise_elpd: Floats

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from bayesnoise._base.checks import check_count, check_number
+from bayesnoise._base.checks import absent_if_refused, check_count, check_number
 from bayesnoise._base.numerics import LN2
 from bayesnoise._base.style import RULE_STYLES
 from bayesnoise._base.types import Floats, Seed, TableLike
@@ -33,6 +33,9 @@ class Posterior(Voter):
     Everything is computed on first use, and exactly unless `exact` is False. Logs are natural
     unless a name ends in ``_bits``. Unless the class is a list, `vote` and `predict` leave out
     the error counts whose probability is below 1e-30.
+
+    Some attributes need a particular class or rule, as `probabilities` needs a list. Where one is
+    lacking it raises an `AttributeError` that says why, so ``hasattr`` tests for it.
 
     Examples
     --------
@@ -70,7 +73,8 @@ class Posterior(Voter):
     @property
     def log_probabilities(self) -> Floats:
         """The log of Q(h) for each hypothesis in input order, where the class is a list."""
-        return self._solution.log_probabilities
+        with absent_if_refused():
+            return self._solution.log_probabilities
 
     @property
     def probabilities(self) -> Floats:
@@ -84,7 +88,8 @@ class Posterior(Voter):
     @property
     def error_distribution(self) -> Floats:
         """Q(h makes k training errors) for k = 0..m."""
-        return self._solution.q
+        with absent_if_refused():
+            return self._solution.q
 
     @property
     def eta(self) -> float:
@@ -142,12 +147,16 @@ class Posterior(Voter):
     @property
     def feature_probabilities(self) -> pd.Series:
         """Q(h uses the column), for each column of stumps or trees."""
-        return summaries.probabilities_by_name(self._solution.feature_mass(), "feature")
+        with absent_if_refused():
+            mass = self._solution.feature_mass()
+        return summaries.probabilities_by_name(mass, "feature")
 
     @property
     def class_probabilities(self) -> pd.Series:
         """Q(h belongs to the class), for each class of a `Mixture`."""
-        return summaries.probabilities_by_name(self._solution.class_mass(), "class")
+        with absent_if_refused():
+            mass = self._solution.class_mass()
+        return summaries.probabilities_by_name(mass, "class")
 
     @property
     def spread(self) -> dict[str, float]:

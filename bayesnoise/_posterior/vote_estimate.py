@@ -28,6 +28,14 @@ class VoteEstimate(Summarised):
         Their majority, in the user's labels.
     draws : int
         The number of independent draws.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> post = bn.full_bayes(bn.Stumps().tally([[1], [2], [3], [4]], list("aabb")))
+    >>> estimate = post.vote_estimate([[0], [9]], draws=400, rng=0)
+    >>> bool((abs(estimate.vote - post.vote([[0], [9]])) < 3 * estimate.se).all())
+    True
     """
 
     vote: Floats

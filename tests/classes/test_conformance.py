@@ -180,7 +180,7 @@ def test_given_one_flip_rate_is_full_bayes_at_that_rate(name):
     if name in ("columns", "predictors", "stumps"):
         np.testing.assert_allclose(given.probabilities, post.probabilities, 1e-11)
     elif name != "own class":
-        with pytest.raises(ValueError, match="needs a class that is a list"):
+        with pytest.raises(AttributeError, match="needs a class that is a list"):
             given.probabilities  # noqa: B018
 
 

@@ -1,6 +1,7 @@
 """What a posterior gives: predictions, draws, the noise rate, comparisons, warnings, displays."""
 
 import dataclasses
+import inspect
 
 import numpy as np
 import pandas as pd
@@ -92,6 +93,41 @@ def test_results_are_frozen():
         post.eta = 0.1
     with pytest.raises(ValueError, match="read-only"):
         post.error_distribution[0] = 1
+
+
+ROWS, LABELS = np.arange(6.0)[:, None], np.arange(6) > 2
+BOUNDED = bn.Stumps(bounds=(0, 6))
+LOGLIK = np.log(np.where(LABELS[:, None], [0.1, 0.9], [0.9, 0.1]))
+LACKING = {
+    "counts": (
+        lambda: bn.full_bayes(bn.tally_errors([1, 2], 10)),
+        {"feature_probabilities", "class_probabilities", "beta", "fixed_points"},
+    ),
+    "too many rows for an array": (
+        lambda: bn.empirical_bayes(bn.tally_errors([1, 2], 10**9)),
+        {"feature_probabilities", "class_probabilities", "error_distribution"},
+    ),
+    "their spectrum": (lambda: bn.tally_errors([1, 2], 10**9).spectrum, {"log_mass"}),
+    "no list": (
+        lambda: bn.empirical_bayes(BOUNDED.tally(ROWS, LABELS)),
+        {"probabilities", "log_probabilities", "class_probabilities"},
+    ),
+    "one hypothesis of a mixture": (
+        lambda: bn.mdl(bn.Mixture([bn.Stumps()]).tally(ROWS, LABELS)),
+        {"beta", "fixed_points"},
+    ),
+    "given": (lambda: bn.given(BOUNDED, ROWS, LOGLIK), {"probabilities"}),
+    "given a mixture": (lambda: bn.given(bn.Mixture([BOUNDED]), ROWS, LOGLIK), {"probabilities"}),
+}
+
+
+@pytest.mark.parametrize("case", LACKING)
+def test_an_attribute_that_a_result_lacks_is_absent(case):
+    make, expected = LACKING[case]
+    result = make()
+    public = {name for name in dir(result) if not name.startswith("_")}
+    assert {name for name in public if not hasattr(result, name)} == expected
+    assert inspect.getmembers(result)
 
 
 def test_text_from_the_data_stays_text():

@@ -115,5 +115,5 @@ def test_a_users_own_list_has_probabilities():
 def test_attributes_that_mean_something_else_make_no_list():
     tally = OwnList()
     tally.errors = [1, 2, 3, 4]
-    with pytest.raises(ValueError, match="agree with its spectrum"):
+    with pytest.raises(AttributeError, match="agree with its spectrum"):
         _ = bn.full_bayes(tally).probabilities

@@ -32,7 +32,21 @@ _LEAST_SHARE = 0.01
 
 
 class MixtureTally(Tally):
-    """The tallies of several classes, by name in `parts`, under one spectrum."""
+    """The tallies of several classes under one spectrum. `Mixture.tally` makes it.
+
+    Attributes
+    ----------
+    parts : dict
+        Each class's own `Tally`, by the name of the class.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> either = bn.Mixture({"any": bn.Stumps(), "bounded": bn.Stumps(bounds=(0, 4))})
+    >>> tally = either.tally([[1], [2], [3]], [0, 1, 1])
+    >>> tally.parts["any"].best(0)
+    x[0] <= 1.5 -> 0
+    """
 
     def __init__(self, parts: dict[str, Tally], log_weights: Floats) -> None:
         self.parts, self._log_weights = parts, log_weights
