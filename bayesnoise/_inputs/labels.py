@@ -1,4 +1,4 @@
-"""Binary labels in the user's coding."""
+"""Labels of exactly two classes, as bits, and predictions in the same coding."""
 
 from __future__ import annotations
 
@@ -11,8 +11,12 @@ from numpy.typing import NDArray
 from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, LabelsLike, TableLike
-from bayesnoise._inputs.cells import as_array, factorise, is_blank, is_dask, pandas_index
-from bayesnoise._inputs.dask import RowOrder, check_ordered, is_dask_frame, read_together
+from bayesnoise._inputs.cells import as_array, factorise, is_dask
+from bayesnoise._inputs.classes import label_vector, read_classes, refuse_gaps
+from bayesnoise._inputs.dask import is_dask_frame
+from bayesnoise._inputs.markers import suspected_marker
+from bayesnoise._inputs.row_order import RowOrder, check_pairable, read_together
+from bayesnoise._inputs.rows import check_pairing, check_same_order, row_index
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +48,20 @@ class Labels:
         """Check and copy the labels `y`. If `X` is given, check that they pair with its rows."""
         if isinstance(y, Labels):
             return y
+        if X is not None:
+            check_pairable({"X": X, "y": y})
         row_order = None
         if is_dask_frame(X) and is_dask_frame(y):
             row_order, y = read_together(X, y)
-        elif X is not None:
-            check_ordered(X, y)
-        y = y.compute() if is_dask(y) else y
+        elif is_dask(y):
+            y = y.compute()
         values = label_vector(y)
-        if X is not None:
-            _check_pairing(X, y, len(values), row_order)
-        classes = _two_classes(values, y)
-        return cls(frozen(classes), frozen(np.asarray(values == classes[1], dtype=bool)), row_order)
+        if row_order is not None:
+            check_same_order("y", row_index(y), row_order.index)
+        elif X is not None:
+            check_pairing(X, y, len(values))
+        classes, bits = _read_bits(values, y)
+        return cls(frozen(classes), frozen(bits), row_order)
 
     def decode(self, bits: Any) -> NDArray[Any]:
         """Turn bits into the user's labels."""
@@ -63,18 +70,6 @@ class Labels:
     def encode(self, values: Any, name: str = "The predictions") -> Bools:
         """Turn predicted labels into bits. Booleans pass: True stands for the second label."""
         return encode(self.classes, values, name)
-
-
-def label_vector(y: LabelsLike) -> NDArray[Any]:
-    """Return `y` as a vector with at least one label."""
-    values = as_array("y", y.compute() if is_dask(y) else y)
-    if values.ndim == 2 and values.shape[1] == 1:
-        values = values[:, 0]
-    if values.ndim != 1:
-        raise ValueError(f"y must hold one label a row, but has shape {values.shape}.")
-    if len(values) == 0:
-        raise ValueError("y is empty: there are no rows to learn from.")
-    return values
 
 
 def encode(classes: NDArray[Any], values: Any, name: str) -> Bools:
@@ -110,71 +105,36 @@ def _miscoded(classes: NDArray[Any], found: list[Any], name: str) -> ValueError:
     )
 
 
-def _two_classes(values: NDArray[Any], y: LabelsLike) -> NDArray[Any]:
-    found, _ = factorise("y", values)
-    present = [value for value in found if not is_blank(value)]
-    if len(present) < len(found):
+def _read_bits(values: NDArray[Any], y: LabelsLike) -> tuple[NDArray[Any], Bools]:
+    """Return the two classes of the labels `values`, and whether each row has the second."""
+    classes, codes = read_classes("y", values)
+    refuse_gaps("y", classes, codes)
+    if len(classes) > 2:
+        remedy = "Recode it as two labels."
+        if marker := suspected_marker(classes.tolist()):
+            remedy += f" If {marker.value!r} marks a missing label, drop those rows."
         raise ValueError(
-            f"y has a missing label (NaN, None or blank) beside the values {some(present)}. "
-            "Drop those rows."
+            f"y must have two classes, but has {len(classes)} distinct values: {some(classes)}. "
+            f"{remedy}"
         )
-    if len(found) > 2:
-        raise ValueError(
-            f"y must have two classes, but has {len(found)} distinct values: {some(found)}. "
-            "Recode it as two labels."
-        )
-    if len(found) == 1:
-        found = _complete_pair(found[0], y)
-    if len({str(value).strip().casefold() for value in found}) == 1:
-        raise ValueError(f"y has the values {some(found)}, which are one label spelled two ways.")
-    try:
-        classes = np.array(sorted(found), None if values.dtype.kind in "OUS" else values.dtype)
-        return classes.reshape(2)
-    except (TypeError, ValueError) as error:
-        raise TypeError(
-            f"y must hold strings, numbers or booleans of one type, but has {some(found)}."
-        ) from error
+    if len(classes) == 1:
+        classes, codes = read_classes("y", values, _complete_pair(classes, y))
+    return classes, codes == 1
 
 
-def _complete_pair(only: Any, y: LabelsLike) -> list[Any]:
+def _complete_pair(only: NDArray[Any], y: LabelsLike) -> NDArray[Any]:
+    """Return both classes, where every row has the one in `only`."""
     # An Enum of polars lists its categories too, but its Categorical shares them between series.
     categories = getattr(getattr(y, "dtype", None), "categories", ())
-    own = hasattr(categories, "to_list")
-    declared = list(categories) if own else []
-    if len(declared) == 2:
-        return declared
-    if only in (0, 1):
-        return [type(only)(0), type(only)(1)]
+    if hasattr(categories, "to_list") and len(categories) == 2:
+        return np.array(sorted(categories.to_list()))
+    if only.item() in (0, 1):
+        return np.array([0, 1], only.dtype)
     raise ValueError(
-        f"y has only one class, {only!r}, so the other label is unknown. Code y as 0/1, as "
+        f"y has only one class, {some(only)}, so the other label is unknown. Code y as 0/1, as "
         "booleans or as a categorical with both labels."
     )
 
 
-def _check_pairing(X: TableLike, y: LabelsLike, m: int, row_order: RowOrder | None) -> None:
-    shape = getattr(X, "shape", None)
-    if shape is None and hasattr(X, "__len__") and not isinstance(X, dict):
-        shape = (len(X),)
-    if shape and isinstance(shape[0], int) and shape[0] != m:
-        hint = " It looks transposed: rows must be examples." if shape[1:] == (m,) else ""
-        raise ValueError(f"The lengths differ: X has {shape[0]} rows and y has {m} labels.{hint}")
-    if row_order is not None:
-        check_same_order("y", y.index, row_order.index)
-    elif (index := _row_index(y)) is not None:
-        check_same_order("y", index, X.index.compute() if is_dask_frame(X) else _row_index(X))
-
-
-def _row_index(X: TableLike) -> Any:
-    """Return a pandas object's index, or the coordinate of an xarray's first dimension."""
-    return X.indexes.get(X.dims[0]) if hasattr(type(X), "to_dataset") else pandas_index(X)
-
-
-def check_same_order(name: str, index: Any, rows: Any) -> None:
-    """Refuse a pandas index that is the index of the rows in another order."""
-    if rows is None or index is None or rows.equals(index):
-        return
-    if rows.nlevels == index.nlevels and index.isin(rows).all() and rows.isin(index).all():
-        raise ValueError(
-            f"{name} has the index of X in another order, so the pairing of rows and labels is "
-            "ambiguous. Use .loc[X.index] to pair by index, or .to_numpy() to pair by position."
-        )
+def _check_pairing(X: TableLike, y: LabelsLike, m: int, row_order: None) -> None:
+    check_pairing(X, y, m)

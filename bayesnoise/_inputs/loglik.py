@@ -9,10 +9,11 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, TableLike
 from bayesnoise._base.warnings import warn
-from bayesnoise._inputs.cells import as_array, is_missing, pandas_index
-from bayesnoise._inputs.dask import _SHUFFLE, _SORT, _has_task, _keeps_order, is_dask_frame
+from bayesnoise._inputs.cells import as_array, is_missing
 from bayesnoise._inputs.frames import column_names
 from bayesnoise._inputs.labels import Labels
+from bayesnoise._inputs.row_order import check_fixed_order
+from bayesnoise._inputs.rows import row_index
 
 
 def read_label_pair(classes: ArrayLike) -> NDArray[Any]:
@@ -27,14 +28,8 @@ def read_label_pair(classes: ArrayLike) -> NDArray[Any]:
 def fixed_index(name: str, rows: TableLike) -> Any:
     """Return the pandas index of some rows, if they have one. Refuse rows in no fixed order."""
     remedy = "Call .persist() on the frame, and take X and loglik from the result."
-    if not _keeps_order(rows):
-        raise ValueError(
-            f"The rows of {name} come in another order each time Dask computes them, as after a "
-            f"merge or a shuffle, so X and loglik cannot be paired. {remedy}"
-        )
-    if _has_task(rows, _SHUFFLE) and not _has_task(rows, _SORT):
-        warn(f"Dask shuffles {name}, so the rows of X and loglik may not pair up. {remedy}")
-    return rows.index.compute() if is_dask_frame(rows) else pandas_index(rows)
+    check_fixed_order(name, rows, "X and loglik", remedy)
+    return row_index(rows)
 
 
 def read_loglik(loglik: ArrayLike, m: int, classes: NDArray[Any], largest: float) -> Floats:

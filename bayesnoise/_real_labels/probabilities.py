@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,12 +15,19 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Floats, Ints, LabelsLike, TableLike
 from bayesnoise._base.warnings import warn
-from bayesnoise._inputs.cells import as_array, is_dask, is_sparse, pandas_index
+from bayesnoise._inputs.cells import as_array, is_sparse, pandas_index
+from bayesnoise._inputs.classes import read_labels
 from bayesnoise._inputs.frames import column_names
-from bayesnoise._real_labels.inputs import read_labels
+from bayesnoise._inputs.rows import compute_together, row_names
+from bayesnoise._inputs.spelling import spelled_alike, spelling
+from bayesnoise._real_labels.annotators.annotations import Annotations, read_annotations
 
-# Probabilities that were rounded to two decimals still pass.
-_ROUNDING, _MOST_ROUNDING = 0.0051, 0.1
+# Probabilities that were rounded to two decimals still pass: each may be off by this much,
+_ROUNDING = 0.0051
+# and their sum by this much, however many classes there are.
+_MOST_ROUNDING = 0.1
+# One minus a probability in single precision can be this far below zero.
+_NEGATIVE_ROUNDING = -1e-6
 # A sample of this many rows shows either sign as well as all of them would.
 _MOST_SCREENED = 50_000
 
@@ -28,28 +36,82 @@ def read_labels_and_probabilities(
     y: LabelsLike, probabilities: TableLike, classes: ArrayLike | None
 ) -> tuple[NDArray[Any], Ints, pd.Index, Floats]:
     """Return the classes, the codes of `y`, the rows' names, and a copy of the probabilities."""
-    y, probabilities = (each.compute() if is_dask(each) else each for each in (y, probabilities))
+    y, probabilities = compute_together(y=y, probabilities=probabilities)
     known, labels = read_labels(y, classes)
+    matrix = read_probabilities(probabilities, known, len(labels))
+    index = row_names(len(labels), y=y, probabilities=probabilities)
+    return known, labels, index, matrix
+
+
+def read_annotations_and_probabilities(
+    labels: TableLike, probabilities: TableLike | None, missing: Any, classes: ArrayLike | None
+) -> tuple[Annotations, Floats | None]:
+    """Return annotators' labels, and a copy of the probabilities for the same rows, if given.
+
+    A wide table pairs with the probabilities by position. The long form pairs by task, and a task
+    that has probabilities but no line becomes a row without labels.
+    """
+    labels, probabilities = compute_together(labels=labels, probabilities=probabilities)
+    data = read_annotations(labels, missing, classes)
+    if probabilities is None:
+        return data, None
+    if data.long_form:
+        data = _on_rows_of(probabilities, data)
+    n_rows = len(data.index)
+    matrix = read_probabilities(probabilities, data.classes, n_rows, of="labels")
+    if not data.long_form:
+        data = replace(data, index=row_names(n_rows, labels=labels, probabilities=probabilities))
+    return data, matrix
+
+
+def read_probabilities(
+    probabilities: TableLike, classes: NDArray[Any], n_rows: int, *, of: str = "y"
+) -> Floats:
+    """Return a checked copy, of rows by `classes`. `of` is how messages refer to the labels."""
     matrix = _as_numbers(probabilities)
-    _check_rows(matrix, len(labels), len(known))
-    index = _shared_index(y, probabilities)
-    if len(known) < 2:
+    _check_rows(matrix, n_rows, len(classes), of)
+    if len(classes) < 2:
         raise ValueError(
-            f"y has only one class, {some(known)}. List the class of each column in classes=."
+            f"{of} has only one class, {some(classes)}. List the class of each column in classes=."
         )
     names = _column_names(probabilities)
-    if matrix.shape[1] == 1 and len(known) == 2:
-        first_is_named = names is not None and str(names[0]) == str(known[0])
-        matrix = np.hstack([matrix, 1 - matrix] if first_is_named else [1 - matrix, matrix])
-    elif matrix.shape[1] != len(known):
+    if matrix.shape[1] == 1 and len(classes) == 2:
+        is_for_first = names is not None and spelling(names[0]) == spelling(classes[0])
+        matrix = np.hstack([matrix, 1 - matrix] if is_for_first else [1 - matrix, matrix])
+    elif matrix.shape[1] != len(classes):
         raise ValueError(
-            f"probabilities has the wrong width: {matrix.shape[1]} columns for the {len(known)} "
-            f"classes {some(known)}. Give one column a class, of zeros if the model never saw it. "
-            "If y lacks a class that has a column, list the class of each column in classes=."
+            f"probabilities has the wrong width: {matrix.shape[1]} columns for the {len(classes)} "
+            f"classes {some(classes)}. Give one column a class, of zeros if the model never saw "
+            f"it. If {of} lacks a class that has a column, list the class of each column in "
+            "classes=."
         )
     elif names is not None:
-        matrix = matrix[:, _column_order(names, known)]
-    return known, labels, index, frozen(_normalised(matrix))
+        matrix = matrix[:, _column_order(names, classes, of)]
+    return frozen(_normalised(matrix))
+
+
+def _on_rows_of(probabilities: TableLike, data: Annotations) -> Annotations:
+    """Return the long form's labels, with the rows of the probabilities as their rows."""
+    index = pandas_index(probabilities)
+    if index is None:
+        index = pd.RangeIndex(len(_as_numbers(probabilities)))
+    advice = "With the long form, pass probabilities as a pandas frame whose index is the tasks."
+    if not index.is_unique:
+        repeated = index[index.duplicated()]
+        raise ValueError(f"probabilities has several rows for {some(repeated, 3)}. {advice}")
+    positions = index.get_indexer(data.index)
+    if (positions < 0).any():
+        absent = data.index[positions < 0]
+        raise ValueError(f"probabilities has no row for the tasks {some(absent, 3)}. {advice}")
+    row = positions[data.row]
+    order = np.argsort(row, kind="stable")
+    return replace(
+        data,
+        row=row[order],
+        annotator=data.annotator[order],
+        label=data.label[order],
+        index=index.rename("task") if index.names == [None] else index,
+    )
 
 
 def _as_numbers(probabilities: TableLike) -> Floats:
@@ -68,29 +130,17 @@ def _as_numbers(probabilities: TableLike) -> Floats:
     return matrix[:, None] if matrix.ndim == 1 else matrix
 
 
-def _check_rows(matrix: Floats, rows: int, classes: int) -> None:
-    if len(matrix) == rows:
+def _check_rows(matrix: Floats, n_rows: int, n_classes: int, of: str) -> None:
+    if len(matrix) == n_rows:
         return
-    if matrix.shape[1] == rows:
+    if matrix.shape[1] == n_rows:
         raise ValueError(
-            f"probabilities looks transposed: its shape is {matrix.shape}, and y has {rows} "
-            f"labels in {classes} classes. Pass probabilities.T."
+            f"probabilities looks transposed: its shape is {matrix.shape}, and {of} has {n_rows} "
+            f"rows in {n_classes} classes. Pass probabilities.T."
         )
     raise ValueError(
-        f"The lengths differ: probabilities has {len(matrix)} rows and y has {rows} labels."
+        f"The lengths differ: probabilities has {len(matrix)} rows and {of} has {n_rows}."
     )
-
-
-def _shared_index(y: LabelsLike, probabilities: TableLike) -> pd.Index:
-    index, other = pandas_index(y), pandas_index(probabilities)
-    if index is None:
-        return pd.RangeIndex(len(y))
-    if other is not None and not index.equals(other):
-        raise ValueError(
-            "The index of probabilities does not match that of y. Use probabilities.loc[y.index] "
-            "to pair the rows by index, or probabilities.to_numpy() to pair them by position."
-        )
-    return index
 
 
 def _column_names(probabilities: TableLike) -> Sequence[Hashable] | None:
@@ -105,17 +155,23 @@ def _column_names(probabilities: TableLike) -> Sequence[Hashable] | None:
     return None if by_pandas or by_polars else names
 
 
-def _column_order(names: Sequence[Hashable], classes: NDArray[Any]) -> list[int]:
-    # Polars and CSV files turn the name 1 into "1".
-    position = {key: j for j, name in enumerate(names) for key in (name, str(name))}
-    order = [position.get(label, position.get(str(label), -1)) for label in classes.tolist()]
-    if -1 in order:
+def _column_order(names: Sequence[Hashable], classes: NDArray[Any], of: str) -> list[int]:
+    """Return the position of each class's column."""
+    # Polars and CSV files turn the name 1 into "1". Classes spelled alike need their exact names.
+    key = str if spelled_alike(classes.tolist()) else _spelling_of_name
+    position = {key(name): j for j, name in enumerate(names)}
+    keys = [key(label) for label in classes.tolist()]
+    if not set(keys) <= set(position):
         raise ValueError(
-            f"The columns of probabilities ({some(names)}) do not match the classes of y "
+            f"The columns of probabilities ({some(names)}) do not match the classes of {of} "
             f"({some(classes)}). Rename them, or pass probabilities.to_numpy() if they are in "
             "that order."
         )
-    return order
+    return [position[each] for each in keys]
+
+
+def _spelling_of_name(name: Hashable) -> Hashable:
+    return spelling(str(name))
 
 
 def _normalised(matrix: Floats) -> Floats:
@@ -126,7 +182,7 @@ def _normalised(matrix: Floats) -> Floats:
             "row a probability for every class, and no logits or logarithms."
         )
     tolerance = min(_ROUNDING * matrix.shape[1], _MOST_ROUNDING)
-    if matrix.min() < -1e-6:
+    if matrix.min() < _NEGATIVE_ROUNDING:
         raise ValueError(
             "probabilities has values outside [0, 1]. Probabilities are never negative: if these "
             "are logits or logarithms, pass scipy.special.softmax(probabilities, axis=1), or "

@@ -94,7 +94,7 @@ def test_any_container_of_predictions_gives_the_same_answer(matrix):
         (P, ["Yes", "yes ", "no", "no"] * 2, "'Yes', 'yes ', 'no'"),
         (P, ["Yes", "yes "] * 4, "spelled two ways"),
         (P, [0, 1, 2, 0] * 2, "3 distinct values: 0, 1, 2"),
-        (P, [0, 1, np.nan, 0] * 2, "missing label.*0.0, 1.0"),
+        (P, [0, 1, np.nan, 0] * 2, "missing label.*2, 6.*values 0, 1"),
         (P, ["a", np.nan] * 4, "missing label.*'a'"),
         (P, pd.array([1, 0, None, 0] * 2), "missing label"),
         (P, np.ma.masked_array(Y, Y), "missing label"),

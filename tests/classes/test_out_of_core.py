@@ -15,6 +15,7 @@ from scipy import sparse
 
 import bayesnoise as bn
 from bayesnoise._classes.matrix import columns, predictors
+from bayesnoise._real_labels.probabilities import read_labels_and_probabilities
 
 rng = np.random.default_rng(0)
 Y = rng.random(300) < 0.5
@@ -125,25 +126,17 @@ def in_process():
         yield
 
 
-def barrier(partition):
-    """Stand for a shuffle that never gives the same order twice."""
+def in_another_order(partition):
     return partition.sample(frac=1, random_state=rng).reset_index(drop=True)
-
-
-def restless():
-    frame = dd.from_pandas(FRAME.iloc[:, :2].assign(label=Y), npartitions=3)
-    return frame.map_partitions(barrier, meta=frame.dtypes.to_dict(), clear_divisions=True)
 
 
 @pytest.mark.usefixtures("in_process")
 @pytest.mark.parametrize("hypotheses", [bn.Columns(), PAIR], ids=["columns", "predictors"])
 def test_rows_that_never_come_in_the_same_order(hypotheses):
-    frame = restless()
+    merged = shuffled()
+    frame = merged.map_partitions(in_another_order, meta=merged.dtypes.to_dict())
     X = frame[["model 0", "model 1"]]
     assert_one_row_order(hypotheses, X, frame["label"])
-    for rows, labels in ((X, Y), (X.values, frame["label"].values), (P[:, :2], frame["label"])):
-        with pytest.raises(ValueError, match="cannot be paired.*persist"):
-            hypotheses.tally(rows, labels)
     post = bn.full_bayes(hypotheses.tally(P[:, :2], Y), lam=50)
     with pytest.warns(bn.BayesNoiseWarning, match="cannot be matched to rows"):
         post.vote(X)
@@ -151,29 +144,79 @@ def test_rows_that_never_come_in_the_same_order(hypotheses):
     np.testing.assert_allclose(post.vote(kept), post.vote(kept.compute()))
 
 
+LINES = FRAME.iloc[:, :2].assign(key=rng.permutation(300), label=Y)
+KEYS = pd.DataFrame({"key": range(300)})
+MODELS = ["model 0", "model 1"]
+ERRORS = (Y[:, None] != P[:, :2]).sum(0).tolist()
+
+
+def merge(frame, **options):
+    return frame.merge(dd.from_pandas(KEYS, npartitions=2), on="key", **options)
+
+
+MOVES = {
+    "merge on disk": lambda frame: merge(frame, shuffle_method="disk", broadcast=False),
+    "merge by tasks": lambda frame: merge(frame, shuffle_method="tasks", broadcast=False),
+    "broadcast merge": lambda frame: merge(frame, broadcast=True),
+    "staged shuffle": lambda frame: frame.shuffle("key", shuffle_method="tasks", max_branch=2),
+    "sort with ties": lambda frame: frame.sort_values("model 0"),
+    "index with ties": lambda frame: frame.assign(tens=frame["key"] // 10).set_index("tens"),
+    "split, then merge": lambda frame: merge(
+        frame.repartition(npartitions=1).repartition(npartitions=3)
+    ),
+    "merge, then gather": lambda frame: merge(frame).repartition(npartitions=1),
+}
+
+
 @pytest.mark.usefixtures("in_process")
-def test_a_shuffle_that_repeats_its_order_still_cannot_be_trusted_to_pair():
-    merged = shuffled()
-    X, y = merged[["model 0", "model 1"]], merged["label"]
-    for rows, labels in ((X, y.compute()), (X.compute(), y), (X.values, y.values)):
-        with pytest.warns(bn.BayesNoiseWarning, match="may not pair up.*persist"):
+@pytest.mark.parametrize("move", MOVES)
+def test_moved_rows_pair_only_with_columns_of_their_own_frame(move):
+    frame = dd.from_pandas(LINES, npartitions=4)
+    moved = MOVES[move](frame)
+    X = moved[MODELS]
+    y = moved["label"]
+    for rows, labels in ((X, Y), (P[:, :2], y), (X, frame["label"]), (X.values, y.values)):
+        with pytest.raises(ValueError, match="cannot be paired.*persist"):
             bn.Columns().tally(rows, labels)
-    kept = merged.persist()
-    tally = bn.Columns().tally(kept[["model 0", "model 1"]].values, kept["label"].compute())
-    assert tally.errors.tolist() == (Y[:, None] != P[:, :2]).sum(0).tolist()
+    assert bn.Columns().tally(X, y).errors.tolist() == ERRORS
+    kept = moved.persist()
+    assert bn.Columns().tally(kept[MODELS], kept["label"].compute()).errors.tolist() == ERRORS
+
+
+def test_a_shuffle_between_workers_is_refused_even_as_an_array_of_known_shape(client):
+    merged = shuffled()
+    for X in (merged[MODELS], merged[MODELS].to_dask_array(lengths=True)):
+        with pytest.raises(ValueError, match="cannot be paired"):
+            bn.Columns().tally(X, Y)
 
 
 @pytest.mark.usefixtures("in_process")
-@pytest.mark.parametrize("how", [{}, {"shuffle_method": "tasks"}, {"broadcast": True}])
-def test_two_frames_pair_after_a_merge_only_by_an_index_that_names_the_rows(how):
-    frame = dd.from_pandas(FRAME.assign(key=range(300), label=Y), npartitions=3)
-    keys = dd.from_pandas(pd.DataFrame({"key": range(299, -1, -1)}), npartitions=2)
-    merged, names = frame.merge(keys, on="key", **how), list(FRAME)
-    with pytest.warns(bn.BayesNoiseWarning, match="may not pair up.*one Dask frame"):
-        bn.Columns().tally(merged[names], frame["label"])
-    for X, y in ((merged, merged), (merged.set_index("key"), frame.set_index("key"))):
-        errors = bn.Columns().tally(X[names], y["label"]).errors
-        assert errors.tolist() == (Y[:, None] != P).sum(0).tolist()
+def test_rows_that_stay_in_order_pair_by_position_whatever_their_tasks_are_called():
+    frame = dd.from_pandas(LINES, npartitions=4).clear_divisions()
+    named = frame.map_partitions(pd.DataFrame.copy, token="shuffle-barrier")
+    joined = dd.concat([frame.partitions[:2], frame.partitions[2:]])
+    for rows in (named, joined, frame.repartition(npartitions=3), frame.repartition(npartitions=7)):
+        assert bn.Columns().tally(rows[MODELS], Y).errors.tolist() == ERRORS
+    X = da.from_array(P[:, :2], chunks=(-1, 1)).rechunk((70, -1))
+    y = da.from_array(Y, chunks=50).rechunk(70)
+    assert bn.Columns().tally(X, y).errors.tolist() == ERRORS
+
+
+@pytest.mark.usefixtures("in_process")
+def test_two_shuffled_frames_pair_by_a_sorted_index():
+    frame = dd.from_pandas(LINES, npartitions=3)
+    X = merge(frame).set_index("key")[MODELS]
+    assert bn.Columns().tally(X, frame.set_index("key")["label"]).errors.tolist() == ERRORS
+
+
+@pytest.mark.usefixtures("in_process")
+def test_labels_and_probabilities_are_computed_in_one_order():
+    merged = merge(dd.from_pandas(LINES.assign(p=0.1 + 0.8 * Y), npartitions=3))
+    merged = merged.map_partitions(in_another_order, meta=merged.dtypes.to_dict())
+    _, codes, _, matrix = read_labels_and_probabilities(merged["label"], merged["p"], None)
+    np.testing.assert_array_equal(codes, matrix.argmax(axis=1))
+    with pytest.raises(ValueError, match="y and probabilities cannot be paired"):
+        read_labels_and_probabilities(Y, merged["p"], None)
 
 
 @pytest.mark.usefixtures("in_process")

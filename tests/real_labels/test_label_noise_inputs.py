@@ -176,8 +176,8 @@ def test_a_network_that_has_learnt_the_labels_by_heart_is_warned_about():
     warn_if_misleading(NAMES, CODES, 0.995 * np.eye(3)[[CODES[0] - 1, *CODES[1:]]] + 0.005 * P)
 
 
-def test_two_spellings_of_a_class_are_warned_about():
-    with pytest.warns(bn.BayesNoiseWarning, match="case or spaces"):
+def test_two_spellings_of_a_class_are_refused():
+    with pytest.raises(ValueError, match="'Ant' and 'ant ' are one label spelled two ways"):
         read_labels_and_probabilities(["Ant", "ant ", "bee"], np.eye(3), None)
 
 

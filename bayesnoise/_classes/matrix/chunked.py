@@ -9,14 +9,8 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._classes.matrix.storage import Predictions, Tile, View, changed_error, read_matrix
-from bayesnoise._inputs.dask import (
-    RowOrder,
-    dask_array,
-    import_dask,
-    is_dask_frame,
-    row_pieces,
-    spans,
-)
+from bayesnoise._inputs.dask import dask_array, import_dask, is_dask_frame, spans
+from bayesnoise._inputs.row_order import RowOrder, row_pieces
 
 
 class Chunked(Predictions):

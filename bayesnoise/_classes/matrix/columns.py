@@ -23,10 +23,10 @@ from bayesnoise._classes.matrix.tally import MatrixTally, Source
 from bayesnoise._core.conditional import Prepared
 from bayesnoise._core.tally import Tally, listed_name
 from bayesnoise._inputs.cells import is_dask
-from bayesnoise._inputs.dask import RowOrder, warn_if_unordered
 from bayesnoise._inputs.frames import column_names, locate, select_columns
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.prior import read_log_prior
+from bayesnoise._inputs.row_order import RowOrder, warn_if_unordered
 
 
 @dataclass(frozen=True, eq=False, init=False)
@@ -81,7 +81,6 @@ class Columns:
 
     def prepare(self, X: TableLike, classes: NDArray[Any]) -> Prepared:
         """Read the matrix `X`, after which `given` takes one product with it."""
-        warn_if_unordered(X, None)
         return PreparedMatrix(*self._read(X, classes, None))
 
     def _read(

@@ -19,10 +19,12 @@ from bayesnoise._classes.matrix.tally import MatrixTally
 from bayesnoise._core.conditional import Prepared
 from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.cells import as_array, is_dask, pandas_index
-from bayesnoise._inputs.dask import RowOrder, import_dask, row_pieces, warn_if_unordered
+from bayesnoise._inputs.dask import import_dask
 from bayesnoise._inputs.frames import column_names, select_columns
-from bayesnoise._inputs.labels import Labels, check_same_order, encode
+from bayesnoise._inputs.labels import Labels, encode
 from bayesnoise._inputs.prior import read_log_prior
+from bayesnoise._inputs.row_order import RowOrder, row_pieces, warn_if_unordered
+from bayesnoise._inputs.rows import check_same_order
 
 _MAPPED_BYTES = 2**26
 

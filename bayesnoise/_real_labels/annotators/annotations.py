@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+import re
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
@@ -13,19 +15,24 @@ from numpy.typing import ArrayLike, NDArray
 from bayesnoise._base.checks import some
 from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._base.warnings import warn
-from bayesnoise._inputs.cells import as_array, is_dask, is_frame, is_sparse, pandas_index
+from bayesnoise._inputs.cells import as_array, factorise, is_frame, is_sparse, pandas_index
+from bayesnoise._inputs.classes import MISSING, gap_mask, read_classes, whole_as_integers
 from bayesnoise._inputs.frames import column_names, split_columns
-from bayesnoise._real_labels.inputs import MISSING, read_classes
+from bayesnoise._inputs.rows import compute_together, row_names
+from bayesnoise._inputs.spelling import plain_value, spelled_alike
+from bayesnoise._real_labels.annotators import near_misses
+from bayesnoise._real_labels.annotators.near_misses import LONG_FORM, Cells
 
-LONG_FORM = ("task", "worker", "label")
+# The confusion matrices of one draw then take 160 MB.
 MAX_CONFUSION_CELLS = 2 * 10**7
-_FEW_CLASSES, _FEW_LABELS = 20, 5
-_GAP_WORDS = ("?", "-", "-1", "na", "n/a", "null", "abstain", "skip", "missing")
+
+# Names for a column that says which row, or whose label, a line is. No annotator is called so.
+_KEY_COLUMN = re.compile(r"(task|item|worker|annotator|rater|coder)([ _.-]?id)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
 class Annotations:
-    """Every label given, sorted by row, then annotator, then class.
+    """Every label given, sorted by row, then annotator, then class. A row may have none.
 
     Attributes
     ----------
@@ -35,6 +42,8 @@ class Annotations:
         The user's names for the rows and for the annotators.
     classes : ndarray
         The classes in the user's coding.
+    long_form : bool
+        Whether the rows are the tasks of the long form, which have names but no positions.
     """
 
     row: Ints
@@ -43,6 +52,7 @@ class Annotations:
     index: pd.Index
     names: pd.Index
     classes: NDArray[Any]
+    long_form: bool = False
 
     def votes(self) -> Floats:
         """Return how many labels each row got of each class."""
@@ -54,8 +64,10 @@ class Annotations:
 
     def overlapping(self) -> Bools:
         """Return whether each row was labelled by more than one annotator."""
-        changes = (np.diff(self.row) == 0) & (np.diff(self.annotator) != 0)
-        return np.bincount(self.row[1:][changes], minlength=len(self.index)) > 0
+        same_row = np.diff(self.row) == 0
+        new_annotator = np.diff(self.annotator) != 0
+        shared_rows = self.row[1:][same_row & new_annotator]
+        return np.bincount(shared_rows, minlength=len(self.index)) > 0
 
     def single_class(self) -> Bools:
         """Return whether each annotator only ever gave one class, as a keyword rule does."""
@@ -67,196 +79,220 @@ def _cross_table(first: Ints, second: Ints, height: int, width: int) -> Floats:
     return counts.reshape(height, width).astype(float)
 
 
-@dataclass(frozen=True)
-class _Cells:
-    """The cells that are not gaps, before their values are read as classes."""
+def read_annotations(
+    labels: TableLike,
+    missing: Any = None,
+    classes: ArrayLike | None = None,
+    *,
+    name: str = "labels",
+) -> Annotations:
+    """Read and check a table of rows by annotators, or the long form.
+
+    `missing` marks gaps, and `name` is how messages refer to the table. Listing the `classes`
+    vouches that the cells are labels, which turns off the checks that they are something else.
+    """
+    (labels,) = compute_together(**{name: labels})
+    table = _read_table(name, labels)
+    cells = _filled_cells(name, table, missing)
+    if classes is None:
+        _check_cells_are_labels(cells, table)
+
+    # The distinct values stand for all the cells.
+    known, codes = read_classes(name, cells.values, classes)
+    cells = replace(cells, value=codes[cells.value], values=known)
+    _check_size(name, len(cells.names), len(known))
+    order = np.lexsort((cells.value, cells.row * len(cells.names) + cells.annotator))
+    data = Annotations(
+        row=cells.row[order],
+        annotator=cells.annotator[order],
+        label=cells.value[order],
+        index=cells.index,
+        names=cells.names,
+        classes=known,
+        long_form=table.long_form,
+    )
+
+    if table.long_form:
+        near_misses.check_one_label_a_task(cells)
+    near_misses.check_not_transposed(cells, table.long_form)
+    if classes is None and data.overlapping().any():
+        near_misses.check_shared_coding(cells, data.usage())
+    return data
+
+
+@dataclass(frozen=True, eq=False)
+class _Table:
+    """A user's table in either form, as a list of the cells that are not null."""
 
     row: Ints
     annotator: Ints
     values: NDArray[Any]
     index: pd.Index
     names: pd.Index
-    has_gaps: bool
+    n_cells: int  # With the null ones.
+    long_form: bool
 
 
-def read_annotations(labels: TableLike, missing: Any, classes: ArrayLike | None) -> Annotations:
-    """Read and check the arguments of `consensus` that describe the labels."""
-    markers = [] if missing is None else np.ravel(np.array(missing, dtype=object)).tolist()
-    cells = _read_cells(labels, markers)
-    values = cells.values
-    if cells.has_gaps and values.dtype.kind == "f" and _are_whole(values):
-        values = values.astype(np.int64)  # Only the NaN made them floats.
-    known, codes = read_classes("labels", values, classes)
-    given = codes != MISSING
-    row, annotator, label = cells.row[given], cells.annotator[given], codes[given]
-    order = np.lexsort((label, row * len(cells.names) + annotator))
-    data = Annotations(row[order], annotator[order], label[order], cells.index, cells.names, known)
-    _check_rows(data)
-    if classes is None:
-        _check_values_are_classes(data)
-        _check_for_gap_marker(data, cells.has_gaps)
-    if (size := len(data.names) * len(known) ** 2) > MAX_CONFUSION_CELLS:
+def _filled_cells(name: str, table: _Table, missing: Any) -> Cells:
+    """Drop the cells that mark gaps, and number the distinct values of the others."""
+    found, positions = factorise(name, table.values)
+    is_label = ~gap_mask(found, missing)
+    if not is_label.any():
+        raise ValueError(f"{name} has no labels: every cell is a gap.")
+    values = np.empty(len(found), table.values.dtype)
+    values[positions] = table.values
+    values = values[is_label]
+    renumbered = np.where(is_label, np.cumsum(is_label) - 1, MISSING)[positions]
+    filled = renumbered != MISSING
+    if np.count_nonzero(filled) < table.n_cells:
+        values = whole_as_integers(values)
+    return Cells(
+        name=name,
+        row=table.row[filled],
+        annotator=table.annotator[filled],
+        value=renumbered[filled],
+        index=table.index,
+        names=table.names,
+        values=values,
+    )
+
+
+def _check_cells_are_labels(cells: Cells, table: _Table) -> None:
+    if not table.long_form:
+        near_misses.check_not_long_form(cells)
+        near_misses.check_no_header(cells)
+        near_misses.check_not_counts(cells)
+    near_misses.check_values_are_classes(cells)
+    near_misses.check_for_gap_marker(cells, has_gaps=len(cells.row) < table.n_cells)
+    near_misses.check_no_joined_tags(cells)
+
+
+def _check_size(name: str, n_annotators: int, n_classes: int) -> None:
+    size = n_annotators * n_classes**2
+    if size > MAX_CONFUSION_CELLS:
         raise ValueError(
-            f"labels has {len(data.names):,} annotators and {len(known):,} classes, whose "
+            f"{name} has {n_annotators:,} annotators and {n_classes:,} classes, whose "
             f"confusion matrices need {size:,} cells. The limit is {MAX_CONFUSION_CELLS:,}: merge "
             "the rare classes, or pool the annotators with few labels under one name."
         )
-    if classes is None and data.overlapping().any():
-        _check_shared_coding(data)
-    return data
 
 
-def _read_cells(labels: TableLike, markers: list[Any]) -> _Cells:
+def _read_table(name: str, labels: TableLike) -> _Table:
     if is_sparse(labels):
         raise TypeError(
-            "labels is a sparse matrix, in which a gap cannot be told from the class 0. Pass a "
+            f"{name} is a sparse matrix, in which a gap cannot be told from the class 0. Pass a "
             "frame with the columns task, worker and label."
         )
-    if is_dask(labels):
-        labels = labels.compute()
-    if hasattr(type(labels), "collect"):
-        raise TypeError("labels is a lazy frame. Pass labels.collect().")
     if isinstance(labels, dict):
         labels = pd.DataFrame(labels)
-    if not is_frame(labels):
-        table = labels if isinstance(labels, np.ma.MaskedArray) else as_array("labels", labels)
-        _check_shape(table.shape)
-        rows, annotators = map(pd.RangeIndex, table.shape)
-        return _read_wide(table.T, rows, annotators, markers)
-    names = column_names(labels, "labels")
-    index = pandas_index(labels)
+    if is_frame(labels):
+        return _read_frame(name, labels)
+    matrix = labels if isinstance(labels, np.ma.MaskedArray) else as_array(name, labels)
+    _check_shape(name, matrix.shape)
+    n_rows, n_annotators = matrix.shape
+    index = row_names(n_rows, **{name: labels})
+    return _read_wide(np.asanyarray(matrix).T, index, pd.RangeIndex(n_annotators))
+
+
+def _read_frame(name: str, frame: TableLike) -> _Table:
+    names = column_names(frame, name) or ()
+    index = pandas_index(frame)
     if index is not None and "worker" in index.names and names == ("label",):
-        raise ValueError("labels has its workers in the index. Pass labels.reset_index().")
-    _, raw, height = split_columns(labels)
-    _check_shape((height, len(raw)))
-    columns = dict(zip(names or (), (column.values for column in raw), strict=True))
-    if all(name in columns for name in LONG_FORM):
-        return _read_long(columns, markers)
-    found = {str(name).casefold() for name in columns}.intersection(LONG_FORM)
-    if "task" in found or len(found) > 1:
+        raise ValueError(f"{name} has its workers in the index. Pass {name}.reset_index().")
+    _check_shape(name, frame.shape)
+    if set(LONG_FORM) <= set(names):
+        return _read_long(name, frame)
+    if any(_KEY_COLUMN.fullmatch(str(column).strip()) for column in names):
         raise ValueError(
-            f"labels has the columns {some(columns)}. The long form needs the names "
+            f"{name} has the columns {some(names)}. The long form needs the names "
             f"{some(LONG_FORM)}: rename them. A wide table must have only annotators as columns: "
             "move the rows' names to the index."
         )
-    index = pd.RangeIndex(height) if index is None else index
-    return _read_wide(columns.values(), index, pd.Index(list(columns)), markers)
+    _, columns, n_rows = split_columns(frame)
+    index = row_names(n_rows, **{name: frame})
+    return _read_wide([column.values for column in columns], index, pd.Index(list(names)))
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
+def _check_shape(name: str, shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(
-            "labels must be a table of rows by annotators, or a frame with the columns task, "
+            f"{name} must be a table of rows by annotators, or a frame with the columns task, "
             f"worker and label, but has shape {shape}. For one label a row, use bn.label_noise."
         )
     if 0 in shape:
-        raise ValueError(f"labels is empty: it has shape {shape}.")
+        raise ValueError(f"{name} is empty: it has shape {shape}.")
 
 
-def _read_wide(
-    columns: Iterable[NDArray[Any]], index: pd.Index, names: pd.Index, markers: list[Any]
-) -> _Cells:
-    rows, values = [], []
+def _read_wide(columns: Iterable[NDArray[Any]], index: pd.Index, names: pd.Index) -> _Table:
+    rows = []
+    values = []
     for column in columns:
-        rows.append(_filled(column, markers))
-        values.append(np.asarray(column)[rows[-1]])
+        filled = _not_null(column)
+        rows.append(filled)
+        values.append(np.asarray(column)[filled])
     annotator = np.repeat(np.arange(len(names)), [len(filled) for filled in rows])
     # An empty column is of floats, and must not turn the other columns' labels into floats.
-    joined = np.concatenate([each for each in values if len(each)] or values)
-    has_gaps = len(joined) < len(index) * len(names)
-    return _Cells(np.concatenate(rows), annotator, joined, index, names, has_gaps)
+    values = [each for each in values if len(each)] or values
+    kinds = {each.dtype.kind for each in values}
+    have_common_type = len(kinds) == 1 or kinds <= set("biuf")
+    joined = np.concatenate(values, dtype=None if have_common_type else object)
+    n_cells = len(index) * len(names)
+    return _Table(np.concatenate(rows), annotator, joined, index, names, n_cells, long_form=False)
 
 
-def _read_long(columns: dict[Any, NDArray[Any]], markers: list[Any]) -> _Cells:
-    row, index = _number("task", columns["task"])
-    annotator, names = _number("worker", columns["worker"])
-    filled = _filled(columns["label"], markers)
-    values = columns["label"][filled]
-    return _Cells(row[filled], annotator[filled], values, index, names, len(filled) < len(row))
+def _read_long(name: str, frame: TableLike) -> _Table:
+    lines = nw.from_native(frame, eager_only=True)
+    row, index = _number(name, lines["task"])
+    annotator, names = _number(name, lines["worker"])
+    _, (column,), n_lines = split_columns(lines.select("label").to_native())
+    filled = _not_null(column.values)
+    values = column.values[filled]
+    return _Table(row[filled], annotator[filled], values, index, names, n_lines, long_form=True)
 
 
-def _number(name: str, values: NDArray[Any]) -> tuple[Ints, pd.Index]:
+def _number(name: str, column: nw.Series[Any]) -> tuple[Ints, pd.Index]:
     """Return the position of each task or worker among the distinct ones, and those."""
-    positions, distinct = pd.factorize(values, sort=True)
-    if (gaps := np.flatnonzero(positions < 0)).size:
+    # Through a list, time stamps stay time stamps, and categories lose their order.
+    cells = column.to_numpy() if column.dtype.is_numeric() else column.to_list()
+    keys = pd.Index(cells, tupleize_cols=False)
+    positions, distinct = keys.factorize(sort=True)
+    is_blank = np.zeros(len(distinct), bool)
+    if distinct.dtype.kind == "O":
+        is_blank = gap_mask(distinct.tolist())
+    gaps = np.flatnonzero(np.append(is_blank, True)[positions])  # A null has the position -1.
+    if gaps.size:
         raise ValueError(
-            f"labels has no {name} at the positions {some(gaps)}. Fill it in, or drop those lines."
+            f"{name} has no {column.name} at the positions {some(gaps)}. Fill it in, or drop "
+            "those lines."
         )
-    return positions, pd.Index(distinct.tolist(), name=name)
+    if distinct.dtype.kind == "O":
+        _check_one_spelling(name, column.name, distinct.tolist())
+    return positions, distinct.rename(column.name)
 
 
-def _filled(column: NDArray[Any], markers: list[Any]) -> Ints:
-    """Return the positions of the cells that are neither masked, nor null, nor a marker."""
-    cells = np.ma.getdata(column)
-    positions = np.flatnonzero(~np.ma.getmaskarray(column) & pd.notna(cells))
-    for marker in markers:
-        if pd.notna(marker):
-            positions = positions[cells[positions] != marker]
-    return positions
-
-
-def _are_whole(values: NDArray[Any]) -> bool:
-    return bool(np.all((np.abs(values) < 2**53) & (values == np.round(values))))
-
-
-def _check_rows(data: Annotations) -> None:
-    if (empty := np.flatnonzero(np.bincount(data.row, minlength=len(data.index)) == 0)).size:
+def _check_one_spelling(name: str, role: str, keys: list[Hashable]) -> None:
+    """Refuse a task or a worker that has two names, as after two exports were joined."""
+    if alike := spelled_alike(keys, _plain_name):
         raise ValueError(
-            f"labels has rows that no one labelled ({len(empty):,} of {len(data.index):,}): "
-            f"{some(data.index[empty])}. Drop those rows."
+            f"{name} has the {role}s {alike[0]!r} and {alike[1]!r}, which are one name written in "
+            f"two ways. Give the column {role} one type, without spaces around the names. If they "
+            f"do differ, number the {role}s."
         )
-
-
-def _check_values_are_classes(data: Annotations) -> None:
-    """Refuse names, scores and free text: they give many values that no two annotators share."""
-    size = len(data.classes)
-    if size <= _FEW_CLASSES:
-        return
-    pairs = np.unique(data.annotator * size + data.label)
-    unshared = np.bincount(pairs % size, minlength=size) == 1
-    if unshared.sum() > max(_FEW_CLASSES, size / 2):
-        raise ValueError(
-            f"labels has {size:,} distinct values, most of which only one annotator uses: "
-            f"{some(data.classes[unshared], 4)}. They look like names, scores or free text. Keep "
-            f"only columns of class labels, or name the long form's columns {some(LONG_FORM)}. "
-            "If they are classes, list them in classes=."
-        )
-
-
-def _check_shared_coding(data: Annotations) -> None:
-    """Warn of an annotator with a coding of its own, or a column that is not an annotator."""
-    usage = data.usage()
-    unshared = usage * (np.count_nonzero(usage, axis=0) == 1)
-    own = unshared.sum(axis=1)
-    odd = (own >= _FEW_LABELS) & (own > usage.sum(axis=1) / 3) & ~data.single_class()
-    if odd.any():
+    # Short generated names can differ in case alone.
+    if alike := spelled_alike(keys, lambda key: str(key).casefold()):
         warn(
-            f"In labels, the annotators {some(data.names[odd], 3)} often give values that no one "
-            f"else gives: {some(data.classes[unshared[odd].any(axis=0)], 4)}. Use one coding for "
-            "all, and drop columns that are not labels. If these are classes, list all in classes=."
+            f"{name} has the {role}s {alike[0]!r} and {alike[1]!r}, which differ only in case and "
+            f"count as two. Spell each name in one way. If they do differ, number the {role}s."
         )
 
 
-def _check_for_gap_marker(data: Annotations, has_gaps: bool) -> None:
-    """Refuse a class that can only be a marker of gaps, and warn of one that may be."""
-    classes = data.classes.tolist()
-    if data.classes.dtype.kind in "if":
-        lowest, *others = classes
-        balanced = classes == [-label for label in reversed(classes)]
-        if lowest >= 0 or not others or others[0] < 0 or (balanced and 0 not in others):
-            return
-        # -1, 0 and 1 may be a scale, unless most cells are -1.
-        marker, certain = lowest, not balanced or np.mean(data.label == 0) > 0.5
-        if has_gaps and not certain:
-            return
-    elif words := [label for label in classes if str(label).strip().casefold() in _GAP_WORDS]:
-        marker, certain = words[0], False
-    else:
-        return
-    message = (
-        f"labels has the values {some(classes)}, of which {marker!r} looks like a marker of gaps. "
-        f"If it is, pass missing={marker!r}. If it is a class, list the classes in classes=."
-    )
-    if certain:
-        raise ValueError(message)
-    warn(message)
+def _plain_name(key: Hashable) -> Hashable:
+    value = plain_value(key)
+    # As names, 1.1 and 1.10 are different sections.
+    is_whole = isinstance(value, int) or (isinstance(value, float) and value.is_integer())
+    return value if is_whole else str(key).strip()
+
+
+def _not_null(column: NDArray[Any]) -> Ints:
+    """Return the positions of the cells that are neither masked nor null."""
+    return np.flatnonzero(~np.ma.getmaskarray(column) & pd.notna(np.ma.getdata(column)))
