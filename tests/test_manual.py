@@ -6,9 +6,9 @@ import subprocess
 import sys
 
 import pytest
-from pages import ROOT
+from pages import ROOT, prints_as_shown
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
 NOTEBOOKS = sorted(ROOT.glob("examples/*.ipynb"))
 SCRIPTS = sorted([*ROOT.glob("examples/*.py"), *ROOT.glob("models/*.py")])
 RUN_NOTEBOOK = (
@@ -31,9 +31,24 @@ def run(folder, *arguments):
     return done.stdout
 
 
-@pytest.mark.manual
+# Not marked "manual", so that it runs with the oldest dependencies as well as the newest.
 def test_the_readme_prints_what_it_shows(tmp_path):
     assert run(tmp_path, ROOT / "tests" / "pages.py", ROOT / "README.md").strip()
+
+
+@pytest.mark.parametrize(
+    ("code", "printed", "shown", "passes"),
+    [
+        ("print(rate)", "wrong   13.1%\n", "wrong 13.1%", True),
+        ("print(rate)", "wrong 13.2%", "wrong 13.1%", False),
+        ("print(rate)", "a line more\nwrong 13.1%", "wrong 13.1%", False),
+        ("pm.sample()", "Sampling 100%\n[0.06 0.1 ]", "[0.06 0.11 ]", True),
+        ("pm.sample()", "[0.06 0.13]", "[0.06 0.11]", False),
+        ("pm.sample()", "[0.06 nan]", "[0.06 0.11]", False),
+    ],
+)
+def test_only_mcmc_may_stray_from_the_output_shown(code, printed, shown, passes):
+    assert prints_as_shown(code, printed, shown) is passes
 
 
 @pytest.mark.manual

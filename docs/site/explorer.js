@@ -1,4 +1,4 @@
-// Shows the numbers that explorer.py computed for the present position of the controls.
+// Shows the numbers that explorer_numbers.py computed for the present position of the controls.
 "use strict";
 
 const element = (id) => document.getElementById(id);
@@ -17,7 +17,7 @@ function percent(share) {
 }
 
 function byRule(value) {
-  const parts = Object.entries(NAMES).map(([rule, name]) => `${name} ${percent(value(rule))}`);
+  const parts = Object.entries(NAMES).map(([rule, name]) => `${name} ${value(rule)}`);
   return parts.join(", ");
 }
 
@@ -32,6 +32,11 @@ function showRows(sample, m, noise) {
     size: flipped.map((isFlipped) => (isFlipped ? 12 : 6)),
   });
   fill("rows", "truth", { x: [threshold] });
+  const count = flipped.filter(Boolean).length;
+  element("rows-note").textContent =
+    `${count} of ${m} labels ${count === 1 ? "is" : "are"} flipped, and marked ×.`;
+  element("status").textContent =
+    `Sample ${sampleNumber + 1} of ${numbers.samples.length}: ${count} of ${m} flipped`;
 }
 
 function showPosteriors(sample, fit) {
@@ -39,7 +44,7 @@ function showPosteriors(sample, fit) {
   fill("posterior", "curves", { x: numbers.thresholds, full_bayes, empirical_bayes, profile });
   fill("posterior", "truth", { x: [numbers.thresholds[sample.truth]] });
   element("posterior-note").textContent =
-    `Probability given to the true threshold: ${byRule((rule) => fit[rule][sample.truth])}.`;
+    `Probability given to the true threshold: ${byRule((rule) => percent(fit[rule][sample.truth]))}.`;
 }
 
 function showEta(fit, lam, noise) {
@@ -51,11 +56,28 @@ function showEta(fit, lam, noise) {
   element("eta-note").textContent = note;
 }
 
-function showCoverage(coverage, place) {
-  fill("coverage", "curves", { x: numbers.m, ...coverage });
+function showCoverage({ mean, margin }, place) {
+  fill("coverage", "curves", { x: numbers.m, ...mean });
   fill("coverage", "size", { x: [numbers.m[place]] });
+  const eachPoint = (value) =>
+    Object.keys(NAMES).flatMap((rule) => numbers.m.map((_, i) => value(rule, i)));
+  fill("coverage", "errors", {
+    x: eachPoint((rule, i) => numbers.m[i]),
+    low: eachPoint((rule, i) => mean[rule][i] - margin[rule][i]),
+    high: eachPoint((rule, i) => mean[rule][i] + margin[rule][i]),
+    color: eachPoint((rule) => getComputedStyle(element("key")).getPropertyValue(`--${rule}`)),
+  });
+
+  const points = (share) => (100 * share).toFixed(1);
+  const figures = byRule((rule) => `${points(mean[rule][place])} ± ${points(margin[rule][place])}%`);
+  // A rule is overconfident if it falls short by more than the simulation's error.
+  const short = Object.keys(NAMES)
+    .filter((rule) => mean[rule][place] + margin[rule][place] < numbers.level)
+    .map((rule) => NAMES[rule]);
+  const subject = short.length ? new Intl.ListFormat("en-GB").format(short) : "no rule";
   element("coverage-note").textContent =
-    `On ${numbers.m[place]} rows: ${byRule((rule) => coverage[rule][place])}. The black line is the 90% claimed.`;
+    `On ${numbers.m[place]} rows: ${figures}. ` +
+    `Here ${subject} ${short.length > 1 ? "are" : "is"} overconfident.`;
 }
 
 function update() {

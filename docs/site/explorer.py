@@ -1,90 +1,42 @@
-"""Write the explorer, one HTML page that needs no Python, server or network.
+"""The explorer, which needs no Python, server or network.
 
-Every number on it is computed here, by the library, for each position of the sliders.
-Run it as ``python docs/site/explorer.py explorer.html``.
+It is a part of the manual's page, and also one HTML file to hand out. Every number on it is
+computed by `explorer_numbers`, for each position of the sliders.
 """
 
 import json
-import sys
-from itertools import product
-from pathlib import Path
 from string import Template
 from typing import Any
 
-import numpy as np
 from bokeh.embed import json_item
-from bokeh.models import ColumnDataSource, FixedTicker, Range1d
+from bokeh.models import ColumnDataSource, FixedTicker, NumeralTickFormatter, Range1d
 from bokeh.plotting import figure
 from bokeh.resources import Resources
-from scipy.special import expit
+from explorer_numbers import LEVEL, REPLICATES, RULES, SIZES, numbers
+from sources import HERE, RUNS, SOURCE, offer_download, write
 
-import bayesnoise as bn
-from bayesnoise._analyses.rules import rules
 from bayesnoise._base.style import GREY, INK, RULE_STYLES
-from bayesnoise._posterior.tuning import solve
-from bayesnoise.theory._plot_rules import log_eta_density
 
-SIZES = (5, 10, 20, 50, 100, 200)
-LAMBDAS = (0.5, 1, 2, 4, 8)
-NOISES = (0, 0.05, 0.1, 0.2, 0.3, 0.4)
-SEEDS = (15, 3, 10, 8)  # The first shows empirical Bayes failing, as the page says.
-RULES = ("full_bayes", "empirical_bayes", "profile")
-THRESHOLDS = (np.arange(40) + 0.5) / 40
-# Finest near 0, where a small lambda piles the density up.
-ETAS = 0.5 * np.linspace(0.01, 1, 100) ** 2
+NUMBERS = RUNS / "explorer.json"
 
 _DASHES = {"-": "solid", "--": [7, 4], ":": [2, 3]}
 _MARKERS = {"o": "circle", "s": "square", "^": "triangle"}
-
-
-def predictions(m: int, rng: np.random.Generator) -> np.ndarray:
-    """Draw `m` rows, and return what each threshold predicts on them."""
-    return rng.random((m, 1)) > THRESHOLDS
-
-
-def draw_sample(seed: int) -> dict[str, Any]:
-    """Draw the truth and the rows once, so that a slider adds rows or flips and keeps the rest."""
-    rng = np.random.default_rng(seed)
-    truth = int(rng.integers(10, 30))
-    x, luck = rng.random((2, max(SIZES))).round(4)
-    return {"truth": truth, "x": x, "luck": luck}
-
-
-def fit(sample: dict[str, Any], m: int, lam: float, noise: float) -> dict[str, Any]:
-    """Return the three posteriors, the density of eta and the estimate of empirical Bayes."""
-    P = sample["x"][:m, None] > THRESHOLDS
-    tally = bn.Columns().tally(P, P[:, sample["truth"]] ^ (sample["luck"][:m] < noise))
-    solutions = {name: solve(tally, rules(tally, None, "half")[name], lam) for name in RULES}
-    density = np.exp(log_eta_density(solutions["full_bayes"].fit, ETAS))
-    return {
-        **{name: np.exp(each.log_probabilities).round(4) for name, each in solutions.items()},
-        "density": density.round(2),
-        "estimate": round(float(expit(solutions["empirical_bayes"].fit.logit_eta)), 4),
-    }
-
-
-def numbers(replicates: int, seeds: tuple[int, ...], jobs: int) -> dict[str, Any]:
-    """Compute all that the page can show. Fits are keyed by the positions of the controls."""
-    samples = [draw_sample(seed) for seed in seeds]
-    positions = product(*map(enumerate, (samples, SIZES, LAMBDAS, NOISES)))
-    fits = {
-        "-".join(str(place) for place, _ in position): fit(*(value for _, value in position))
-        for position in positions
-    }
-    coverage = []
-    for lam in LAMBDAS:
-        table = bn.theory.coverage(
-            bn.Columns(),
-            SIZES,
-            rows=predictions,
-            lam=lam,
-            replicates=replicates,
-            rng=0,
-            n_jobs=jobs,
-        )
-        coverage.append(table.groupby("rule")["coverage"].agg(list).to_dict())
-    grids = {"m": SIZES, "lam": LAMBDAS, "noise": NOISES, "thresholds": THRESHOLDS, "etas": ETAS}
-    return {**grids, "samples": samples, "fits": fits, "coverage": coverage}
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<title>Empirical against full Bayes: the explorer</title>
+</head>
+<body style="font: 16px/1.45 system-ui, sans-serif; max-width: 68rem; margin: auto; padding: 1rem">
+{back}
+<h1 style="font-size: 1.45rem; margin: 0.4rem 0">Empirical against full Bayes</h1>
+{explorer}
+<p>This page is from the manual of bayesnoise, which computed its numbers.</p>
+</body>
+</html>
+"""
 
 
 def source(name: str, *columns: str) -> ColumnDataSource:
@@ -97,11 +49,15 @@ def panel(height: int, x_label: str, y_label: str, **options: Any) -> Any:
     plot = figure(
         height=height, sizing_mode="stretch_width", tools="", toolbar_location=None, **options
     )
-    plot.xaxis.axis_label, plot.yaxis.axis_label = x_label, y_label
-    plot.axis.axis_label_text_font_style, plot.axis.minor_tick_line_color = "normal", None
+    plot.xaxis.axis_label = x_label
+    plot.yaxis.axis_label = y_label
+    plot.axis.axis_label_text_font_style = "normal"
+    plot.axis.minor_tick_line_color = None
     plot.axis.major_label_text_font_size = "12px"
-    plot.outline_line_color, plot.grid.grid_line_color = None, "#EBEBEB"
-    plot.min_border_left, plot.min_border_right = 62, 14
+    plot.outline_line_color = None
+    plot.grid.grid_line_color = "#EBEBEB"
+    plot.min_border_left = 62  # The same for all, so that the rows line up with the thresholds.
+    plot.min_border_right = 14
     return plot
 
 
@@ -130,7 +86,8 @@ def plots() -> dict[str, Any]:
 
     eta = panel(210, "noise level \N{GREEK SMALL LETTER ETA}", "density", x_range=(-0.01, 0.51))
     blue, red = (RULE_STYLES[name]["color"] for name in RULES[:2])
-    density, estimate = source("density", "x", "y"), source("estimate", "x", "y")
+    density = source("density", "x", "y")
+    estimate = source("estimate", "x", "y")
     eta.varea("x", 0, "y", source=density, color=blue, alpha=0.15)
     eta.line("x", "y", source=density, color=blue, line_width=2.5)
     eta.vspan(x="x", source=source("truth", "x"), color=GREY, line_width=2)
@@ -140,32 +97,46 @@ def plots() -> dict[str, Any]:
     eta.scatter("x", "y", source=estimate, color=red, size=10, marker="square")
     eta.y_range.start = 0
 
-    coverage = panel(210, "rows m", "coverage", x_axis_type="log", x_range=Range1d(4, 250))
+    coverage = panel(240, "rows m", "coverage", x_axis_type="log", x_range=Range1d(4, 250))
     coverage.xaxis.ticker = coverage.xgrid.ticker = FixedTicker(ticks=list(SIZES))
     coverage.xaxis.major_label_overrides = {m: str(m) for m in SIZES}
-    coverage.hspan(y=[0.9], color=INK)
+    coverage.hspan(y=[LEVEL], color=INK)
     coverage.vspan(x="x", source=source("size", "x"), color=GREY, line_width=12, alpha=0.25)
+    errors = source("errors", "x", "low", "high", "color")
+    coverage.segment("x", "low", "x", "high", color="color", line_width=2, source=errors)
     draw_rules(coverage, source("curves", "x", *RULES), markers=True)
+    coverage.yaxis.formatter = NumeralTickFormatter(format="0%")
     return {"rows": rows, "posterior": posterior, "eta": eta, "coverage": coverage}
 
 
-def write(
-    path: Path, replicates: int = 500, seeds: tuple[int, ...] = SEEDS, jobs: int = -1
-) -> None:
-    """Write the page, with BokehJS, the numbers and the script inside it."""
-    here = Path(__file__).parent
-    template = Template((here / "explorer.template.html").read_text(encoding="utf-8"))
-    page = template.substitute(
+def run(jobs: int) -> None:
+    """Compute the numbers, and store them."""
+    RUNS.mkdir(parents=True, exist_ok=True)
+    text = json.dumps(numbers(jobs), default=list, separators=(",", ":"))
+    NUMBERS.write_text(text, encoding="utf-8")
+
+
+def add() -> None:
+    """Put the explorer, with BokehJS and its numbers, in the manual and on a page of its own."""
+    template = Template((HERE / "explorer.template.html").read_text(encoding="utf-8"))
+    explorer = template.substitute(
         bokeh=Resources(mode="inline", components=["bokeh"]).render_js(),
-        numbers=json.dumps(numbers(replicates, seeds, jobs), default=list, separators=(",", ":")),
+        numbers=NUMBERS.read_text(encoding="utf-8"),
         plots=json.dumps([json_item(plot, box) for box, plot in plots().items()]),
-        script=(here / "explorer.js").read_text(encoding="utf-8"),
-        replicates=replicates,
-        margin=f"{2 * np.sqrt(0.9 * 0.1 / replicates):.2f}",
+        script=(HERE / "explorer.js").read_text(encoding="utf-8"),
+        replicates=f"{REPLICATES:,}",
         **{name: RULE_STYLES[name]["color"] for name in RULES},
     )
-    path.write_text(page, encoding="utf-8")
-
-
-if __name__ == "__main__":
-    write(Path(sys.argv[1] if len(sys.argv) > 1 else "explorer.html"))
+    back = '<a href="../explorer.html">Back to the manual</a>'
+    write("static/explorer.html", _PAGE.format(back=back, explorer=explorer))
+    alone = _PAGE.format(back="", explorer=explorer)
+    links = [
+        offer_download("explorer.html", alone, "Download the explorer"),
+        '<a href="_static/explorer.html">Open it on a page of its own</a>',
+    ]
+    write("explorer.html", explorer)
+    page = SOURCE / "explorer.md"
+    text = page.read_text(encoding="utf-8")
+    text = text.replace("<!-- explorer -->", "```{raw} html\n:file: explorer.html\n```")
+    text = text.replace("<!-- downloads -->", f'<p class="downloads">{" ".join(links)}</p>')
+    page.write_text(text, encoding="utf-8")

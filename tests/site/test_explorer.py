@@ -1,11 +1,10 @@
-"""The explorer in headless Chromium: offline, by keyboard and at the width of a phone."""
+"""The explorer in the built manual: its numbers, its keyboard, and its layout on a phone."""
 
-import shutil
-import sys
+import json
+import re
 
 import numpy as np
 import pytest
-from pages import ROOT
 
 import bayesnoise as bn
 
@@ -14,40 +13,28 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore::bayesnoise.BayesNoiseWarning"),
 ]
 
-REPLICATES = 20
+RULES = ("full_bayes", "empirical_bayes", "profile")
+PLOTS = ("#rows", "#posterior", "#eta", "#coverage")
+CONTROLS = ("#m", "#lam", "#noise", "#another")
+IS_UNCOVERED = """element => {
+    const box = element.getBoundingClientRect();
+    return [box.top + 2, box.bottom - 2].every(
+        y => element.contains(document.elementFromPoint(box.left + box.width / 2, y)));
+}"""
+INNER_SCROLLS = """() => [...document.querySelectorAll("main *, .explorer *")].filter(
+    each => /auto|scroll/.test(getComputedStyle(each).overflow) &&
+    (each.scrollHeight > each.clientHeight + 1 || each.scrollWidth > each.clientWidth + 1)).length
+"""
 
 
-@pytest.fixture(scope="module")
-def explorer():
-    sys.path.insert(0, str(ROOT / "docs" / "site"))
-    import explorer
-
-    return explorer
-
-
-@pytest.fixture(scope="module")
-def open_page(explorer, tmp_path_factory):
-    from playwright.sync_api import sync_playwright
-
-    path = tmp_path_factory.mktemp("site") / "explorer.html"
-    explorer.write(path, REPLICATES, explorer.SEEDS[:2], jobs=1)
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    trouble = []
-
-    def open_page(width):
-        page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
-        page.on("pageerror", trouble.append)
-        page.on("request", lambda r: r.url == path.as_uri() or trouble.append(r.url))
-        page.goto(path.as_uri())
+@pytest.fixture
+def explore(visit):
+    def explore(path="explorer.html", **size):
+        page = visit(path, **size)
         page.wait_for_selector("#coverage-note:not(:empty)")
         return page
 
-    with sync_playwright() as driver:
-        # Without one on the PATH, Playwright uses its own: run "playwright install chromium".
-        browser = driver.chromium.launch(executable_path=chromium)
-        yield open_page
-        browser.close()
-    assert trouble == []
+    return explore
 
 
 def drawn(page, plot, name):
@@ -55,43 +42,97 @@ def drawn(page, plot, name):
     return {column: np.array(values) for column, values in data.items()}
 
 
-def test_the_keyboard_moves_every_control_and_the_plots_show_the_librarys_numbers(
-    explorer, open_page
-):
-    page = open_page(1200)
+def test_the_keyboard_moves_every_control_and_the_plots_show_the_librarys_numbers(explore):
+    page = explore()
     first = drawn(page, "rows", "points")["x"]
     assert drawn(page, "eta", "estimate")["x"] == 0  # As "What to try" says.
     assert "empirical Bayes 0.0%" in page.inner_text("#posterior-note")
+    page.focus("#m")
     for key in ("ArrowRight", "ArrowRight", "ArrowLeft", "Enter"):
-        page.keyboard.press("Tab")
         page.keyboard.press(key)
+        page.keyboard.press("Tab")
     assert page.locator("output").all_inner_texts() == ["20", "2", "0.1"]
+    assert page.inner_text("#status").startswith("Sample 2 of 4")
 
-    rows, curves = drawn(page, "rows", "points"), drawn(page, "posterior", "curves")
+    rows = drawn(page, "rows", "points")
     assert len(rows["x"]) == 20
     assert rows["x"][0] != first[0]
     clean = rows["x"] > drawn(page, "rows", "truth")["x"]
     np.testing.assert_array_equal(rows["marker"] == "x", clean != rows["y"])
+    assert f"{(clean != rows['y']).sum()} of 20 flipped" in page.inner_text("#status")
+
+    curves = drawn(page, "posterior", "curves")
     both = bn.compare(bn.Columns().tally(rows["x"][:, None] > curves["x"], rows["y"]), lam=2)
-    for rule in explorer.RULES:
+    for rule in RULES:
         np.testing.assert_allclose(curves[rule], both[rule].probabilities, atol=1e-4)
-    estimate, density = drawn(page, "eta", "estimate"), drawn(page, "eta", "density")
+    estimate = drawn(page, "eta", "estimate")
     assert estimate["x"] == pytest.approx(both["empirical_bayes"].eta, abs=1e-4)
+    density = drawn(page, "eta", "density")
     mean = np.trapezoid(density["x"] * density["y"], density["x"])
     assert mean == pytest.approx(both["full_bayes"].eta, abs=0.003)
 
-    shown = drawn(page, "coverage", "curves")
-    table = bn.theory.coverage(
-        bn.Columns(), shown["x"], rows=explorer.predictions, lam=2, replicates=REPLICATES, rng=0
+
+def test_every_step_of_the_noise_flips_another_label_in_every_sample(explore):
+    page = explore()
+    for _ in range(4):
+        flips = []
+        for step in range(int(page.get_attribute("#noise", "max")) + 1):
+            page.fill("#noise", str(step))
+            flips.append(int(page.inner_text("#rows-note").split()[0]))
+        assert flips[0] == 0
+        assert np.all(np.diff(flips) > 0)
+        page.click("#another")
+
+
+def test_the_coverage_is_precise_and_agrees_with_counting_hits(explore):
+    page = explore()
+    note = page.inner_text("#coverage-note")
+    assert note.endswith("Here empirical Bayes is overconfident.")
+    shown = np.array(re.findall(r"([\d.]+) ± ([\d.]+)%", note), dtype=float) / 100
+    everything = json.loads(page.text_content("#numbers"))
+    assert np.max([list(each["margin"].values()) for each in everything["coverage"]]) < 0.015
+
+    thresholds = np.array(everything["thresholds"])
+    counted = bn.theory.coverage(
+        bn.Columns(),
+        10,
+        rows=lambda m, rng: rng.random((m, 1)) > thresholds,
+        rules=RULES,
+        replicates=2_000,
+        rng=0,
+        progress=False,
     )
-    for rule, own in table.groupby("rule"):
-        np.testing.assert_allclose(shown[rule], own["coverage"])
+    error = np.hypot(counted["coverage_se"], shown[:, 1] / 2)
+    assert np.all(np.abs(counted["coverage"] - shown[:, 0]) < 3 * error)
 
 
-def test_it_fits_a_phone(open_page):
-    page = open_page(360)
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    for box in ("#rows", "#posterior", "#eta", "#coverage"):
-        assert 300 < page.locator(f"{box} canvas").first.bounding_box()["width"] <= 360
-    page.locator("#coverage").scroll_into_view_if_needed()
-    assert 0 <= page.locator("#m").bounding_box()["y"] < 100
+@pytest.mark.parametrize(
+    ("path", "width"),
+    [*(("explorer.html", width) for width in (360, 390, 600, 800)), ("_static/explorer.html", 360)],
+)
+def test_one_scroll_shows_each_plot_whole_with_the_controls_in_reach(explore, path, width):
+    page = explore(path, width=width, height=640)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+    assert len(page.frames) == 1
+    assert page.evaluate(INNER_SCROLLS) == 0
+    for plot in PLOTS:
+        page.eval_on_selector(plot, "e => e.scrollIntoView({block: 'end', behavior: 'instant'})")
+        box = page.locator(f"{plot} canvas").first.bounding_box()
+        assert box["width"] > 300
+        assert 0 <= box["x"] <= width - box["width"]
+        for part in (plot, *CONTROLS):
+            assert page.eval_on_selector(part, IS_UNCOVERED), (plot, part)
+
+
+def test_the_page_of_its_own_links_back_to_the_manual(explore, site):
+    page = explore("_static/explorer.html")
+    page.click("text=Back to the manual")
+    page.wait_for_url((site / "explorer.html").as_uri())
+
+
+def test_the_downloaded_explorer_works_alone(explore, tmp_path):
+    page = explore()
+    with page.expect_download() as download:
+        page.click("text=Download the explorer")
+    download.value.save_as(tmp_path / download.value.suggested_filename)
+    assert "On 10 rows" in explore(tmp_path / "explorer.html").inner_text("#coverage-note")
