@@ -17,9 +17,9 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from bayesnoise import bounds
-from bayesnoise._analyses.compare import compare
-from bayesnoise._analyses.lambda_path import lambda_path
-from bayesnoise._analyses.noise_rate import noise_rate
+from bayesnoise._analyses.compare import Comparison, GroupedComparison, compare
+from bayesnoise._analyses.lambda_path import LambdaPath, lambda_path
+from bayesnoise._analyses.noise_rate import NoiseRate, noise_rate
 from bayesnoise._analyses.rules import empirical_bayes, full_bayes, gibbs, mdl, profile
 from bayesnoise._base.version import VERSION as _VERSION
 from bayesnoise._base.warnings import BayesNoiseWarning
@@ -29,31 +29,53 @@ from bayesnoise._classes.matrix.predictors import Predictors
 from bayesnoise._classes.stumps.stumps import Stumps
 from bayesnoise._core.conditional import Conditional, Prepared
 from bayesnoise._core.spectrum import Spectrum
-from bayesnoise._core.tally import HypothesisClass, Tally
+from bayesnoise._core.tally import Hypothesis, HypothesisClass, ListedTally, Tally
 from bayesnoise._inputs.labels import Labels
+from bayesnoise._posterior.certificate import Certificate
+from bayesnoise._posterior.grouped import GroupedPosterior
+from bayesnoise._posterior.loo import LeaveOneOut
 from bayesnoise._posterior.posterior import Posterior
+from bayesnoise._posterior.vote_estimate import VoteEstimate
+from bayesnoise._rules.empirical_bayes import FixedPoint
 
 if _TYPE_CHECKING:
     from bayesnoise import pymc, theory
-    from bayesnoise._analyses.class_conditional import class_conditional
+    from bayesnoise._analyses.class_conditional import ClassConditional, class_conditional
     from bayesnoise._analyses.given import given
     from bayesnoise._classes.halfspaces import HalfSpaces
     from bayesnoise._classes.mixture import Mixture
+    from bayesnoise._classes.mixture.tally import MixtureTally
     from bayesnoise._classes.trees import Trees
     from bayesnoise._estimator import NoisyLabelClassifier
-    from bayesnoise._real_labels.annotators.consensus import consensus
-    from bayesnoise._real_labels.label_noise import label_noise
+    from bayesnoise._real_labels.annotators.consensus import Consensus, consensus
+    from bayesnoise._real_labels.label_noise import LabelNoise, label_noise
+    from bayesnoise._real_labels.loading import load
+    from bayesnoise._real_labels.true_labels import TrueLabels
 
 __version__ = _VERSION
 
 __all__ = [
     "BayesNoiseWarning",
+    "Certificate",
+    "ClassConditional",
     "Columns",
+    "Comparison",
     "Conditional",
+    "Consensus",
+    "FixedPoint",
+    "GroupedComparison",
+    "GroupedPosterior",
     "HalfSpaces",
+    "Hypothesis",
     "HypothesisClass",
+    "LabelNoise",
     "Labels",
+    "LambdaPath",
+    "LeaveOneOut",
+    "ListedTally",
     "Mixture",
+    "MixtureTally",
+    "NoiseRate",
     "NoisyLabelClassifier",
     "Posterior",
     "Predictors",
@@ -62,6 +84,8 @@ __all__ = [
     "Stumps",
     "Tally",
     "Trees",
+    "TrueLabels",
+    "VoteEstimate",
     "bounds",
     "class_conditional",
     "compare",
@@ -72,6 +96,7 @@ __all__ = [
     "given",
     "label_noise",
     "lambda_path",
+    "load",
     "mdl",
     "noise_rate",
     "profile",
@@ -82,14 +107,20 @@ __all__ = [
 
 # What a small exact fit does not need is loaded on first use.
 _LAZY = {
+    "ClassConditional": "_analyses.class_conditional",
+    "Consensus": "_real_labels.annotators.consensus",
     "HalfSpaces": "_classes.halfspaces",
+    "LabelNoise": "_real_labels.label_noise",
     "Mixture": "_classes.mixture",
+    "MixtureTally": "_classes.mixture.tally",
     "NoisyLabelClassifier": "_estimator",
     "Trees": "_classes.trees",
+    "TrueLabels": "_real_labels.true_labels",
     "class_conditional": "_analyses.class_conditional",
     "consensus": "_real_labels.annotators.consensus",
     "given": "_analyses.given",
     "label_noise": "_real_labels.label_noise",
+    "load": "_real_labels.loading",
 }
 
 

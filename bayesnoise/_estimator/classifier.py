@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -25,7 +24,7 @@ from bayesnoise._estimator.warnings import caution
 from bayesnoise._inputs.cells import is_frame, pandas_index
 from bayesnoise._inputs.table import read_table
 from bayesnoise._posterior.certificate import Certificate
-from bayesnoise._real_labels.inputs import Checks, Verified
+from bayesnoise._real_labels.checks import Checks, Verified
 from bayesnoise._real_labels.label_noise import from_flip_model
 
 _SLIGHTLY = 1e-6
@@ -240,7 +239,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
             or else under the rows' positions.
         """
         check_is_fitted(self)
-        ranked = replace(self.label_noise_, _index=self._suspects_index).suspects(n)
+        ranked = self.label_noise_.suspects(n)
         return ranked[ranked["flip_probability"] > 0.5] if n is None else ranked
 
     def certificate(self, *, delta: float = 0.05, least_noise: float | None = None) -> Certificate:

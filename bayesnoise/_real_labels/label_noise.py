@@ -1,43 +1,40 @@
-"""Which labels are wrong, and how many: from a model's probabilities, then from checked rows."""
+"""Which labels are wrong, and how many: from a model's probabilities, then from checked rows.
+
+`flip_model` ranks the labels before any check, and checks calibrate the model in `wrong_labels`.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from textwrap import fill
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from bayesnoise._analyses.noise_rate import NoiseRate
-from bayesnoise._base.checks import check_choice, check_count
-from bayesnoise._base.display import Summarised
+from bayesnoise._base.checks import check_choice
 from bayesnoise._base.types import Floats, Ints, LabelsLike, Seed, TableLike
-from bayesnoise._base.warnings import warn
-from bayesnoise._real_labels import plots
-from bayesnoise._real_labels.beliefs import (
-    MOST_DRAWN_CLASSES,
-    PROB,
-    AfterChecks,
-    BeforeChecks,
-    row_shares,
-)
-from bayesnoise._real_labels.checking import ErrorModel, Suspicion
-from bayesnoise._real_labels.flip_model import FlipRateModel, flip_probability
-from bayesnoise._real_labels.inputs import Checks, Verified, check_distinct_rows
+from bayesnoise._real_labels import plots, random_flips
+from bayesnoise._real_labels.checks import HINTED, SAMPLED, Checks, Verified
+from bayesnoise._real_labels.draws import PROB, TAILS, row_shares
+from bayesnoise._real_labels.flip_model import FlipRateModel
 from bayesnoise._real_labels.probabilities import (
     class_totals,
     read_labels_and_probabilities,
     warn_if_misleading,
 )
-from bayesnoise._real_labels.selection import Reporting, choose_rows
+from bayesnoise._real_labels.sample import neyman_weights
+from bayesnoise._real_labels.true_labels import CHAINS, DRAWING, FITTING, TrueLabels, new_seed
+from bayesnoise._real_labels.wrong_labels import GivenLabels, WrongLabels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_LEAST_SUSPECTS, _PLOTTED_STEPS = 10, 25
+# Draws of the confusion take memory in proportion to the square of the number of classes.
+MOST_DRAWN_CLASSES = 128
+_PLOTTED_STEPS = 20
 
 
 def label_noise(
@@ -46,13 +43,14 @@ def label_noise(
     *,
     classes: ArrayLike | None = None,
     verified: Verified | None = None,
+    sampled: bool | None = None,
     rng: Seed = None,
 ) -> LabelNoise:
     """Find the wrong labels in `y`, from a model's out-of-sample probabilities.
 
     The probabilities alone reveal only flips that ignore the features. People, rules and language
     models err on the hard rows, and a model trained on their labels errs with them. So the share
-    of wrong labels is given only once some rows have been checked: see `LabelNoise.to_check`.
+    of wrong labels is given only once some rows have been checked: see `TrueLabels.to_check`.
 
     Parameters
     ----------
@@ -65,8 +63,10 @@ def label_noise(
     classes : array-like, optional
         The class of each column, if they are not sorted, or if `y` lacks one of them. A class that
         only checks have found gets a column of zeros.
-    verified : dict or pandas.Series, optional
-        The true labels of rows that have been checked, as in `LabelNoise.verify`.
+    verified : dict, pandas.Series or pandas.DataFrame, optional
+        The true labels of rows that have been checked, as in `TrueLabels.verify`.
+    sampled : bool, optional
+        Whether those rows are a fair sample, as there.
     rng : int or numpy.random.Generator, optional
         Seeds the posterior draws, here and after later checks.
 
@@ -95,7 +95,7 @@ def label_noise(
     True
     """
     known, labels, index, matrix = read_labels_and_probabilities(y, probabilities, classes)
-    checks = Checks().add(verified, index, known)
+    checks = Checks().add(verified, index, known, sampled)
     warn_if_misleading(known, labels, matrix)
     generator = np.random.default_rng(rng)
     model, scores = FlipRateModel.fit_probabilities(matrix, labels, generator)
@@ -118,31 +118,35 @@ def from_flip_model(
     """
     if probabilities is None:
         probabilities = model.clean_proba(scores) @ model.confusion
-    clean_proba = model.clean_proba(scores, labels)
-    flips = flip_probability(clean_proba, labels)
-    suspicion = Suspicion.of(labels, probabilities, flips)
-    errors, seed = ErrorModel.fit(suspicion, Checks()), int(rng.integers(2**63))
-    beliefs = BeforeChecks(errors, probabilities, seed, Reporting(), model, clean_proba, flips)
-    return LabelNoise(classes, index, model, beliefs)._with_checks(checks)
+    unflipped = model.clean_proba(scores, labels)
+    source = GivenLabels(classes, index, labels, probabilities, model, unflipped)
+    return LabelNoise(source, new_seed(rng))._with_checks(checks)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class LabelNoise(Summarised):
-    """What is known about the errors in a set of labels. `label_noise` returns it.
+class LabelNoise(TrueLabels):
+    """What is known about the errors in one label a row. `label_noise` returns it.
 
-    Until rows are checked, the rows' probabilities and the confusion count only random flips, so
-    they rank the rows well but understate real noise. After that they count every kind of error.
+    With s a row's standardised suspicion and y its given label, a sample of checked rows fits
 
-    Attributes
-    ----------
-    classes : ndarray
-        The classes, in the order of the probabilities' columns.
+        logit P(the label is wrong) = (a + a_y) + (b + b_y) s.
+
+    Until there is a sample, the rows' probabilities and the confusion count only random flips, so
+    they rank the rows well but understate real noise. The prevalence then has the prior's wide
+    credible interval. The export adds ``random_rate``, ``confusion`` over ``true`` and ``given``
+    for up to 128 classes, and ``rate`` once rows are checked.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> noise = bn.label_noise(["a", "a", "b", "b"], [0.1, 0.8, 0.7, 0.9], rng=0)
+    >>> noise.verify({0: "a", 1: "b", 2: "b", 3: "b"}).rate.mean
+    0.25
     """
 
-    classes: NDArray[Any]
-    _index: pd.Index
-    _model: FlipRateModel
-    _beliefs: BeforeChecks | AfterChecks
+    _source: GivenLabels
+
+    _DIMS: ClassVar = TrueLabels._DIMS | {"confusion": ["true", "given"], "y": ["row"]}
 
     @cached_property
     def random_rate(self) -> NoiseRate:
@@ -151,198 +155,208 @@ class LabelNoise(Summarised):
         The interval reaches 0 where flips cannot be told from class overlap. Real errors depend on
         the features, so the total `rate` is often many times larger. Checks do not change this.
         """
-        return NoiseRate(self._model.mean, *self._model.interval(PROB), PROB, exact=False)
+        flips = self._source.flips
+        return NoiseRate(flips.mean, *flips.interval(PROB), PROB, exact=False)
 
     @property
     def rate(self) -> NoiseRate | None:
-        """The share of `y` that is wrong, with a 95% interval. None until rows are checked.
+        """The share of `y` that is wrong, with a 95% credible interval. None until a check.
 
         It is the errors found plus the posterior predictive count among the unchecked rows, over
-        the number of rows. So it is exact once every row has been checked.
+        the number of rows. So it is exact once every row has been checked. Until the sample holds
+        an error, the interval is one-sided, since the unchecked labels may all be right.
         """
-        return self._beliefs.rate
-
-    @property
-    def clean_proba(self) -> pd.DataFrame:
-        """The probability of each row's true label, rows by classes."""
-        return pd.DataFrame(self._beliefs.clean_proba, self._index, self.classes, copy=True)
+        return self._rate if len(self._checks) else None
 
     @property
     def confusion(self) -> pd.DataFrame:
         """P(given label | true label), true by given, from the expected counts in `clean_proba`."""
-        return self._true_by_given(self._confusion)
+        return self._true_by_given(row_shares(class_totals(self._source.guess, self._proba)))
 
     @property
     def confusion_interval(self) -> tuple[pd.DataFrame, pd.DataFrame]:
-        """The lower and the upper ends of a 95% interval for each cell of `confusion`."""
+        """The lower and the upper ends of a 95% credible interval for each cell of `confusion`."""
         if len(self.classes) > MOST_DRAWN_CLASSES:
-            raise ValueError(
+            raise AttributeError(
                 f"confusion_interval takes at most {MOST_DRAWN_CLASSES} classes, and there are "
                 f"{len(self.classes)}. Use confusion, or merge classes."
             )
-        lower, upper = self._beliefs.confusion_interval()
-        ends = np.minimum(lower, self._confusion), np.maximum(upper, self._confusion)
-        return self._true_by_given(ends[0]), self._true_by_given(ends[1])
-
-    @property
-    def verified(self) -> pd.Series:
-        """The true labels of the checked rows so far, in the form that `verified=` takes.
-
-        It warns if errors that were reported alone would pass for part of the sample in that form.
-        """
-        checks, reporting = self._beliefs.errors.checks, self._beliefs.reporting
-        if 0 < len(reporting.doubted) < len(checks) and not reporting.completed:
-            warn(
-                f"verified mixes a sample with {len(reporting.doubted):,} errors that were "
-                "reported alone. Given to a new result in one call, they would inflate its rate. "
-                "Pickle this result instead, or verify them in a call of their own again."
-            )
-        return pd.Series(self.classes[checks.truth], self._index[checks.rows], name="true_label")
+        lower, upper = np.quantile(self._draws["confusion"], TAILS, axis=0)
+        if not self._is_calibrated:
+            lower, upper = random_flips.allow_for_overlap(self._source, lower, upper)
+        return self._true_by_given(lower), self._true_by_given(upper)
 
     def flip_probability(self) -> Floats:
         """Return the probability that each label is wrong, which is 0 or 1 for a checked row."""
-        return self._beliefs.flip_probability.copy()
-
-    def suspects(self, n: int | None = None) -> pd.DataFrame:
-        """Rank the unchecked rows by the probability that their label is wrong.
-
-        Parameters
-        ----------
-        n : int, optional
-            The number of rows. By default, all that are more likely wrong than right, and at
-            least ten.
-
-        Returns
-        -------
-        pandas.DataFrame
-            ``label``, ``likelier_label`` and ``flip_probability``, under the index of a pandas
-            `y`, or else under the rows' positions.
-        """
-        rows = np.flatnonzero(self._beliefs.errors.checks.unchecked(len(self._index)))
-        probability = self._beliefs.flip_probability[rows]
-        if n is None:
-            n = max(int(np.count_nonzero(probability > 0.5)), _LEAST_SUSPECTS)
-        order = np.argsort(-probability, kind="stable")
-        return self._describe(rows[order[: check_count("n", n, 0)]])
-
-    def to_check(self, n: int, *, rng: Seed = None) -> pd.DataFrame:
-        """Choose the unchecked rows that teach most about `rate`.
-
-        A row's chance is proportional to sqrt(p (1 - p)), where p is the probability that its label
-        is wrong, and the rows are spread over all classes and levels of suspicion. They are not
-        the top suspects, which say little about the other rows.
-
-        Parameters
-        ----------
-        n : int
-            The number of rows. If fewer are unchecked, all of those are returned.
-        rng : int or numpy.random.Generator, optional
-            Seeds the choice.
-
-        Returns
-        -------
-        pandas.DataFrame
-            As from `suspects`, but in a random order, so that you may stop early.
-        """
-        n = check_count("n", n, 0)
-        check_distinct_rows(self._index)
-        return self._describe(choose_rows(self._beliefs.errors, n, np.random.default_rng(rng)))
-
-    def verify(self, verified: Verified) -> LabelNoise:
-        """Return a new result that also knows the true labels of these rows.
-
-        Parameters
-        ----------
-        verified : dict or pandas.Series
-            From each checked row, named as in `to_check`, to its true label. Include the rows
-            whose label was right. They may be chosen at random or by anything in this result, but
-            not by other hints that a label is wrong, such as a complaint. Pass errors that you
-            know from such hints in a call of their own, so that they can be told from the sample.
-
-        Warns
-        -----
-        BayesNoiseWarning
-            If the checks leave out a large part of the rows, as the top suspects alone do, or if
-            only errors seem to have been reported. The intervals are then widened. Errors that
-            were reported alone count towards `rate`, but are not taken as a sample of the rows.
-        """
-        return self._with_checks(
-            self._beliefs.errors.checks.add(verified, self._index, self.classes)
-        )
+        return self._doubt.copy()
 
     def plot(
-        self, kind: Literal["confusion", "rate"] | None = None, *, ax: Axes | None = None
+        self,
+        kind: Literal["confusion", "rate", "prevalence"] | None = None,
+        *,
+        ax: Axes | None = None,
     ) -> Axes:
-        """Draw the confusion matrix with its intervals, or the rate as the checks accumulated.
+        """Draw the confusion, the prevalence, or the rate against the size of the sample.
 
         Parameters
         ----------
-        kind : {"confusion", "rate"}, optional
+        kind : {"confusion", "rate", "prevalence"}, optional
             By default the rate, or the confusion if no row has been checked.
         ax : matplotlib.axes.Axes, optional
             The axes to draw on, which are returned.
         """
-        beliefs = self._beliefs
         if kind is None:
-            kind = "confusion" if beliefs.rate is None else "rate"
-        if check_choice("kind", kind, ("confusion", "rate")) == "confusion":
-            confusion, has_room = self.confusion, len(self.classes) <= plots.MOST_INTERVALS
+            kind = "rate" if len(self._checks) else "confusion"
+        kind = check_choice("kind", kind, ("confusion", "rate", "prevalence"))
+        if kind == "prevalence":
+            return super().plot(ax=ax)
+        if kind == "confusion":
+            confusion = self.confusion
+            has_room = len(self.classes) <= plots.MOST_INTERVALS
             ends = self.confusion_interval if has_room else (confusion, confusion)
-            return plots.plot_confusion(confusion, *ends, f"Confusion {beliefs.basis}", ax)
-        if not isinstance(beliefs, AfterChecks):
+            basis = self._basis if self._is_calibrated else "from random flips only"
+            return plots.plot_confusion(confusion, *ends, f"Confusion {basis}", ax)
+        if not len(self._checks):
             raise ValueError("There is no rate to plot yet. Verify the rows of to_check(50) first.")
-        return plots.plot_rate(beliefs.history(_PLOTTED_STEPS), self.random_rate, beliefs.basis, ax)
+        return plots.plot_rate(self._rate_by_sample_size(), self.random_rate, self._basis, ax)
 
-    def to_arviz(self) -> Any:
-        """Return independent posterior draws, in the container of the installed ArviZ.
-
-        ``posterior`` has ``random_rate``, ``confusion`` over ``true`` and ``given``, and ``rate``
-        once rows are checked. Past 128 classes the confusion is left out. Where an interval has
-        been widened, the draws are narrower than it, so the group's attributes hold the intervals
-        too. ``observed_data`` has the labels and the checks, as positions among the classes and
-        the rows.
-        """
-        from bayesnoise._real_labels.export import to_arviz
-
-        return to_arviz(self.classes, self._beliefs, self._model, self.random_rate)
-
-    def _with_checks(self, checks: Checks) -> LabelNoise:
-        if len(checks) == len(self._beliefs.errors.checks):
-            return self
-        beliefs = self._beliefs.updated(checks)
-        if beliefs.caution:
-            warn(beliefs.caution)
-        return replace(self, _beliefs=beliefs)
+    @property
+    def _is_calibrated(self) -> bool:
+        return len(self._sampled) > 0 or not self._unchecked_rows.size
 
     @cached_property
-    def _confusion(self) -> Floats:
-        return row_shares(class_totals(self._beliefs.labels, self._beliefs.clean_proba))
+    def _model(self) -> WrongLabels:
+        return WrongLabels.fit(self._source, self._sampled, self._stream(FITTING))
 
-    def _true_by_given(self, matrix: Floats) -> pd.DataFrame:
-        true, given = (pd.Index(self.classes, name=name) for name in ("true", "given"))
-        return pd.DataFrame(matrix, true, given, copy=True)
+    @cached_property
+    def _error_probability(self) -> Floats:
+        """By the calibration, which is only its prior until there is a sample."""
+        return self._model.error_probability(CHAINS * self._chain_length, self._stream(DRAWING))
+
+    @cached_property
+    def _doubt(self) -> Floats:
+        doubt = np.array(self._error_probability if self._is_calibrated else self._source.doubt)
+        doubt[self._checks.rows] = self._checks.wrong(self._source.guess)
+        return doubt
+
+    def _proba_of(self, rows: Ints) -> Floats:
+        if not self._is_calibrated:
+            return self._source.unflipped[rows]
+        wrong = self._error_probability[rows]
+        proba = self._model.destination_proba(rows, self._stream(DRAWING))
+        proba *= wrong[:, None]
+        proba[np.arange(len(rows)), self._source.guess[rows]] = 1 - wrong
+        return proba
+
+    def _unchecked_proba(self) -> Floats:
+        return self._proba_of(np.arange(len(self._source.guess)))
 
     def _describe(self, rows: Ints) -> pd.DataFrame:
-        columns = {
-            "label": self.classes[self._beliefs.labels[rows]],
-            "likelier_label": self.classes[self._beliefs.clean_proba_of(rows).argmax(axis=1)],
-            "flip_probability": self._beliefs.flip_probability[rows],
+        return self._describe_given(rows, self._proba_of(rows))
+
+    def _check_weights(self) -> Floats:
+        wrong = self._error_probability
+        return neyman_weights(np.column_stack([wrong, 1 - wrong]))
+
+    def _check_order(self) -> Ints:
+        return np.argsort(self._source.position)
+
+    @cached_property
+    def _rate(self) -> NoiseRate:
+        """From the first step of `_draws`, since the rate needs none of the later ones."""
+        labels = self._source.guess
+        rows = self._unchecked_rows
+        found = np.count_nonzero(self._checks.wrong(labels))
+        errors = self._model.draw_errors(rows, CHAINS * self._chain_length, self._stream(DRAWING))
+        lower, upper = np.quantile(errors.sum(axis=0), TAILS, method="nearest")
+        if not self._sampled.wrong(labels).any():
+            lower = 0
+        expected = self._error_probability[rows].sum()
+        shares = (found + np.array([expected, lower, upper])) / len(labels)
+        return NoiseRate(*shares.tolist(), PROB, exact=not rows.size)
+
+    def _draw(self, chains: int, length: int, rng: np.random.Generator) -> dict[str, Floats]:
+        size = chains * length
+        labels = self._source.guess
+        classes = len(self.classes)
+        rows = self._unchecked_rows
+        has_confusion = classes <= MOST_DRAWN_CLASSES
+        found = np.zeros((classes, classes))
+        np.add.at(found, (self._checks.truth, labels[self._checks.rows]), 1)
+        class_sizes = np.tile(found.sum(axis=1), (size, 1))
+        counts = np.tile(found, (size if has_confusion else 0, 1, 1))
+
+        errors = self._model.draw_errors(rows, size, rng)
+        unchecked = np.bincount(labels[rows], minlength=classes)
+        for label, truly in self._model.draw_destinations(
+            rows, self._error_probability, errors, rng
+        ):
+            truly[:, label] = unchecked[label] - errors[label]
+            class_sizes += truly
+            if has_confusion:
+                counts[:, :, label] += truly
+
+        draws = random_flips.draw(self._source.flips, size, has_confusion, rng)
+        draws["prevalence"] = class_sizes / len(labels)
+        if len(self._checks):
+            draws["rate"] = (found.sum() - found.trace() + errors.sum(axis=0)) / len(labels)
+        if has_confusion and self._is_calibrated:
+            draws["confusion"] = row_shares(counts)
+        return draws
+
+    def _rate_by_sample_size(self) -> dict[int, NoiseRate]:
+        """Return the rate from ever larger random parts of the sample, with all other checks."""
+        in_sample = self._sample.in_sample
+        stated = np.where(in_sample, SAMPLED, HINTED)
+        checks = replace(self._checks, stated=stated)
+        order = self._stream(DRAWING).permutation(np.flatnonzero(in_sample))
+        rates = {}
+        for count in np.unique(np.linspace(0, len(order), _PLOTTED_STEPS + 1).round())[1:-1]:
+            kept = np.union1d(np.flatnonzero(~in_sample), order[: int(count)])
+            rates[int(count)] = replace(self, _checks=checks[kept])._rate
+        return rates | {len(order): self._rate}
+
+    def _true_by_given(self, matrix: Floats) -> pd.DataFrame:
+        true = pd.Index(self.classes, name="true")
+        given = pd.Index(self.classes, name="given")
+        return pd.DataFrame(matrix, true, given)
+
+    def _stored_source(self) -> dict[str, Any]:
+        source = self._source
+        inputs = {
+            "classes": source.classes,
+            "index": source.index,
+            "y": source.guess,
+            "probabilities": source.probabilities,
+            "unflipped": source.unflipped,
         }
-        return pd.DataFrame(columns, self._index[rows])
+        return inputs | random_flips.stored(source.flips)
+
+    @classmethod
+    def _restored_source(cls, stored: dict[str, Any]) -> GivenLabels:
+        inputs = [stored[name] for name in ("classes", "index", "y", "probabilities")]
+        return GivenLabels(*inputs, random_flips.restored(stored), stored["unflipped"])
+
+    def _observed(self) -> dict[str, NDArray[Any]]:
+        return {"y": self._source.guess}
+
+    def _facts(self) -> dict[str, Any]:
+        facts = {"random_rate_interval": [self.random_rate.lower, self.random_rate.upper]}
+        if self.rate:
+            facts["rate_interval"] = [self.rate.lower, self.rate.upper]
+        return facts
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
-        beliefs, checks = self._beliefs, self._beliefs.errors.checks
         facts = [("random flips", _in_words(self.random_rate))]
-        if beliefs.rate is None:
-            advice = "unknown until rows are checked: label the rows of to_check(50), then verify()"
-            facts.append(("wrong labels", advice))
+        if self.rate is None:
+            facts.append(("wrong labels", "unknown until rows are checked"))
         else:
-            found = np.count_nonzero(checks.wrong(beliefs.labels))
-            facts.append(("wrong labels", _in_words(beliefs.rate)))
-            facts.append(("checked rows", f"{len(checks):,}, of which {found:,} were wrong"))
-        if beliefs.caution:
-            facts.append(("caution", fill(beliefs.caution, 80)))
-        return f"Label noise in {len(self._index):,} rows of {len(self.classes)} classes", facts
+            remark = "" if self._is_calibrated else ", a guess until to_check(50) is verified"
+            found = np.count_nonzero(self._checks.wrong(self._source.guess))
+            facts.append(("wrong labels", _in_words(self.rate) + remark))
+            facts.append(("errors found", f"{found:,}"))
+        title = f"Label noise in {len(self._source.index):,} rows of {len(self.classes)} classes"
+        return title, facts + self._check_facts()
 
 
 def _in_words(rate: NoiseRate) -> str:

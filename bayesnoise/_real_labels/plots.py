@@ -1,4 +1,4 @@
-"""Plots of label noise: a confusion matrix, and the rate as checks accumulate."""
+"""Plots of real labels: named intervals, a confusion matrix, and the rate as checks accumulate."""
 
 from __future__ import annotations
 
@@ -15,7 +15,50 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # With more classes than these, a cell has no room for its interval, for its value, or for a name.
-MOST_INTERVALS, _MOST_VALUES, _MOST_NAMES = 10, 20, 40
+MOST_INTERVALS = 10
+_MOST_VALUES = 20
+_MOST_NAMES = 40
+# Past this many intervals, there is no room to name them.
+MOST_NAMED_INTERVALS = 50
+_LONGEST_NAME = 30
+
+
+def plot_intervals(
+    table: pd.DataFrame, quantity: str, ax: Axes | None, *, in_percent: bool = True
+) -> Axes:
+    """Draw each row's ``mean`` and its interval ``lower`` to ``upper``, at the heights 1, 2, ...
+
+    The first row is on top. Five rows get their names, and five thousand a shade.
+    """
+    from matplotlib.ticker import PercentFormatter
+
+    count = len(table)
+    heights = np.arange(1, count + 1)
+    is_named = count <= MOST_NAMED_INTERVALS
+    ax = axes(ax, (6.4, 1.9 + 0.21 * count if is_named else 4.8))
+    if is_named:
+        ax.hlines(heights, table["lower"], table["upper"], color=BLUE)
+        ax.plot(table["mean"], heights, "o", color=BLUE, markersize=5)
+        ax.set_yticks(heights, [short_name(name) for name in table.index], size="small")
+    else:
+        # Lines that overlap are faint, so that the shade shows where most intervals reach.
+        room = 200 / count
+        style: dict[str, Any] = {"alpha": min(0.5, room), "linewidth": max(0.5, room)}
+        ax.hlines(heights, table["lower"], table["upper"], color=BLUE, **style)
+        ax.plot(table["mean"], heights, color=INK)
+    if in_percent:
+        ax.xaxis.set_major_formatter(PercentFormatter(1))
+    ax.set(ylim=(count + 0.7, 0.3), xlabel=f"{literal(quantity)}, with 95% interval")
+    return ax
+
+
+def short_name(name: object) -> str:
+    """Return a user's name as literal text, without its middle if it is long."""
+    text = str(name)
+    if len(text) > _LONGEST_NAME:
+        half = _LONGEST_NAME // 2
+        text = f"{text[: half - 1]}…{text[-half:]}"
+    return literal(text)
 
 
 def plot_confusion(
@@ -24,7 +67,8 @@ def plot_confusion(
     """Draw shares, true by given label, as shaded cells that state their value and interval."""
     from matplotlib.colors import PowerNorm
 
-    classes, shares = len(confusion), confusion.to_numpy()
+    classes = len(confusion)
+    shares = confusion.to_numpy()
     side = float(np.clip(2.6 + 0.55 * classes, 4.6, 9))
     ax = axes(ax, (side + 0.6, side))
     ax.grid(visible=False)
@@ -66,7 +110,8 @@ def plot_rate(
     """Draw the share of wrong labels against the number of checks, above the random flips."""
     from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-    ax, counts = axes(ax), list(history)
+    ax = axes(ax)
+    counts = list(history)
     mean, lower, upper = np.transpose([(r.mean, r.lower, r.upper) for r in history.values()])
     ax.fill_between(counts, lower, upper, color=BLUE, alpha=0.18, linewidth=0)
     ax.plot(counts, mean, color=BLUE, label="all wrong labels")
@@ -77,8 +122,8 @@ def plot_rate(
 
     ax.xaxis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=True))
     ax.yaxis.set_major_formatter(PercentFormatter(1))
-    ax.set(xlabel="rows checked", ylabel="share of the labels, with 95% interval")
-    ax.set(xlim=(0, 1.03 * counts[-1]), ylim=(0, None))
+    ax.set(xlabel="sampled checks used", ylabel="share of the labels, with 95% interval")
+    ax.set(xlim=(0, 1.03 * max(counts[-1], 1)), ylim=(0, None))
     title = f"Wrong labels {basis}\n{mean[-1]:.1%} ({lower[-1]:.1%} to {upper[-1]:.1%})"
     ax.set_title(title, size="medium")
     ax.legend(frameon=False)

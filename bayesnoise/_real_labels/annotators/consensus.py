@@ -27,7 +27,7 @@ from bayesnoise._real_labels.annotators.plot import plot_accuracies
 from bayesnoise._real_labels.annotators.sampler import CHAINS, Sampled, sample
 from bayesnoise._real_labels.inputs import Checks, Verified, check_distinct_rows
 from bayesnoise._real_labels.plots import plot_confusion
-from bayesnoise._real_labels.selection import systematic_sample
+from bayesnoise._real_labels.sample import systematic_sample
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,0 +1,215 @@
+"""The one regression by which checked rows correct a first guess at the true labels.
+
+Row i has the true label z_i. A source of labels supplies an offset o_ik and features x_ik for each
+class k, and the model is a conditional logit with a normal prior:
+
+    P(z_i = k | beta)  is proportional to  exp(o_ik + x_ik . beta),
+    beta = mu + L theta,    theta ~ Normal(0, I).
+
+The features come in named terms, each with its prior's mean and deviation. Only the checks of a
+fair sample enter the likelihood. The choice of those rows may depend on the features and on earlier
+checks, but on nothing else that tells of the true labels.
+
+The posterior of theta is approximated by the Gaussian that maximises the evidence lower bound. At
+that optimum the expected gradient of the log posterior is 0, and the precision is its expected
+curvature (Opper and Archambeau, 2009). So the fit takes Newton steps, with the gradient and the
+curvature averaged over draws from the current Gaussian. Laplace's method takes them at the mode
+alone, and gives needlessly wide intervals when a sample holds few errors.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import cholesky, solve_triangular
+
+from bayesnoise._base.types import Floats, Ints
+
+# Pairs of opposite draws over which each step averages.
+_PAIRS = 24
+# No logit of a checked row moves further in one step, or a surprising check would overshoot.
+_LONGEST_STEP = 2.0
+# The fit ends when no logit moves by more than this, which changes a probability by under 1%.
+_TOLERANCE = 0.02
+_MOST_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Prior:
+    """The normal prior of each coefficient of a term. A `centred` term's coefficients sum to 0."""
+
+    mean: float
+    deviation: float
+    centred: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """Features with one prior. Their matrix has a line for each row and class, row after row."""
+
+    features: sparse.coo_array
+    prior: Prior
+
+    @classmethod
+    def numeric(cls, values: Floats, prior: Prior) -> Term:
+        """Return the term whose features are `values`: rows by classes, or by features too."""
+        rows, classes = values.shape[:2]
+        return cls(sparse.coo_array(values.reshape(rows * classes, -1)), prior)
+
+    @classmethod
+    def indicator(
+        cls,
+        named: Ints,
+        classes: int,
+        prior: Prior,
+        *,
+        by: Ints | int = 0,
+        levels: int = 1,
+        times: Floats | float = 1.0,
+    ) -> Term:
+        """Return the term ``[k is the named class] * times``, with a coefficient for each level.
+
+        `named` has a class for each row, or several. `by` gives the level, from 0, and broadcasts
+        against it, as `times` does. A class or a level of -1 leaves that entry out.
+        """
+        return cls(indicators(named, classes, by, levels, times), prior)
+
+
+def indicators(
+    named: Ints, classes: int, by: Ints | int, levels: int, times: Floats | float = 1.0
+) -> sparse.coo_array:
+    """Return the features of `Term.indicator`, which also serve to count true labels."""
+    rows = np.arange(len(named)).reshape(-1, *[1] * (named.ndim - 1))
+    row, label, level, value = np.broadcast_arrays(rows, named, by, times)
+    present = (label >= 0) & (level >= 0)
+    lines = row[present] * classes + label[present]
+    shape = (len(named) * classes, levels)
+    return sparse.coo_array((value[present], (lines, level[present])), shape)
+
+
+def commonest_first(labels: Ints, classes: int, most: int) -> Ints:
+    """Return each class's rank by its count in `labels`, or -1 if it is not among the `most`."""
+    order = np.argsort(-np.bincount(labels, minlength=classes), kind="stable")
+    rank = np.argsort(order)
+    return np.where(rank < most, rank, -1)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Some rows' offsets, rows by classes, and their terms. An offset of -inf rules a class out."""
+
+    offsets: Floats
+    terms: Sequence[Term]
+
+    @cached_property
+    def features(self) -> sparse.csr_array:
+        """The features of all the terms, side by side."""
+        return sparse.hstack([term.features for term in self.terms]).tocsr()
+
+    def logits(self, coefficients: Floats) -> Floats:
+        """Return rows by classes by draws, as precise as `coefficients`: features by draws."""
+        features = self.features.astype(coefficients.dtype)
+        logits = (features @ coefficients).reshape(*self.offsets.shape, coefficients.shape[1])
+        logits += self.offsets[:, :, None].astype(coefficients.dtype)
+        return logits
+
+    def probabilities(self, coefficients: Floats) -> Floats:
+        """Return P(z_i = k | beta), rows by classes by draws."""
+        # SciPy's softmax would make three more arrays of this size.
+        odds = self.logits(coefficients)
+        odds -= odds.max(axis=1, keepdims=True)
+        np.exp(odds, out=odds)
+        odds /= odds.sum(axis=1, keepdims=True)
+        return odds
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The Gaussian posterior of the coefficients: beta = mean + root @ Normal(0, I).
+
+    Attributes
+    ----------
+    log_evidence : float
+        The evidence lower bound for the checks, in nats.
+    """
+
+    mean: Floats
+    root: Floats
+    log_evidence: float
+
+    @classmethod
+    def fit(cls, design: Design, truth: Ints, rng: np.random.Generator) -> Calibration:
+        """Fit to the true codes of the design's rows. Without any row, return the prior."""
+        prior_mean, loading = _prior(design.terms)
+        size = len(prior_mean)
+        identity = np.eye(size)
+        if not len(truth):
+            return cls(prior_mean, loading.toarray(), 0.0)
+
+        # The same noise serves every step, so that the steps converge.
+        noise = rng.standard_normal((size, _PAIRS))
+        noise = np.hstack([noise, -noise])
+        theta = np.zeros(size)
+        precision = identity
+        # The first step is taken at the prior's mean alone: its draws would saturate the logits.
+        spread = np.zeros_like(noise)
+        for step_number in range(_MOST_STEPS):
+            coefficients = prior_mean[:, None] + loading @ (theta[:, None] + spread)
+            chances = design.probabilities(coefficients)
+            gradient = loading.T @ _mean_gradient(design, chances, truth) - theta
+            curvature = identity + loading.T @ (loading.T @ _mean_curvature(design, chances)).T
+            # Averaging with the last precision stops the width from swinging to and fro.
+            precision = (precision + curvature) / 2 if step_number else curvature
+
+            upper = cholesky(precision, check_finite=False)
+            half_step = solve_triangular(upper, gradient, trans="T", check_finite=False)
+            step = solve_triangular(upper, half_step, check_finite=False)
+            longest = np.abs(design.features @ (loading @ step)).max()
+            theta += step * _LONGEST_STEP / max(longest, _LONGEST_STEP)
+            spread = solve_triangular(upper, noise, check_finite=False)
+            if step_number and longest < _TOLERANCE:
+                break
+
+        root = solve_triangular(upper, identity, check_finite=False)
+        of_truth = chances[np.arange(len(truth)), truth]
+        log_likelihood = np.log(np.maximum(of_truth, np.finfo(float).tiny)).sum(axis=0).mean()
+        divergence = (np.sum(root**2) + theta @ theta - size) / 2 + np.log(upper.diagonal()).sum()
+        return cls(prior_mean + loading @ theta, loading @ root, log_likelihood - divergence)
+
+    def draw(self, size: int, rng: np.random.Generator) -> Floats:
+        """Return draws of beta, features by draws. Single precision halves the later work."""
+        noise = rng.standard_normal((len(self.mean), size), np.float32)
+        return self.mean[:, None].astype(np.float32) + self.root.astype(np.float32) @ noise
+
+
+def _prior(terms: Sequence[Term]) -> tuple[Floats, sparse.csr_array]:
+    """Return mu and L."""
+    means = []
+    blocks = []
+    for term in terms:
+        size = term.features.shape[1]
+        means.append(np.full(size, float(term.prior.mean)))
+        block = np.eye(size) - (1 / size if term.prior.centred else 0)
+        blocks.append(sparse.csr_array(term.prior.deviation * block))
+    return np.concatenate(means), sparse.csr_array(sparse.block_diag(blocks))
+
+
+def _mean_gradient(design: Design, chances: Floats, truth: Ints) -> Floats:
+    """Return the log likelihood's gradient in beta, X' (one-hot truth - p), averaged over draws."""
+    residuals = -chances.mean(axis=2)
+    residuals[np.arange(len(truth)), truth] += 1
+    return design.features.T @ residuals.ravel()
+
+
+def _mean_curvature(design: Design, chances: Floats) -> Floats:
+    """Return minus its Hessian, X' (diag(p) - p p') X summed over rows and averaged over draws."""
+    rows, classes, draws = chances.shape
+    covariances = -(chances @ chances.transpose(0, 2, 1)) / draws
+    diagonal = np.arange(classes)
+    covariances[:, diagonal, diagonal] += chances.mean(axis=2)
+    by_row = sparse.bsr_array((covariances, np.arange(rows), np.arange(rows + 1))).tocsr()
+    return (design.features.T @ (by_row @ design.features)).toarray()

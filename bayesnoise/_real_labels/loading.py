@@ -1,0 +1,49 @@
+"""Resuming a saved result of any kind."""
+
+from __future__ import annotations
+
+from os import PathLike
+
+from bayesnoise._real_labels.annotators.consensus import Consensus
+from bayesnoise._real_labels.label_noise import LabelNoise
+from bayesnoise._real_labels.storage import read
+from bayesnoise._real_labels.true_labels import TrueLabels
+
+_KINDS = {kind.__name__: kind for kind in (LabelNoise, Consensus)}
+
+
+def load(path: str | PathLike[str]) -> TrueLabels:
+    """Resume a result that `TrueLabels.save` wrote, in this release or an earlier one.
+
+    The file holds data only, so loading it runs no code from it.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The netCDF file.
+
+    Returns
+    -------
+    TrueLabels
+        Of the kind that was saved, with its checks and the rows that it offered.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, has a newer format, or is an ArviZ export.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import bayesnoise as bn
+    >>> noise = bn.label_noise(["no", "yes", "yes", "no"], [0.2, 0.9, 0.3, 0.4], rng=0)
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     noise.verify({2: "no"}).save(f"{folder}/work.nc")
+    ...     print(bn.load(f"{folder}/work.nc").checks)
+      true_label  sampled
+    2         no     True
+    """
+    kind, stored = read(path)
+    if kind not in _KINDS:
+        raise ValueError(f"{path} holds a {kind!r}, so it is damaged, or from a newer bayesnoise.")
+    return _KINDS[kind]._restore(stored)
