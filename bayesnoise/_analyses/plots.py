@@ -31,6 +31,11 @@ _LEVEL_CHARACTERS = 50
 _SHOWN_QUANTILES = (0.005, 0.98)
 # Rules often agree, so later ones are drawn smaller and stay visible on top of earlier ones.
 _MARKER_SIZES = {"full_bayes": 8.0, "empirical_bayes": 5.0, "profile": 3.5, "mdl": 3.0}
+# A path's panels are small squares, so their markers are smaller and fewer.
+_PANEL_INCHES = 3.4
+_LEAST_INCHES = 5.0
+_PATH_MARKER_SCALE = 0.7
+_MAX_PATH_MARKERS = 25
 
 
 def plot_error_distributions(
@@ -90,17 +95,22 @@ def plot_rates(rates: pd.DataFrame, ax: Axes | None) -> Axes:
 
 def plot_path(table: pd.DataFrame, columns: Sequence[str], ax: Axes | None) -> Any:
     """Draw each column against lambda, on `ax` or on new panels, and return the array of axes."""
-    finite = table[(table["lam"] > 0) & np.isfinite(table["lam"])].sort_values("lam")
+    on_log_scale = (table["lam"] > 0) & np.isfinite(table["lam"])
+    finite = table[on_log_scale].sort_values("lam")
     if finite.empty:
         raise ValueError("The plot has a log scale, so it needs a lambda between 0 and inf.")
-    size = (max(5.0, 3.4 * len(columns)), 3.4)
-    panels = np.ravel(new_axes(size, ncols=len(columns))) if ax is None else np.array([ax])
+    if ax is None:
+        width = max(_LEAST_INCHES, _PANEL_INCHES * len(columns))
+        panels = np.ravel(new_axes((width, _PANEL_INCHES), ncols=len(columns)))
+    else:
+        panels = np.array([ax])
     for panel, column in zip(panels, columns, strict=True):
         for name, size_in_points in _MARKER_SIZES.items():
             rows = finite[(finite["rule"] == name) & np.isfinite(finite[column])]
             if len(rows):
-                style = {**RULE_STYLES[name], "markersize": 0.7 * size_in_points}
-                panel.plot(rows["lam"], rows[column], markevery=len(rows) // 25 + 1, **style)
+                style = {**RULE_STYLES[name], "markersize": _PATH_MARKER_SCALE * size_in_points}
+                every = len(rows) // _MAX_PATH_MARKERS + 1
+                panel.plot(rows["lam"], rows[column], markevery=every, **style)
         axes(panel).set(xscale="log", xlabel=r"$\lambda$", ylabel=PATH_LABELS[column])
     panels[0].legend(frameon=False)
     return panels

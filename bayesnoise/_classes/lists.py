@@ -1,4 +1,13 @@
-"""A list under any log-likelihoods: each hypothesis weighs its prior times exp(its score)."""
+"""A list under any log-likelihoods: each hypothesis weighs its prior times exp(its score).
+
+With loglik[i, c] the log-likelihood of row i if its clean label is c, equation (12) becomes
+
+    Q(h) is proportional to prior(h) exp(sum over i of loglik[i, h(x_i)])
+
+The sum is a constant plus the *score* of h: the sum of u_i = loglik[i, 1] - loglik[i, 0] over the
+rows to which h gives the second label. Each class finds all its scores at once, in its own way.
+`RowScores` cuts u into parts, so that a huge value does not swallow the others.
+"""
 
 from __future__ import annotations
 
@@ -41,14 +50,15 @@ class PreparedList(Prepared):
     def condition(self, loglik: Floats) -> ListConditional:
         """Weigh every hypothesis against the best one."""
         row_scores = RowScores.split(loglik)
-        scores, log_prior = self.scores(row_scores.u), self.log_prior
-        gaps = scores.sum(axis=0)
+        scores = self.scores(row_scores.u)  # Parts by hypotheses.
+        rough_scores = scores.sum(axis=0)
+        log_prior = self.log_prior
         if row_scores.floor > -np.inf:
-            possible = gaps + row_scores.base.sum() >= row_scores.floor
+            possible = rough_scores + row_scores.base.sum() >= row_scores.floor
             # Where nothing is possible the prior stays, and the best score shows it.
             if (possible & (log_prior > -np.inf)).any():
                 log_prior = np.where(possible, log_prior, -np.inf)
-        log_weights = gaps + log_prior
+        log_weights = rough_scores + log_prior
         # Rounding can hide the best hypothesis. Each pass settles one more part of its score.
         for _ in scores:
             best = scores[:, log_weights.argmax()]
@@ -57,7 +67,8 @@ class PreparedList(Prepared):
         weights = np.exp(log_weights - top)
         total = weights.sum()
         terms = (*row_scores.log_likelihood(best), float(top), math.log(total))
-        return ListConditional(self, loglik, math.fsum(terms), terms, frozen(weights / total))
+        log_evidence = math.fsum(terms)
+        return ListConditional(self, loglik, log_evidence, terms, frozen(weights / total))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

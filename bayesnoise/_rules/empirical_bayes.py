@@ -1,4 +1,13 @@
-"""Empirical Bayes (equation 3, Theorems 4.1 to 4.3): eta is estimated, then taken as known."""
+"""Empirical Bayes (equation 3, Theorems 4.1 to 4.3): eta is estimated, then taken as known.
+
+With theta = logit(eta), the posterior of a hypothesis with k errors is that of equation (11):
+
+    Q(h) is proportional to prior(h) exp(k theta)
+
+The estimate of eta maximises P(S | eta) P(eta), where h is summed out. `objective` finds the global
+maximum on each half of the support, and this module takes the better half. Without a noise density,
+that Q also minimises J(Q) = m H(L_S(Q)) + lambda KL(Q || prior) of equation (4).
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,17 +19,39 @@ from scipy.special import expit, logit
 from bayesnoise._base.numerics import entropy
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._core.noise.prior import POWER_TOLERANCE, NoisePrior, effective_lambda
+from bayesnoise._rules.fit import DEAR_REFIT_LIMIT
 from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise._rules.gibbs import Gibbs
 from bayesnoise._rules.objective import Objective, Point, tolerance
 from bayesnoise._rules.tilted import Tilted, check_feasible, least_tilt
+
+# Fixed points whose logits agree to this share were found twice.
+_SAME_POINT = 1e-6
 
 
 @dataclass(frozen=True)
 class FixedPoint:
     """A self-consistent temperature of equation (11).
 
-    `log_objective` is log(P(S | eta) P_lambda(eta)) in nats, with P_lambda as in Theorem 4.3.
+    `Posterior.fixed_points` lists them.
+
+    Attributes
+    ----------
+    eta, logit_eta : float
+        The temperature, and its logit, which stays finite where eta underflows.
+    train_error : float
+        L_S(Q) of the posterior at this eta.
+    log_objective : float
+        log(P(S | eta) P_lambda(eta)) in nats, with P_lambda as in Theorem 4.3.
+    is_maximum : bool
+        Whether it is a local maximum of that objective.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> post = bn.empirical_bayes(bn.tally_errors([1, 4], m=9, prior=[0.05, 0.95]))
+    >>> [round(point.eta, 2) for point in post.fixed_points if point.is_maximum]
+    [0.13, 0.39]
     """
 
     eta: float
@@ -52,7 +83,7 @@ class EmpiricalBayes(Tilted):
     @property
     def refit_limit(self) -> int:
         """The most rows to refit for by default. A noise density is dear to search under."""
-        return super().refit_limit if self.noise is None else 100
+        return super().refit_limit if self.noise is None else DEAR_REFIT_LIMIT
 
     @cached_property
     def logit_eta(self) -> float:
@@ -64,7 +95,7 @@ class EmpiricalBayes(Tilted):
         if self.constrained:
             return self._constrained_theta()
         objective, best = self._optimum
-        return objective.side.sign * best.theta + 0.0
+        return _signed_theta(objective, best)
 
     def rate(self, counts: Ints) -> Floats:
         """Return the known rate, or sigmoid(lambda theta) with its limits."""
@@ -75,12 +106,16 @@ class EmpiricalBayes(Tilted):
         objective, best = self._optimum
         side = objective.side
         if best.theta == -np.inf:
+            # Only the fewest errors are left, and the density's power acts as further errors.
             rate = (objective.counts[0] + side.power) / side.m
         elif side.lam == np.inf:
+            # The penalty is level here, so the slope at theta = 0 is the error rate itself.
             rate = min(best.slope, 0.5) if best.theta == 0 else 0.0
         else:
             rate = expit(side.lam * best.theta)
-        return np.full(len(counts), np.clip(1 - rate if side.mirrored else rate, 0, 1))
+        if side.mirrored:
+            rate = 1 - rate
+        return np.full(len(counts), np.clip(rate, 0, 1))
 
     @cached_property
     def fixed_points(self) -> tuple[FixedPoint, ...]:
@@ -91,15 +126,18 @@ class EmpiricalBayes(Tilted):
         for objective in self._objectives():
             for point, is_maximum in objective.stationary_points():
                 fixed = self._describe(objective, point, is_maximum)
-                if not any(np.isclose(fixed.logit_eta, p.logit_eta, 1e-6, 0) for p in found):
+                known = [each.logit_eta for each in found]
+                if not np.isclose(fixed.logit_eta, known, rtol=_SAME_POINT, atol=0).any():
                     found.append(fixed)
-        return (found[0], *sorted(found[1:], key=lambda point: -point.log_objective))
+        best, *others = found
+        return (best, *sorted(others, key=lambda point: -point.log_objective))
 
     def _objectives(self) -> list[Objective]:
         return [Objective(self.spectrum, side) for side in self.prior.sides]
 
     @cached_property
     def _optimum(self) -> tuple[Objective, Point]:
+        """The half of the support that holds the global maximum, and that maximum."""
         peaks = [(objective, objective.maximum()) for objective in self._objectives()]
         unbounded = [objective for objective, peak in peaks if peak.value == np.inf]
         if unbounded and effective_lambda(self.lam) > 0:
@@ -110,13 +148,15 @@ class EmpiricalBayes(Tilted):
         if len(unbounded) == 2:
             # At lambda = 0 the steeper tail wins, and then the one with more mass.
             steepest = min(objective.tail for objective in unbounded)
-            peaks = [(s, s.edge()) for s in unbounded if s.tail <= steepest + POWER_TOLERANCE]
+            tied = [each for each in unbounded if each.tail <= steepest + POWER_TOLERANCE]
+            peaks = [(objective, objective.edge()) for objective in tied]
         top = max(peak.value for _, peak in peaks)
         return next(pair for pair in peaks if pair[1].value >= top - tolerance(top))
 
     def _describe(self, objective: Objective, point: Point, is_maximum: bool) -> FixedPoint:
-        theta, error = objective.side.sign * point.theta + 0.0, np.exp(point.log_errors)
-        error = float(objective.side.own(error)) / self.spectrum.m
+        theta = _signed_theta(objective, point)
+        errors = objective.side.own(np.exp(point.log_errors))
+        error = float(errors) / self.spectrum.m
         return FixedPoint(float(expit(theta)), theta, error, point.value, bool(is_maximum))
 
     def _constrained_theta(self) -> float:
@@ -134,3 +174,8 @@ class EmpiricalBayes(Tilted):
         """Return J of equation (4), in nats."""
         fit = Gibbs(self.spectrum, self.lam, beta=-theta * self.spectrum.m)
         return float(self.spectrum.m * entropy(fit.train_error) + self.lam * fit.kl)
+
+
+def _signed_theta(objective: Objective, point: Point) -> float:
+    """Return logit(eta) at a point of one half of the support. Adding 0 turns -0 into 0."""
+    return objective.side.sign * point.theta + 0.0

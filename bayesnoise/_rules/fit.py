@@ -1,4 +1,12 @@
-"""What every rule gives: a weight for each error count, and a noise level to go with it."""
+"""What every rule gives: a weight for each error count, and a noise level to go with it.
+
+Every rule's posterior is the prior reweighted by a function of the number of errors k, as in
+equations (11), (14) and (15). So with the spectrum w(k), a rule states only that weight, and
+
+    q(k) is proportional to w(k) weight(k)        the posterior of the error count
+    L_S(Q) = sum of q(k) k / m                    the training error
+    KL(Q || prior) = sum of q(k) log(q(k) / w(k))
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -14,6 +22,10 @@ from bayesnoise._core.spectrum import Spectrum
 
 # Stands in for lambda = 0 where counts other than the fewest need finite weights.
 NEAR_ZERO = 1e-9
+# Leave-one-out refits for each row by default up to this many rows, which takes a few seconds.
+REFIT_LIMIT = 1000
+# The same, for a rule whose fit is a search that takes ten times as long.
+DEAR_REFIT_LIMIT = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +73,7 @@ class Fit(ABC):
     @property
     def refit_limit(self) -> int:
         """The most rows for which fitting once for each takes only a few seconds."""
-        return 1000
+        return REFIT_LIMIT
 
     def weights_without_row(self, counts: Ints, lam: float) -> tuple[Floats, Floats]:
         """Return log weights and rates on m - 1 rows, with what was fitted held fixed."""
@@ -76,7 +88,8 @@ class Fit(ABC):
     @cached_property
     def log_density(self) -> Floats:
         """The log of dQ / d prior at each count."""
-        weight, masses = self.log_weight(), self.spectrum.log_masses
+        weight = self.log_weight()
+        masses = self.spectrum.log_masses
         # Weights can reach 1e9, so they are shifted before they meet the prior's digits.
         weight = weight - weight[np.argmax(weight + masses)]
         return weight - log_sum(weight + masses)
@@ -110,7 +123,8 @@ class Fit(ABC):
     def logit_of_mean(self, log_eta: Floats) -> float:
         """Return logit(E[eta]) from log E[eta | k] on the bulk, even if the mean underflows."""
         log_mean = min(log_sum(self.log_q[self.bulk] + log_eta), 0.0)
-        return float(log_mean - log(-np.expm1(log_mean)))
+        log_complement = log(-np.expm1(log_mean))
+        return float(log_mean - log_complement)
 
     @property
     def eta(self) -> float:

@@ -1,4 +1,11 @@
-"""The full Bayes posterior (equation 15): eta is integrated out."""
+"""The full Bayes posterior (equation 15): eta is integrated out.
+
+A hypothesis with k errors on m rows has Q(h) proportional to prior(h) I(k), where
+
+    I(k) = integral of eta^k (1 - eta)^(m - k) P(eta) d eta
+
+P is P_lambda of Theorem 4.3, times a fixed density if there is one. `NoisePrior` does the integral.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -48,7 +55,8 @@ class FullBayes(Fit):
     @cached_property
     def logit_eta(self) -> float:
         """The logit of the posterior mean of eta."""
-        return self.logit_of_mean(self.prior.log_mean(self.spectrum.counts[self.bulk], "eta"))
+        counts = self.spectrum.counts[self.bulk]
+        return self.logit_of_mean(self.prior.log_mean(counts, "eta"))
 
     @cached_property
     def log_evidence(self) -> float:

@@ -1,4 +1,13 @@
-"""Two-part minimum description length (equation 1): one hypothesis, and no averaging."""
+"""Two-part minimum description length (equation 1): one hypothesis, and no averaging.
+
+The labels are described by naming a hypothesis, in log(1 / prior(h)) nats, and then the k rows on
+which it errs, in code(k) = m H(k / m) or log C(m, k) nats. MDL takes the hypothesis that minimises
+
+    code(k) + lambda log(1 / prior(h))
+
+Among the hypotheses with k errors only the heaviest can win, so the spectrum's largest single prior
+at each k is all that it needs.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +20,11 @@ from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._rules.profile import Maximised, entropy_code, folded, log_maximum, temper
 
 Code = Literal["entropy", "binomial"]
+
+# Descriptions whose lengths differ by less than this share are tied.
+_ROUNDING = 1e-14
+# Below this lambda, the tolerance for code / lambda would hide real differences between priors.
+_TINY_LAMBDA = 1e-6
 
 CONTINUOUS_PRIOR = (
     "MDL needs a discrete prior, to give each hypothesis a code length, but this prior is "
@@ -68,5 +82,7 @@ def winners(log_prior: Floats, code: Floats, lam: float) -> Bools:
     """Mark the shortest descriptions, with all those that only rounding tells apart."""
     score = log_prior + temper(code, lam)
     best = int(np.argmax(score))
-    size = 1 + abs(log_prior[best]) + (code[best] / lam if lam > 1e-6 else 0)
-    return score >= score[best] - 1e-14 * size
+    size = 1 + abs(log_prior[best])
+    if lam > _TINY_LAMBDA:
+        size += code[best] / lam
+    return score >= score[best] - _ROUNDING * size

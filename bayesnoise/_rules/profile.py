@@ -1,4 +1,13 @@
-"""The profile posterior (equation 14): each hypothesis is judged at its own best eta."""
+"""The profile posterior (equation 14): each hypothesis is judged at its own best eta.
+
+For a hypothesis with k errors on m rows, P(S | eta, h) P_lambda(eta) peaks at
+
+    logit(eta) = logit(k / m) / lambda
+
+where it equals exp(-(m / lambda) H(k / m)), with H the entropy in nats. That is the hypothesis's
+weight. We call m H(k / m) its *code*: the nats that say which labels are wrong. On the half support
+eta stops at 1/2, so the code stays level from k = m/2 on.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +24,8 @@ from bayesnoise._rules.tilted import check_feasible, least_tilt, tilt
 
 def folded(counts: Ints, m: int, support: Support) -> Floats:
     """Return counts of at most m/2 with the same entropy, exactly equal where entropies tie."""
-    return np.minimum(counts, m / 2 if support == "half" else m - counts, dtype=float)
+    limit = m / 2 if support == "half" else m - counts
+    return np.minimum(counts, limit, dtype=float)
 
 
 def entropy_code(counts: Ints, m: int, support: Support) -> Floats:
@@ -26,12 +36,22 @@ def entropy_code(counts: Ints, m: int, support: Support) -> Floats:
 def temper(code: Floats, lam: float) -> Floats:
     """Return -code / lambda up to a constant, with its limits at lambda = 0 and inf."""
     excess = code - code.min()
-    return np.where(excess > 0, -np.inf, 0.0) if effective_lambda(lam) == 0 else -excess / lam
+    if effective_lambda(lam) == 0:
+        return np.where(excess > 0, -np.inf, 0.0)
+    return -excess / lam
 
 
 def own_rate(counts: Ints, m: int, support: Support) -> Floats:
     """Return the error rates k/m, within the support."""
     return np.minimum(counts / m, HIGHEST_RATE[support])
+
+
+def own_theta(rates: Floats, lam: float) -> Floats:
+    """Return logit(rate) / lambda. A logit of 0 or infinity stays so in both limits of lambda."""
+    logits = logit(rates)
+    fixed = (logits == 0) | np.isinf(logits)
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        return np.where(fixed, logits, logits / np.float64(lam))
 
 
 def log_maximum(log_prior: Floats, code: Floats, lam: float) -> float:
@@ -53,10 +73,8 @@ class Maximised(Fit):
         return own_rate(counts, self.spectrum.m, self.support)
 
     def theta(self, counts: Ints) -> Floats:
-        """Return the maximiser for each count. It stays at 0 or infinite in both limits."""
-        odds = logit(self.rate(counts))
-        with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-            return np.where((odds == 0) | np.isinf(odds), odds, odds / np.float64(self.lam))
+        """Return the maximiser for each count."""
+        return own_theta(self.rate(counts), self.lam)
 
     def draw_theta(self, counts: Ints, rng: np.random.Generator) -> Floats:
         """Return the maximiser for each count."""
@@ -65,7 +83,8 @@ class Maximised(Fit):
     @cached_property
     def logit_eta(self) -> float:
         """The logit of the mean maximiser."""
-        return self.logit_of_mean(log_expit(self.theta(self.spectrum.counts[self.bulk])))
+        theta = self.theta(self.spectrum.counts[self.bulk])
+        return self.logit_of_mean(log_expit(theta))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +102,8 @@ class Profile(Maximised):
 
     def log_weight(self) -> Floats:
         """Return the tempered entropy, tilted just enough to meet the constraint."""
-        spectrum, weight = self.spectrum, temper(self._code(), self.lam)
+        spectrum = self.spectrum
+        weight = temper(self._code(), self.lam)
         if not self.constrained:
             return weight
         check_feasible(spectrum)
@@ -100,8 +120,10 @@ class Profile(Maximised):
         if not self.constrained:
             return super().weights_without_row(counts, lam)
         weight, rate = replace(self, constrained=False).weights_without_row(counts, lam)
-        theta = least_tilt(self.spectrum, temper(self._code(), max(self.lam, NEAR_ZERO)))
-        return weight + tilt(counts, max(theta, -1 / NEAR_ZERO)), rate
+        # Finite stand-ins for the limits keep a weight on every count.
+        untilted = temper(self._code(), max(self.lam, NEAR_ZERO))
+        theta = max(least_tilt(self.spectrum, untilted), -1 / NEAR_ZERO)
+        return weight + tilt(counts, theta), rate
 
     @cached_property
     def log_evidence(self) -> float:

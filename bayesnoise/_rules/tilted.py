@@ -13,6 +13,9 @@ from bayesnoise._base.types import HIGHEST_RATE, Floats, Ints
 from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._rules.fit import NEAR_ZERO, Fit
 
+# A training error that passes 1/2 by no more than this meets the side condition.
+_ROUNDING = 1e-15
+
 
 @dataclass(frozen=True, eq=False)
 class Tilted(Fit):
@@ -34,12 +37,15 @@ class Tilted(Fit):
         """Return the weights and rates at the same theta."""
         # A finite stand-in lets a row's own fewest errors win where theta is infinite.
         theta = float(np.clip(self.logit_eta, -1 / NEAR_ZERO, 1 / NEAR_ZERO))
-        return (counts - self.spectrum.counts[np.argmax(self.q)]) * theta, self.rate(counts)
+        likeliest = self.spectrum.counts[np.argmax(self.q)]
+        return (counts - likeliest) * theta, self.rate(counts)
 
     @property
     def log_evidence(self) -> float:
         """The log of P(S | eta) at the chosen eta."""
-        theta, counts, m = self.logit_eta, self.spectrum.counts, self.spectrum.m
+        theta = self.logit_eta
+        counts = self.spectrum.counts
+        m = self.spectrum.m
         if np.isinf(theta):
             likelihood = xlogy(counts, expit(theta)) + xlog1py(m - counts, -expit(theta))
         else:
@@ -49,9 +55,10 @@ class Tilted(Fit):
 
 def tilt(counts: Ints, theta: float) -> Floats:
     """Return k theta up to a constant, with its limits at infinite theta."""
+    favoured = counts[0] if theta < 0 else counts[-1]
     if np.isinf(theta):
-        return np.where(counts == counts[0 if theta < 0 else -1], 0.0, -np.inf)
-    return (counts - counts[0 if theta < 0 else -1]) * theta
+        return np.where(counts == favoured, 0.0, -np.inf)
+    return (counts - favoured) * theta
 
 
 def check_feasible(spectrum: Spectrum) -> None:
@@ -68,18 +75,22 @@ def least_tilt(spectrum: Spectrum, log_weight: Floats | float) -> float:
 
     Tilting so is the I-projection of the weighted prior onto the condition.
     """
-    counts, start = spectrum.counts, log_normalise(spectrum.log_masses + log_weight)
+    counts = spectrum.counts
+    start = log_normalise(spectrum.log_masses + log_weight)
     over_half = counts / spectrum.m - 0.5
 
     def excess(theta: float) -> float:
-        return float(np.exp(log_normalise(start + tilt(counts, theta))) @ over_half)
+        """Return L_S(Q) - 1/2, which rises with theta."""
+        q = np.exp(log_normalise(start + tilt(counts, theta)))
+        return float(q @ over_half)
 
-    if excess(0.0) <= 1e-15:
+    if excess(0.0) <= _ROUNDING:
         return 0.0
-    if over_half[0] == 0:
+    if over_half[0] == 0:  # Only the fewest errors meet the condition.
         return -np.inf
     from scipy.optimize import brentq
 
+    # Step out until the root is bracketed, and then find it to the last digit.
     low = -1.0
     while excess(low) > 0:
         low *= 4

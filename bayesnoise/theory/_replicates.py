@@ -24,6 +24,7 @@ def replicate(
 
     root = np.random.default_rng(rng).integers(2**63, size=2).tolist()
 
+    # A replicate's seed depends only on its size and number, and not on which worker runs it.
     def task(m: int, number: int) -> Any:
         seed = np.random.SeedSequence(root, spawn_key=(m, number))
         return delayed(simulation)(m, np.random.default_rng(seed), *settings[m])
@@ -34,8 +35,9 @@ def replicate(
     measured = np.array(list(with_progress(results, len(settings) * count, title)))
     measured = measured.reshape(len(settings), count, *measured.shape[1:])
     means = measured.mean(axis=1)
-    # A standard error needs two replicates.
-    return means, measured.std(axis=1, ddof=1) / np.sqrt(count) if count > 1 else means * np.nan
+    if count == 1:  # A standard error needs two replicates.
+        return means, np.full(means.shape, np.nan)
+    return means, measured.std(axis=1, ddof=1) / np.sqrt(count)
 
 
 def listed(values: Any) -> list[Any]:

@@ -89,7 +89,7 @@ def test_categories_found_in_the_rows_void_the_certificate():
     post = bn.full_bayes(bn.Stumps(bounds=(-3, 6)).tally(X, Y))
     with pytest.raises(ValueError, match="categories of 'colour'"):
         post.certificate()
-    with pytest.raises(ValueError, match="class that is a list"):
+    with pytest.raises(AttributeError, match="class that is a list"):
         _ = post.probabilities
 
 

@@ -286,5 +286,5 @@ def test_bad_input_is_named(call, error, message):
 def test_ten_billion_rows_work_until_a_dense_array_is_asked_for():
     post = bn.full_bayes(bn.tally_errors([10**9, 10**9 + 1], 10**10))
     np.testing.assert_allclose(post.probabilities, [0.9, 0.1], rtol=1e-5)
-    with pytest.raises(ValueError, match="limited to m"):
+    with pytest.raises(AttributeError, match="limited to m"):
         _ = post.error_distribution

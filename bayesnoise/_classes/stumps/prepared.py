@@ -22,16 +22,21 @@ class PreparedStumps(PreparedList):
     rows: Table
 
     def __init__(self, stumps: StumpTally, *, continuous: bool) -> None:
-        self._stumps, self.continuous = stumps, continuous
-        self.rows, self.classes = stumps.rows, stumps.labels.classes
+        self._stumps = stumps
+        self.continuous = continuous
+        self.rows = stumps.rows
+        self.classes = stumps.labels.classes
         self.log_prior = stumps.log_prior
+
         runs = [family.runs(self.rows.columns[family.column]) for family in stumps.families]
         orders, starts, stops = zip(*runs, strict=True)
-        self._orders = np.array(orders)
         # Places count through all the families, each of which has one more place than rows.
         offsets = np.arange(len(runs)) * (self.m + 1)
+        # For each family: the row at each place, and the place of each row.
+        self._orders = np.array(orders)
         self._places = np.empty_like(self._orders)
         np.put_along_axis(self._places, self._orders, offsets[:, None] + np.arange(self.m), axis=1)
+        # For each question: its family, and the places between which rows answer yes.
         self._family = np.repeat(np.arange(len(runs)), [len(each) for each in starts])
         self._starts = np.concatenate(starts) + offsets[self._family]
         self._stops = np.concatenate(stops) + offsets[self._family]
@@ -54,11 +59,14 @@ class PreparedStumps(PreparedList):
         """Add up the weight of the stumps that give each row each label."""
         if X is not self.rows:
             return self._stumps.weighted_mass(X, weights[None])[0]
-        plain, negated = weights[::2], weights[1::2]
+        plain = weights[::2]
+        negated = weights[1::2]
         # A row that answers yes to a question gains this much weight for the second label.
-        gain, size = negated - plain, len(self._orders) * (self.m + 1)
+        gain = negated - plain
+        size = len(self._orders) * (self.m + 1)
         steps = np.bincount(self._starts, gain, size) - np.bincount(self._stops, gain, size)
-        gained = steps.reshape(-1, self.m + 1).cumsum(axis=1).take(self._places).sum(axis=0)
+        by_place = steps.reshape(-1, self.m + 1).cumsum(axis=1)
+        gained = by_place.take(self._places).sum(axis=0)
         return np.column_stack([negated.sum() - gained, plain.sum() + gained])
 
     def hypotheses(self, indices: Ints, rng: np.random.Generator) -> list[Hypothesis]:

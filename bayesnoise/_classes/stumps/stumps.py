@@ -22,6 +22,7 @@ from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.parsing import infer_kind
 from bayesnoise._inputs.table import Field, Table, read_table
 
+# From this many rows on, sorting a column takes long enough to repay a thread.
 _THREADED_ROWS = 20_000
 
 
@@ -76,7 +77,8 @@ class Stumps:
         rows = read_table(X, self._declared())
 
         def build() -> Prepared:
-            stumps = self._list(rows, Labels(classes, np.zeros(len(rows), bool)))
+            unlabelled = Labels(classes, np.zeros(len(rows), bool))
+            stumps = self._list(rows, unlabelled)
             return PreparedStumps(stumps, continuous=self.bounds is not None)
 
         return prepare_once(self, rows, classes, build)
@@ -102,13 +104,16 @@ class Stumps:
             remedy = "The thresholds lie between these rows' values. Declare Stumps(bounds=...)."
             return StumpTally(rows, labels, families, None, remedy=remedy)
         shares = [family.share() / len(group) for group in by_column for family in group]
-        log_prior = log_normalise(log(np.repeat(np.concatenate(shares), 2)))
+        # A stump and its negation are equally likely.
+        weights = np.repeat(np.concatenate(shares), 2)
+        log_prior = log_normalise(log(weights))
         return StumpTally(rows, labels, families, log_prior, **_independence(rows, declared))
 
     def _families(
         self, rows: Table, labels: Labels, declared: Mapping[Hashable, Any], column: int
     ) -> list[Family]:
-        field, values = rows.schema.fields[column], rows.columns[column]
+        field = rows.schema.fields[column]
+        values = rows.columns[column]
         if field.kind == "category":
             known = field.key in declared
             return category_families(column, field, values, labels.bits, declared=known)
@@ -140,17 +145,23 @@ class Stumps:
 
 
 def _declared_categories(entry: Any) -> Sequence[Any] | None:
+    """Return the categories that an entry of `bounds` declares, or None if it is a range."""
     if isinstance(entry, Set):
         return sorted(entry, key=str)
     cells = np.array(entry, dtype=object).ravel()
     is_text = any(isinstance(cell, str) for cell in cells)
-    return cells.tolist() if is_text and infer_kind("bounds", cells) != "date" else None
+    if is_text and infer_kind("bounds", cells) != "date":
+        return cells.tolist()
+    return None
 
 
 def _independence(rows: Table, declared: Mapping[Hashable, Any]) -> dict[str, Any]:
+    """Return whether a bounded prior has seen the rows, which it has if it found categories."""
     schema = rows.schema
     settled = {f.key for f in schema.fields if f.kind != "category" or f.key in declared}
-    if found := [key for key in schema.names or range(schema.width) if key not in settled]:
+    keys = schema.names or range(schema.width)
+    found = [key for key in keys if key not in settled]
+    if found:
         return {
             "remedy": f"The categories of {some(found)} were found in these rows. Declare them "
             "in bounds, or drop those columns."

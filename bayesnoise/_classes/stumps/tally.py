@@ -51,15 +51,21 @@ class StumpTally(ListedTally):
         log_prior: Floats | None,
         **facts: Any,
     ) -> None:
-        self.rows, self.labels, self.families = rows, labels, tuple(families)
+        self.rows = rows
+        self.labels = labels
+        self.families = tuple(families)
+        # The position of each family's first stump, and then the number of stumps.
         self.starts = 2 * np.cumsum([0, *(len(family.errors) for family in families)])
         if log_prior is not None:
             self.log_prior = log_prior
             self.spectrum = Spectrum.from_errors(self.errors, len(rows), log_prior, **facts)
             return
-        self.log_prior = np.broadcast_to(-np.log(self.starts[-1]), (self.starts[-1],))
-        half = sum(np.bincount(family.errors, minlength=len(rows) + 1) for family in families)
-        stumps = np.add(half, np.flip(half))
+        # The prior is uniform, so the spectrum is a histogram, and nothing is held for each stump.
+        count = self.starts[-1]
+        self.log_prior = np.broadcast_to(-np.log(count), (count,))
+        plain = sum(np.bincount(family.errors, minlength=len(rows) + 1) for family in families)
+        negated = np.flip(plain)
+        stumps = np.add(plain, negated)
         self.spectrum = Spectrum.from_log_mass(log(stumps), np.zeros(len(stumps)), **facts)
 
     @cached_property
@@ -69,6 +75,7 @@ class StumpTally(ListedTally):
         return frozen(np.column_stack([errors, len(self.rows) - errors]).ravel())
 
     def hypothesis(self, index: int, position: float = 0.5) -> Stump:
+        """Return a stump. A continuous threshold lies at `position` within its cell."""
         which = int(np.searchsorted(self.starts, index, side="right")) - 1
         j, negated = divmod(index - int(self.starts[which]), 2)
         first, second = self.labels.classes.tolist()
@@ -116,6 +123,7 @@ class StumpTally(ListedTally):
         return mass
 
     def _split(self, weights: NDArray[Any]) -> Iterator[tuple[Family, NDArray[Any]]]:
+        """Pair each family with a view of its own stretch of the last axis."""
         return zip(self.families, np.split(weights, self.starts[1:-1], axis=-1), strict=True)
 
 
@@ -123,7 +131,10 @@ class BoundedStumpTally(Tally):
     """Stumps with continuous thresholds. Those in one cell between training values act alike."""
 
     def __init__(self, cells: StumpTally) -> None:
-        self.cells, self.rows, self.labels = cells, cells.rows, cells.labels
+        self.cells = cells
+        self.rows = cells.rows
+        self.labels = cells.labels
+        # No single threshold has prior mass.
         self.spectrum = replace(cells.spectrum, _largest=None)
 
     def label_mass(self, X: TableLike, q: Floats) -> Floats:
