@@ -46,10 +46,10 @@ def build_model(results: pd.DataFrame, population: np.ndarray) -> pm.Model:
 if __name__ == "__main__":
     truth = {"prevalence": [0.1, 0.5], "sensitivity": [0.97, 0.8], "specificity": [0.9, 0.98]}
     rng = np.random.default_rng(0)
-    population = np.arange(2000) % 2
-    ill = rng.random(2000) < np.take(truth["prevalence"], population)
+    population = np.arange(1000) % 2
+    ill = rng.random(1000) < np.take(truth["prevalence"], population)
     chance = np.where(ill[:, None], truth["sensitivity"], 1 - np.array(truth["specificity"]))
-    results = pd.DataFrame(rng.random((2000, 2)) < chance, columns=["rapid", "culture"])
+    results = pd.DataFrame(rng.random((1000, 2)) < chance, columns=["rapid", "culture"])
     with build_model(results, np.take(["screened", "symptomatic"], population)):
         idata = pm.sample(500, tune=500, target_accept=0.9, chains=2, cores=1, random_seed=0)
     for name, values in truth.items():

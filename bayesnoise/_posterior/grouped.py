@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import expit
 
 from bayesnoise._base.checks import check_count, check_number
 from bayesnoise._base.numerics import LN2, frozen
@@ -75,7 +76,7 @@ class GroupedPosterior(Voter):
     def log_probabilities(self) -> Floats:
         """The log of Q(h) for each hypothesis, in input order."""
         log_q = np.full(len(self.tally.errors), -np.inf)
-        log_q[self.tally.log_prior > -np.inf] = self._fit.log_q
+        log_q[self._possible] = self._fit.log_q
         return frozen(log_q)
 
     @property
@@ -91,9 +92,7 @@ class GroupedPosterior(Voter):
         The profile fits one for each hypothesis, and this is their mean. At any lambda it is the
         rate sigmoid(lambda logit(eta)), and not the temperature eta.
         """
-        import pandas as pd
-
-        return pd.Series(self._fit.rates, index=self._group_names.copy(), name="rate", copy=True)
+        return rates_by_name(self._fit.rates, self._group_names)
 
     @property
     def error_distribution(self) -> Floats:
@@ -143,6 +142,53 @@ class GroupedPosterior(Voter):
         mass = normalised(self._label_mass(self.tally.rows))
         return wrong_and_right(mass, self.tally.labels.bits)[0]
 
+    def to_arviz(self, *, draws: int = 1000, chains: int = 4, rng: Seed = None) -> Any:
+        """Return independent draws of `h`, its `errors` and each group's `eta`, as ArviZ data.
+
+        For full Bayes, the draws of `eta` give each group's credible interval. Unless lambda is 1,
+        eta is a temperature, and the flip rate is sigmoid(lambda logit(eta)).
+
+        Parameters
+        ----------
+        draws, chains : int
+            The number of draws in each chain, and of chains.
+        rng : int or Generator, optional
+
+        Returns
+        -------
+        xarray.DataTree, or arviz.InferenceData before ArviZ 1
+
+        Examples
+        --------
+        >>> import bayesnoise as bn
+        >>> tally = bn.Stumps().tally([[x] for x in range(20)], [0] * 10 + [1] * 10)
+        >>> post = bn.compare(tally, groups=["odd", "even"] * 10)["full_bayes"]
+        >>> post.to_arviz(draws=50, rng=0).posterior["eta"].sel(group="odd").shape
+        (4, 50)
+        """
+        from bayesnoise._base.arviz import export
+
+        shape = (check_count("chains", chains), check_count("draws", draws))
+        size = shape[0] * shape[1]
+        check_draws(size * len(self._group_names))
+        places, theta = self._fit.draw(size, np.random.default_rng(rng))
+        posterior = {
+            "eta": expit(theta).reshape(*shape, -1),
+            "errors": self._fit.errors.totals[places].reshape(shape),
+            "h": self._possible[places].reshape(shape),
+        }
+        return export(
+            {"posterior": posterior},
+            dims={"eta": ["group"]},
+            coords={"group": self._group_names},
+            attrs={"sampler": "independent", "rule": self.rule, "lam": self.lam},
+        )
+
+    @property
+    def _possible(self) -> Ints:
+        """The positions of the hypotheses with positive prior, over which the fit runs."""
+        return np.flatnonzero(self.tally.log_prior > -np.inf)
+
     def _table(self, indices: Ints) -> pd.DataFrame:
         import pandas as pd
 
@@ -178,3 +224,10 @@ class GroupedPosterior(Voter):
             f"Posterior with a rate for each group: {RULE_STYLES[self.rule]['label']} ({kind})",
             facts,
         )
+
+
+def rates_by_name(rates: Floats, names: pd.Index) -> pd.Series:
+    """Return a copy of each group's rate under the group's name."""
+    import pandas as pd
+
+    return pd.Series(rates, index=names.copy(), name="rate", copy=True)

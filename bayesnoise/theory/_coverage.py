@@ -29,6 +29,7 @@ from bayesnoise._core.noise.density import check_noise
 from bayesnoise._core.noise.prior import NoisePrior, PriorSampler
 from bayesnoise._core.tally import Hypothesis, HypothesisClass, Tally
 from bayesnoise._inputs.row_groups import read_row_groups
+from bayesnoise._posterior.grouped import rates_by_name
 from bayesnoise._posterior.tuning import solve
 from bayesnoise.theory._replicates import distinct, listed, replicate
 
@@ -57,6 +58,13 @@ class Simulation(Summarised):
         h(X), and the same after the flips.
     groups : ndarray or None
         The group of each row, if there are groups.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> world = bn.theory.simulate(bn.Stumps(), [[1], [2], [3], [4]], noise=0.0, rng=0)
+    >>> world.eta, bool((world.y == world.clean).all())
+    (0.0, True)
     """
 
     hypothesis: Hypothesis
@@ -77,11 +85,9 @@ class Simulation(Summarised):
     @property
     def rates(self) -> pd.Series:
         """The true flip rate of each group, indexed as `GroupedPosterior.rates` is."""
-        import pandas as pd
-
         if self._group_names is None:
             raise AttributeError("Without groups there is one rate. Use eta.")
-        return pd.Series(self._rates, index=self._group_names.copy(), name="rate", copy=True)
+        return rates_by_name(self._rates, self._group_names)
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         facts: list[tuple[str, Any]] = [("true rule", self.hypothesis)]

@@ -230,6 +230,27 @@ def test_summaries_follow_the_probabilities():
     assert r"\$a\$" in [label.get_text() for label in ax.get_xticklabels()]
 
 
+@pytest.mark.parametrize("options", [{}, {"lam": 2.0, "noise": stats.beta(1, 4)}])
+def test_draws_of_h_and_the_rates_follow_the_joint_posterior(options, tmp_path):
+    full, group, errors, prior = problem(2)
+    y = full.labels.bits
+    predictions = np.column_stack([full.hypothesis(j)(full.rows) for j in range(7)])
+    tally = bn.Columns(np.r_[0, prior[1:]]).tally(predictions, y)
+    rules = bn.compare(tally, groups=np.array(["c", "b", "a"])[group], **options)
+    for post in rules.values():
+        idata = post.to_arviz(rng=0)
+        h = idata.posterior["h"].to_numpy().ravel().astype(int)
+        rates = matching_rate(idata.posterior["eta"].to_numpy().reshape(-1, 3), **options)
+        np.testing.assert_allclose(
+            np.bincount(h, minlength=7) / 4000, post.probabilities, atol=0.03
+        )
+        np.testing.assert_allclose(rates.mean(axis=0), post.rates, atol=0.01)
+        if post.rule in ("full_bayes", "profile"):
+            assert np.corrcoef(errors[h, 2], rates[:, 0])[0, 1] > 0.2
+    assert idata.posterior["group"].to_numpy().tolist() == ["a", "b", "c"]
+    idata.to_netcdf(tmp_path / "draws.nc")
+
+
 def test_an_unbounded_density_leaves_out_only_empirical_bayes():
     tally, group, *_ = problem(0, sizes=[2] * 6)
     rules = bn.compare(tally, groups=group, noise=stats.beta(0.5, 0.5))

@@ -30,7 +30,7 @@ import numpy as np
 from scipy.special import expit
 
 from bayesnoise._base.numerics import NEGLIGIBLE, log_normalise, log_sum, softplus
-from bayesnoise._base.types import HIGHEST_RATE, Bools, Floats, Ints
+from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._core.noise.prior import POWER_TOLERANCE, NoisePrior
 from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._rules.empirical_bayes import EmpiricalBayes
@@ -51,6 +51,8 @@ _MAX_CYCLES = 500
 _MEETING_DECIMALS = 4
 # One extrapolation covers at most this share of the way to a rate of 0, which EM cannot leave.
 _MOST_OF_THE_WAY = 0.99
+# A climb ends when a cycle gains less than this share of the least difference that matters in F.
+_LEAST_GAIN = 1e-3
 # EM only approaches a rate of 0. Expected errors below each of these are tried at exactly 0.
 _NEARLY_NONE = np.array([1e-3, 1e-6, 1e-9])
 
@@ -98,19 +100,27 @@ class GroupedEmpiricalBayes(GroupedFit):
         """Return the sum over groups of k theta."""
         return self.errors.weigh(self.theta[None])[0]
 
+    def draw_theta(self, group: int, counts: Ints, rng: np.random.Generator) -> Floats:
+        """Return the group's one theta."""
+        return np.full(len(counts), self._theta_with_limits[group])
+
     @cached_property
     def rates(self) -> Floats:
         """Each group's sigmoid(lambda theta)."""
-        logits = self._lam * self.theta
-        # Dividing by lambda and multiplying again may have moved the lowest logit by rounding.
-        rates = np.where(logits < LOWEST_LOGIT + 1, 0.0, expit(logits))
-        return np.minimum(rates, HIGHEST_RATE[self.support])
+        return expit(self._lam * self._theta_with_limits)
 
     @cached_property
     def log_evidence(self) -> float:
         """The log of P(S | eta) at the chosen rates."""
         log_partition = log_sum(self.errors.log_prior + self.log_weight())
         return min(log_partition - float(self.errors.sizes @ softplus(self.theta)), 0.0)
+
+    @cached_property
+    def _theta_with_limits(self) -> Floats:
+        """Theta, with -inf and inf in place of the logits that stand for rates of 0 and 1."""
+        # Dividing by lambda and multiplying again may have moved those logits by rounding.
+        at_limit = np.abs(self._lam * self.theta) > -LOWEST_LOGIT - 1
+        return np.where(at_limit, np.copysign(np.inf, self.theta), self.theta)
 
     @property
     def _lam(self) -> float:
@@ -194,7 +204,8 @@ class _Climb:
         gained = leap_height >= height
         ends = np.where(gained[:, None], landed, twice)
         end_height = np.maximum(leap_height, height)
-        return ends, end_height, end_height - start_height > 1e-3 * tolerance(height.max())
+        rising = end_height - start_height > _LEAST_GAIN * tolerance(height.max())
+        return ends, end_height, rising
 
     def _leap(self, start: Floats, once: Floats, twice: Floats) -> Floats:
         """Extrapolate two steps to where they would end if each shrank by the same factor."""

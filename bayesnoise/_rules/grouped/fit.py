@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesnoise._base.numerics import NEGLIGIBLE, log_normalise
-from bayesnoise._base.types import Floats, Support
+from bayesnoise._base.types import Floats, Ints, Support
 from bayesnoise._rules.grouped.errors import Formula, GroupErrors
 
 
@@ -30,6 +30,10 @@ class GroupedFit(ABC):
     @abstractmethod
     def log_weight(self) -> Floats:
         """Return log(dQ / d prior) for each hypothesis, up to a constant."""
+
+    @abstractmethod
+    def draw_theta(self, group: int, counts: Ints, rng: np.random.Generator) -> Floats:
+        """Return a group's logit(eta) given each count, drawn if the rule holds it to be random."""
 
     @property
     @abstractmethod
@@ -71,6 +75,13 @@ class GroupedFit(ABC):
         held = self.q > 0
         log_density = self.log_q[held] - self.errors.log_prior[held]
         return max(float(self.q[held] @ log_density), 0.0)
+
+    def draw(self, size: int, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """Return independent draws of h's place, and of every group's logit(eta) given that h."""
+        places = rng.choice(len(self.q), size, p=self.q)
+        counts = self.errors.counts[:, places].astype(np.int64)
+        theta = [self.draw_theta(group, own, rng) for group, own in enumerate(counts)]
+        return places, np.column_stack(theta)
 
     def posterior_mean(self, formula: Formula) -> Floats:
         """Return the mean under Q of formula(m_g, k_gh), for each group."""

@@ -22,7 +22,7 @@ from bayesnoise._rules.fit import NEAR_ZERO
 from bayesnoise._rules.full_bayes import check_possible
 from bayesnoise._rules.grouped.fit import GroupedFit
 from bayesnoise._rules.mdl import winners
-from bayesnoise._rules.profile import entropy_code, log_maximum, own_rate, temper
+from bayesnoise._rules.profile import entropy_code, log_maximum, own_rate, own_theta, temper
 
 # Equal codes whose terms were added in another order differ by less than this share.
 _ROUNDING = 1e-13
@@ -37,6 +37,10 @@ class GroupedFullBayes(GroupedFit):
     def log_weight(self) -> Floats:
         """Return the sum over groups of log I(k)."""
         return self._log_integral
+
+    def draw_theta(self, group: int, counts: Ints, rng: np.random.Generator) -> Floats:
+        """Draw logit(eta) from its posterior given each count."""
+        return self._priors[self.errors.sizes[group]].draw_theta(counts, rng)
 
     @cached_property
     def rates(self) -> Floats:
@@ -80,6 +84,10 @@ class GroupedProfile(GroupedFit):
     def log_weight(self) -> Floats:
         """Return the tempered code length."""
         return temper(self.code, self.lam)
+
+    def draw_theta(self, group: int, counts: Ints, rng: np.random.Generator) -> Floats:
+        """Return the maximiser for each count."""
+        return own_theta(own_rate(counts, self.errors.sizes[group], self.support), self.lam)
 
     @cached_property
     def code(self) -> Floats:
