@@ -10,6 +10,7 @@ from bayesnoise.pymc._clean_labels import CleanLabels
 from bayesnoise.pymc._likelihood import NoisyBernoulli
 from bayesnoise.pymc._model import model
 from bayesnoise.pymc._prior import noise_prior
+from bayesnoise.pymc._ratings import NoisyRatings
 from bayesnoise.pymc._sample import sample
 from bayesnoise.pymc._step import Collapsed
 from bayesnoise.pymc._summed_out import summed_out
@@ -20,6 +21,7 @@ __all__ = [
     "CleanLabels",
     "Collapsed",
     "NoisyBernoulli",
+    "NoisyRatings",
     "audit",
     "model",
     "noise_prior",
