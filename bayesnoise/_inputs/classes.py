@@ -119,14 +119,13 @@ def _sorted_classes(name: str, labels: list[Any], dtype: np.dtype[Any]) -> NDArr
             "Spell each class in one way, or rename one if they do differ. Where there is a "
             "classes= option, listing the classes settles it too."
         )
-    distinct = set(labels)
-    if any(map(is_number, labels)):
-        distinct = set(map(plain_value, labels))
+    values = list(map(plain_value, labels)) if any(map(is_number, labels)) else labels
+    distinct = set(values)
     try:
         classes = np.array(sorted(distinct)).reshape(len(distinct))
     except (TypeError, ValueError) as error:
         raise _mixed_types(name, labels) from error
-    has_integers = any(isinstance(label, int) for label in distinct)
+    has_integers = any(isinstance(value, int) for value in values)
     return whole_as_integers(classes) if has_integers else classes
 
 

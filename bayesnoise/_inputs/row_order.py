@@ -5,9 +5,9 @@ scheduler, on the optimiser and on chance, so it can differ from the order that 
 Rows are therefore paired by position in three cases only:
 
 1. The collection has no *exchange*: no step in which two partitions both draw on the same two
-   earlier partitions. Reading files, choosing columns, filtering and repartitioning have none.
-   Any way of shuffling must have one. This is read from the shape of the task graph, which the
-   collection protocol makes public, and never from what the tasks are called.
+   partitions of an earlier step, as in a shuffle, or both join the same small frame. Reading
+   files, choosing columns, filtering and repartitioning have none. This is read from the shape of
+   the task graph, which Dask's collection protocol makes public, and never from the tasks' names.
 2. It is a frame with known divisions and a strictly increasing index, which fixes the order.
 3. All the inputs are frames with the same exchanges, as the columns of one frame are. One
    computation then gives all of them one order.
@@ -94,12 +94,18 @@ def _has_fixed_order(rows: TableLike) -> bool:
 
 
 def _exchanges(collection: TableLike) -> set[Hashable]:
-    """Return the steps in which two partitions draw on the same two partitions of another step."""
+    """Return the steps in which two partitions draw on the same earlier partitions."""
     dependencies, _ = import_dask().core.get_deps(dict(collection.__dask_graph__()))
-    partitions = _partitions(dependencies)
+    partitions = set(filter(_is_partition, dependencies))
+    sizes = Counter(step for step, _ in partitions)
+    lone = {(step, number) for step, number in partitions if sizes[step] == 1}
+    # An array of unknown height is taken to come from a frame, as that of frame.values does.
+    if not is_dask_frame(collection) and not np.isnan(collection.shape).any():
+        partitions -= lone  # For an array it is a vector, such as weights, and not a table to join.
+
     # The nearest partitions behind each task, looking through the tasks that are not partitions.
     behind: dict[Hashable, set[Partition]] = {}
-    pairs_used: dict[Hashable, set[tuple[Partition, Partition]]] = defaultdict(set)
+    sources_used: dict[Hashable, set[Hashable]] = defaultdict(set)
     exchanges = set()
     for task in TopologicalSorter(dependencies).static_order():
         step = task[0] if task in partitions else None
@@ -108,23 +114,19 @@ def _exchanges(collection: TableLike) -> set[Hashable]:
         behind[task] = set()
         for earlier in dependencies.get(task, ()):
             behind[task] |= {earlier} if earlier in partitions else behind[earlier]
-        if step is not None:
-            pairs = _neighbours(behind[task])
-            if pairs & pairs_used[step]:
+        if step is not None and len(behind[task]) > 1:
+            sources = _neighbours(behind[task]) | (behind[task] & lone)
+            if sources & sources_used[step]:
                 exchanges.add(step)
-            pairs_used[step] |= pairs
+            sources_used[step] |= sources
     return exchanges
 
 
-def _partitions(tasks: dict[Any, Any]) -> set[Partition]:
-    """Return the keys of the form (step, number), for the steps that have several."""
-    pairs = [key for key in tasks if isinstance(key, tuple) and len(key) == 2]
-    numbered = [(step, number) for step, number in pairs if isinstance(number, Integral)]
-    sizes = Counter(step for step, _ in numbered)
-    return {(step, int(number)) for step, number in numbered if sizes[step] > 1}
+def _is_partition(key: Hashable) -> bool:
+    return isinstance(key, tuple) and len(key) == 2 and isinstance(key[1], Integral)
 
 
-def _neighbours(partitions: set[Partition]) -> set[tuple[Partition, Partition]]:
+def _neighbours(partitions: set[Partition]) -> set[Hashable]:
     """Pair each of these partitions with the next of them from the same step."""
     ordered = sorted(partitions, key=lambda key: (str(key[0]), key[1]))
     return {(one, other) for one, other in pairwise(ordered) if one[0] == other[0]}

@@ -158,6 +158,7 @@ MOVES = {
     "merge on disk": lambda frame: merge(frame, shuffle_method="disk", broadcast=False),
     "merge by tasks": lambda frame: merge(frame, shuffle_method="tasks", broadcast=False),
     "broadcast merge": lambda frame: merge(frame, broadcast=True),
+    "merge into a small frame": lambda frame: dd.from_pandas(KEYS, 1).merge(frame, on="key"),
     "staged shuffle": lambda frame: frame.shuffle("key", shuffle_method="tasks", max_branch=2),
     "sort with ties": lambda frame: frame.sort_values("model 0"),
     "index with ties": lambda frame: frame.assign(tens=frame["key"] // 10).set_index("tens"),
@@ -191,11 +192,15 @@ def test_a_shuffle_between_workers_is_refused_even_as_an_array_of_known_shape(cl
 
 
 @pytest.mark.usefixtures("in_process")
-def test_rows_that_stay_in_order_pair_by_position_whatever_their_tasks_are_called():
+def test_rows_that_stay_in_order_pair_by_position_whatever_their_tasks_are_called(tmp_path):
+    LINES.to_csv(tmp_path / "lines.csv", index=False)
+    read = dd.read_csv(tmp_path / "lines.csv", blocksize=2000)
+    split = dd.from_pandas(LINES, npartitions=1).clear_divisions().repartition(npartitions=3)
     frame = dd.from_pandas(LINES, npartitions=4).clear_divisions()
     named = frame.map_partitions(pd.DataFrame.copy, token="shuffle-barrier")
     joined = dd.concat([frame.partitions[:2], frame.partitions[2:]])
-    for rows in (named, joined, frame.repartition(npartitions=3), frame.repartition(npartitions=7)):
+    resized = [frame.repartition(npartitions=n) for n in (3, 7)]
+    for rows in (read, split, named, joined, *resized):
         assert bn.Columns().tally(rows[MODELS], Y).errors.tolist() == ERRORS
     X = da.from_array(P[:, :2], chunks=(-1, 1)).rechunk((70, -1))
     y = da.from_array(Y, chunks=50).rechunk(70)

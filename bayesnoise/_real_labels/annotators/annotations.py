@@ -114,7 +114,8 @@ def read_annotations(
 
     if table.long_form:
         near_misses.check_one_label_a_task(cells)
-    near_misses.check_not_transposed(cells, table.long_form)
+    else:
+        near_misses.check_not_transposed(cells)
     if classes is None and data.overlapping().any():
         near_misses.check_shared_coding(cells, data.usage())
     return data

@@ -7,7 +7,7 @@ them repairs the table: the message names the likely cause, and the call that me
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.markers import suspected_marker
+from bayesnoise._inputs.spelling import plain_value
 
 LONG_FORM = ("task", "worker", "label")
 
@@ -27,6 +28,18 @@ _FEWEST_ROWS = 20
 _FEW_CLASSES = 20
 # An annotator may give this many odd labels by accident.
 _FEW_LABELS = 5
+# The agreement of annotators of two classes who are right two times in three.
+_WEAK_KAPPA = 0.1
+# A few workers may have done a task twice, so only this share of the lines need be distinct.
+_DISTINCT_LINES = 0.9
+# Two annotators agree more often than this, and the numbers of tasks and workers less often.
+_CHANCE_MATCHES = 0.2
+# Shares that were rounded still add up to 1 within this.
+_ROUNDING = 0.02
+# A few changes of mind do no harm. Tags put several lines on more than this share of the visits,
+_TAGGED_VISITS = 0.05
+# and this share of those visits repeat no label.
+_NEVER_REPEATED = 0.95
 _TAG_SEPARATOR = re.compile(r"\s*[,;|]\s*")
 
 
@@ -46,6 +59,12 @@ class Cells:
     def is_full(self) -> bool:
         """Whether there are as many cells as a wide table without gaps has."""
         return len(self.row) == len(self.index) * len(self.names)
+
+    def with_numerals_read(self) -> Cells:
+        """Return the cells with a number and its text as one value."""
+        plain = np.fromiter(map(plain_value, self.values), dtype=object)
+        positions, distinct = pd.factorize(plain)
+        return replace(self, value=positions[self.value], values=distinct)
 
     def vocabularies(self) -> tuple[Ints, Ints]:
         """Return the distinct pairs of an annotator and a value that it gave."""
@@ -67,11 +86,12 @@ def check_not_long_form(cells: Cells) -> None:
         return
     task = keys[sizes[keys].argmax()]
     tasks = cells.value[cells.annotator == task]
-    for worker in keys[(keys != task) & (sizes[keys] * sizes[task] >= 0.9 * n_rows)]:
+    enough_pairs = _DISTINCT_LINES * n_rows
+    could_be_worker = (keys != task) & (sizes[keys] * sizes[task] >= enough_pairs)
+    for worker in keys[could_be_worker]:
         workers = cells.value[cells.annotator == worker]
         n_pairs = len(np.unique(tasks * len(cells.values) + workers))
-        # A few workers may have done a task twice. Annotators would often agree.
-        if n_pairs >= 0.9 * n_rows and np.mean(tasks == workers) < 0.2:
+        if n_pairs >= enough_pairs and np.mean(tasks == workers) < _CHANCE_MATCHES:
             raise ValueError(
                 f"{cells.name} looks like the long form, with a line for each label: the columns "
                 f"{some(cells.names[[task, worker]])} tell its lines apart. Pass a frame with the "
@@ -82,9 +102,11 @@ def check_not_long_form(cells: Cells) -> None:
 
 def check_values_are_classes(cells: Cells) -> None:
     """Refuse names, scores and free text: they give many values that no two annotators share."""
-    size = len(cells.values)
-    if size <= _FEW_CLASSES:
+    if len(cells.values) <= _FEW_CLASSES:
         return
+    if cells.values.dtype == object:
+        cells = cells.with_numerals_read()
+    size = len(cells.values)
     annotator, value = cells.vocabularies()
     is_unshared = np.bincount(value, minlength=size) == 1
     if is_unshared.sum() > max(_FEW_CLASSES, size / 2):
@@ -124,8 +146,7 @@ def check_not_counts(cells: Cells) -> None:
         "Give a column for each annotator, or the long form with a line for each vote. If the "
         "columns are annotators, list the classes in classes=."
     )
-    # Shares may have been rounded.
-    if np.allclose(totals, totals[0], rtol=0.02):
+    if np.allclose(totals, totals[0], rtol=_ROUNDING):
         raise ValueError(
             f"Every row of {cells.name} adds up to {totals[0]:.3g}, so it looks like counts or "
             f"shares of votes, with a column for each class. {advice}"
@@ -180,13 +201,12 @@ def check_one_label_a_task(cells: Cells) -> None:
     visit = cells.row * len(cells.names) + cells.annotator
     _, visit, lines = np.unique(visit, return_inverse=True, return_counts=True)
     has_several = lines > 1
-    # A few changes of mind do no harm.
-    if has_several.sum() < max(2 * _FEW_LABELS, len(lines) / 20):
+    if has_several.sum() < max(2 * _FEW_LABELS, _TAGGED_VISITS * len(lines)):
         return
     distinct = np.unique(visit * len(cells.values) + cells.value)
     n_labels = np.bincount(distinct // len(cells.values))
     never_repeats = n_labels == lines
-    if never_repeats[has_several].mean() > 0.95:
+    if never_repeats[has_several].mean() > _NEVER_REPEATED:
         tasks = np.unique(cells.row[has_several[visit]])
         raise ValueError(
             f"In {cells.name}, workers give one task several different labels, as with tags: see "
@@ -212,21 +232,19 @@ def check_shared_coding(cells: Cells, usage: Floats) -> None:
         )
 
 
-def check_not_transposed(cells: Cells, long_form: bool) -> None:
-    """Warn of more annotators than rows, if labels agree by annotator and not by row."""
+def check_not_transposed(cells: Cells) -> None:
+    """Warn of far more columns than rows, if the labels agree by column and not by row."""
     n_rows = len(cells.index)
-    n_annotators = len(cells.names)
-    if n_annotators <= n_rows or n_annotators < _FEWEST_ROWS or len(cells.values) < 2:
+    n_annotators = np.count_nonzero(np.bincount(cells.annotator))
+    if n_annotators < max(2 * n_rows, _FEWEST_ROWS):
         return
     by_row = _kappa(cells.row, cells.value)
     by_annotator = _kappa(cells.annotator, cells.value)
-    # A kappa of 0.1 is that of annotators who are right two times in three, for two classes.
-    if by_annotator > 0.1 and by_row < by_annotator / 3:
-        remedy = "swap the columns task and worker" if long_form else f"pass {cells.name}.T"
+    if by_annotator > _WEAK_KAPPA and by_row < by_annotator / 3:
         warn(
             f"{cells.name} looks transposed: it has {n_rows:,} rows and {n_annotators:,} "
             "annotators, and each annotator's labels agree far more than each row's do. If it is "
-            f"annotators by rows, {remedy}."
+            f"annotators by rows, pass {cells.name}.T. If not, pass the long form to silence this."
         )
 
 
