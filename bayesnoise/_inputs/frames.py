@@ -103,8 +103,8 @@ def split_columns(X: TableLike) -> tuple[tuple[Hashable, ...] | None, list[RawCo
             "X is a Dask collection, which only Columns and Predictors take. Pass X.compute()."
         )
     if not is_frame(X):
-        matrix = as_matrix(X)
-        return None, [RawColumn(column) for column in _transposed(matrix)], len(matrix)
+        matrix = np.asfortranarray(as_matrix(X))  # Each column is then contiguous.
+        return None, [RawColumn(column) for column in matrix.T], len(matrix)
     if hasattr(type(X), "collect"):
         raise TypeError("X is a lazy frame. Pass X.collect().")
     names = column_names(X)
@@ -129,17 +129,6 @@ def check_dense_size(shape: tuple[int, ...], cell_bytes: int) -> None:
             f"{cause} That takes {cells * cell_bytes / 1e9:.1f} GB, past the limit of this "
             "process's memory: select fewer columns."
         ) from None
-
-
-def _transposed(matrix: NDArray[Any]) -> NDArray[Any]:
-    if matrix.flags.f_contiguous:
-        return matrix.T
-    # Block by block, the rows stay in the cache while each column takes its share.
-    columns = np.empty(matrix.shape[::-1], matrix.dtype)
-    step = max(64, 2**15 // max(1, matrix.shape[1]))
-    for start in range(0, len(matrix), step):
-        columns[:, start : start + step] = matrix[start : start + step].T
-    return columns
 
 
 def _raw(series: Any) -> RawColumn:
