@@ -9,6 +9,8 @@ import bayesnoise as bn
 from bayesnoise._base.threads import run_tasks, thread_count
 from bayesnoise._classes.matrix.storage import count_errors
 
+TILE_LINES = 50  # A megabyte.
+
 
 def read_once(matrix: np.ndarray) -> None:
     """Touch every byte with NumPy's fastest reduction, on the library's number of threads."""
@@ -20,11 +22,13 @@ def without_kernel(matrix: np.ndarray, y: np.ndarray) -> None:
     """Take the error counts and a checksum with NumPy and zlib, in tiles that fit the cache."""
 
     def visit(start: int) -> tuple[np.ndarray, int]:
-        tile = slice(start, start + 50)
-        block, bits = (matrix[:, tile], y) if np.isfortran(matrix) else (matrix[tile], y[tile])
-        return count_errors(block, bits), zlib.crc32(np.packbits(block.ravel(order="K")))
+        tile = slice(start, start + TILE_LINES)
+        block = matrix[:, tile] if np.isfortran(matrix) else matrix[tile]
+        bits = y if np.isfortran(matrix) else y[tile]
+        packed = np.packbits(block.ravel(order="K"))
+        return count_errors(block, bits), zlib.crc32(packed)
 
-    run_tasks(visit, range(0, len(matrix), 50))
+    run_tasks(visit, range(0, len(matrix), TILE_LINES))
 
 
 def columns_row(matrix: np.ndarray, y: np.ndarray, order: str) -> list[object]:
@@ -45,7 +49,8 @@ def columns_row(matrix: np.ndarray, y: np.ndarray, order: str) -> list[object]:
 def main() -> None:
     parser(__doc__).parse_args()
     rng = np.random.default_rng(0)
-    matrix, y = rng.integers(2, size=(20_000, 20_000), dtype=bool), rng.random(20_000) < 0.5
+    matrix = rng.integers(2, size=(20_000, 20_000), dtype=bool)
+    y = rng.random(20_000) < 0.5
     report(
         "Columns on a 20,000 by 20,000 bool matrix (400 MB)",
         [

@@ -11,8 +11,10 @@ from harness import parser, report
 
 import bayesnoise as bn
 
-WORKER_BYTES, WORKERS = 500 * 10**6, 2
-ROWS, CHUNK_ROWS = 200_000, 1000
+WORKERS = 2
+WORKER_BYTES = 500 * 10**6
+ROWS = 200_000
+CHUNK_ROWS = 1000
 HYPOTHESES = 4 * WORKERS * WORKER_BYTES // ROWS
 
 
@@ -40,9 +42,8 @@ def main() -> None:
             chunks=((CHUNK_ROWS,) * len(paths), (HYPOTHESES,)),
             meta=np.empty((0, 0), bool),
         )
-        client.run(
-            bn.tally_errors, [0], 1
-        )  # The workers import the library before the clock starts.
+        # The workers import the library before the clock starts.
+        client.run(bn.tally_errors, [0], 1)
         start = time.perf_counter()
         tally = bn.Columns().tally(matrix, y)
         counted = time.perf_counter()

@@ -1,12 +1,16 @@
 """Small facts about containers and cells, found without importing pandas or Dask."""
 
 import sys
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.types import TableLike
+
+# Past this size, floats no longer hold every whole number.
+LARGEST_EXACT_FLOAT = 2**53
 
 
 def is_missing(value: Any) -> bool:
@@ -24,9 +28,10 @@ def is_blank(value: Any) -> bool:
 
 def is_frame(X: TableLike) -> bool:
     """Return whether `X` has named columns."""
-    return (
-        not isinstance(X, np.ndarray) and hasattr(type(X), "columns") and getattr(X, "ndim", 2) == 2
-    )
+    if isinstance(X, np.ndarray):
+        return False
+    # A Dask series has `columns` too, but one dimension.
+    return hasattr(type(X), "columns") and getattr(X, "ndim", 2) == 2
 
 
 def is_dask(X: TableLike) -> bool:
@@ -42,13 +47,17 @@ def is_sparse(X: TableLike) -> bool:
 def pandas_index(X: TableLike) -> Any:
     """Return the index of a pandas frame or series, and None for anything else."""
     pandas = sys.modules.get("pandas")
-    return X.index if pandas and isinstance(X, pandas.DataFrame | pandas.Series) else None
+    if pandas and isinstance(X, pandas.DataFrame | pandas.Series):
+        return X.index
+    return None
 
 
 def as_array(name: str, values: Any) -> NDArray[Any]:
     """Convert to an array without turning masked cells into data, or a list's NaN into text."""
     if isinstance(values, np.ma.MaskedArray) and np.ma.is_masked(values):
-        return np.where(np.ma.getmaskarray(values), np.array(None), values.data.astype(object))
+        cells = values.data.astype(object)
+        cells[np.ma.getmaskarray(values)] = None
+        return cells
     try:
         array = np.asarray(values)
     except ValueError as error:
@@ -62,7 +71,7 @@ def factorise(name: str, values: NDArray[Any]) -> tuple[list[Any], NDArray[np.in
     """Return the distinct cells of a vector, with None for missing, and each cell's position."""
     if values.dtype.kind in "biuf":
         distinct, codes = np.unique(values, return_inverse=True)
-        return [None if is_missing(value) else value for value in distinct.tolist()], codes
+        return _none_for_missing(distinct.tolist()), codes
     seen: dict[Any, int] = {}
     try:
         positions = [seen.setdefault(value, len(seen)) for value in values.tolist()]
@@ -71,4 +80,8 @@ def factorise(name: str, values: NDArray[Any]) -> tuple[list[Any], NDArray[np.in
             f"{name} holds cells that are not single values ({error}). "
             "Each argument must be a string, a number or a date."
         ) from error
-    return [None if is_missing(value) else value for value in seen], np.array(positions, np.intp)
+    return _none_for_missing(seen), np.array(positions, np.intp)
+
+
+def _none_for_missing(cells: Iterable[Any]) -> list[Any]:
+    return [None if is_missing(cell) else cell for cell in cells]

@@ -22,14 +22,11 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, Ints, LabelsLike
 from bayesnoise._base.warnings import warn
-from bayesnoise._inputs.cells import as_array, factorise, is_dask
+from bayesnoise._inputs.cells import LARGEST_EXACT_FLOAT, as_array, factorise, is_dask
 from bayesnoise._inputs.markers import is_gap, suspected_marker
 from bayesnoise._inputs.spelling import is_number, plain_value, spelled_alike, spelling
 
 MISSING = -1
-
-# Past this size, floats no longer hold every whole number.
-_LARGEST_EXACT_FLOAT = 2**53
 
 
 def read_classes(
@@ -91,7 +88,7 @@ def whole_as_integers(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind != "f":
         return values
     is_whole = values == np.round(values)
-    is_exact = np.abs(values, dtype=float) < _LARGEST_EXACT_FLOAT
+    is_exact = np.abs(values, dtype=float) < LARGEST_EXACT_FLOAT
     return values.astype(np.int64) if np.all(is_whole & is_exact) else values
 
 
@@ -119,7 +116,7 @@ def _sorted_classes(name: str, labels: list[Any], dtype: np.dtype[Any]) -> NDArr
             "Spell each class in one way, or rename one if they do differ. Where there is a "
             "classes= option, listing the classes settles it too."
         )
-    values = list(map(plain_value, labels)) if any(map(is_number, labels)) else labels
+    values: list[Any] = list(map(plain_value, labels)) if any(map(is_number, labels)) else labels
     distinct = set(values)
     try:
         classes = np.array(sorted(distinct)).reshape(len(distinct))

@@ -14,7 +14,10 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.types import Ints, TableLike
 from bayesnoise._inputs.cells import as_array, is_dask, is_frame, is_sparse, pandas_index
 
+# A sparse matrix with more cells would take over 8 GB as floats.
 MAX_DENSIFIED_CELLS = 10**9
+# The dense matrix, and the table's own copy of it, each in floats.
+_TABLE_CELL_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ def column_names(X: TableLike, argument: str = "X") -> tuple[Hashable, ...] | No
     """Return a frame's column names, which must be distinct, or None for an array."""
     if not is_frame(X):
         return None
+    # In an Arrow table, `columns` holds the data.
     names = tuple(X.column_names if hasattr(type(X), "column_names") else X.columns)
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(
@@ -46,11 +50,7 @@ def locate(
 ) -> list[int]:
     """Find fitted columns among new ones: by name if both have names, or else by position."""
     if names is None or fitted_names is None:
-        if width != fitted_width:
-            raise ValueError(
-                f"X has {width} columns, but the fit had {fitted_width}. Pass the same columns, "
-                "with one row for each example."
-            )
+        check_width(width, fitted_width)
         return list(wanted)
     position = {name: j for j, name in enumerate(names)}
     if absent := [fitted_names[j] for j in wanted if fitted_names[j] not in position]:
@@ -58,12 +58,22 @@ def locate(
     return [position[fitted_names[j]] for j in wanted]
 
 
+def check_width(width: int, fitted_width: int) -> None:
+    """Refuse new rows whose columns cannot be matched to the fitted ones by position."""
+    if width != fitted_width:
+        raise ValueError(
+            f"X has {width} columns, but the fit had {fitted_width}. Pass the same columns, "
+            "with one row for each example."
+        )
+
+
 def select_columns(X: TableLike, fitted_names: Sequence[Hashable] | None) -> Any:
     """Return a frame with just the fitted columns, in their order. An array passes through."""
     names = column_names(X)
     if names is None or fitted_names is None or names == tuple(fitted_names):
         return X
-    found = locate(names, len(names), fitted_names, len(fitted_names), range(len(fitted_names)))
+    width = len(fitted_names)
+    found = locate(names, len(names), fitted_names, width, wanted=range(width))
     wanted = [names[j] for j in found]
     return X.select(wanted) if hasattr(type(X), "select") else X[wanted]
 
@@ -84,7 +94,7 @@ def take_rows(X: TableLike, positions: Ints) -> TableLike:
 def as_matrix(X: TableLike) -> NDArray[Any]:
     """Return array-like `X` with two dimensions. A vector is one column."""
     if is_sparse(X):
-        check_dense_size(X.shape, 16)  # A table holds a copy, in floats.
+        check_dense_size(X.shape, _TABLE_CELL_BYTES)
         X = X.toarray(order="F")
     matrix = as_array("X", X)
     if matrix.ndim == 0:
@@ -114,10 +124,8 @@ def split_columns(X: TableLike) -> tuple[tuple[Hashable, ...] | None, list[RawCo
 
 def check_dense_size(shape: tuple[int, ...], cell_bytes: int) -> None:
     """Refuse a sparse matrix that would take too much memory once it is dense."""
-    cells, cause = (
-        math.prod(shape),
-        f"X is sparse with shape {shape}, and would have to be made dense.",
-    )
+    cells = math.prod(shape)
+    cause = f"X is sparse with shape {shape}, and would have to be made dense."
     if cells > MAX_DENSIFIED_CELLS:
         raise ValueError(
             f"{cause} The limit is {MAX_DENSIFIED_CELLS:,} cells: select fewer columns."
@@ -132,11 +140,13 @@ def check_dense_size(shape: tuple[int, ...], cell_bytes: int) -> None:
 
 
 def _raw(series: Any) -> RawColumn:
+    """Return a narwhals series as an array of its own type, or else of Python objects."""
     dtype = series.dtype
     if dtype == nw.Datetime and dtype.time_zone is not None:
         series = series.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
     # Integers with gaps would pass through floats, which can merge large ones unnoticed.
-    numeric = dtype.is_numeric() and not (dtype.is_integer() and series.null_count())
+    has_integer_gaps = dtype.is_integer() and series.null_count() > 0
+    numeric = dtype.is_numeric() and not has_integer_gaps
     if numeric or dtype in (nw.Boolean, nw.Datetime, nw.Duration):
         values = series.to_numpy()
         if values.dtype != object:

@@ -85,12 +85,15 @@ def encode(classes: NDArray[Any], values: Any, name: str) -> Bools:
             return values.astype(bool)
     first, second = classes.tolist()
     bits = np.asarray(values == second)
-    if np.count_nonzero(bits) + np.count_nonzero(values == first) != values.size:
-        raise _miscoded(classes, factorise(name, values.ravel())[0], name)
+    n_recognised = np.count_nonzero(bits) + np.count_nonzero(values == first)
+    if n_recognised != values.size:
+        distinct, _ = factorise(name, values.ravel())
+        raise _miscoded(classes, distinct, name)
     return bits
 
 
 def _miscoded(classes: NDArray[Any], found: list[Any], name: str) -> ValueError:
+    """Return the error for predictions whose distinct values `found` are not the classes."""
     if None in found:
         return ValueError(f"{name}: a prediction is missing (NaN). Each row needs one.")
     strange = [value for value in found if value not in classes.tolist()]

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
-from bayesnoise._base.types import Floats, TableLike
+from bayesnoise._base.types import Bools, Floats, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.cells import as_array, is_missing
 from bayesnoise._inputs.frames import column_names
@@ -35,30 +35,49 @@ def fixed_index(name: str, rows: TableLike) -> Any:
 def read_loglik(loglik: ArrayLike, m: int, classes: NDArray[Any], largest: float) -> Floats:
     """Return a checked copy of shape (m, 2). Values past `largest` in size count as infinite."""
     values = _as_floats(loglik, m)
-    names, backwards = list(column_names(loglik) or ()), classes[::-1].tolist()
-    if names == backwards or list(map(str, names)) == list(map(str, backwards)):
+    if _names_classes_backwards(loglik, classes):
         values = values[:, ::-1]
-    faults = {
-        "is NaN": (np.isnan(values), "Give a row with nothing observed 0 under both labels."),
-        "is +inf, or too large to add up,": (
-            values > largest,
-            "To make a label certain, give the other one -inf.",
-        ),
-        "is -inf under both labels, so no hypothesis can explain what was seen,": (
-            (values < -largest).all(axis=1, keepdims=True),
-            "Check the noise model, or drop those rows.",
-        ),
-    }
-    for fault, (cells, remedy) in faults.items():
-        if cells.any():
-            rows = np.flatnonzero(cells.any(axis=1))
-            raise ValueError(f"loglik {fault} on the rows at {some(rows)}. {remedy}")
-    if values.min() >= 0 and np.allclose(values.sum(axis=1), 1) and (values % 0.5).any():
+    _refuse_rows(
+        np.isnan(values).any(axis=1),
+        fault="is NaN",
+        remedy="Give a row with nothing observed 0 under both labels.",
+    )
+    _refuse_rows(
+        (values > largest).any(axis=1),
+        fault="is +inf, or too large to add up,",
+        remedy="To make a label certain, give the other one -inf.",
+    )
+    _refuse_rows(
+        (values < -largest).all(axis=1),
+        fault="is -inf under both labels, so no hypothesis can explain what was seen,",
+        remedy="Check the noise model, or drop those rows.",
+    )
+    if _looks_like_probabilities(values):
         warn(
             "loglik looks like probabilities: none is negative, and each row adds up to 1. Pass "
             "their logs, as in np.log(p). If these are logs, subtract 1 to silence this."
         )
     return frozen(values)
+
+
+def _names_classes_backwards(loglik: ArrayLike, classes: NDArray[Any]) -> bool:
+    names = list(column_names(loglik) or ())
+    backwards = classes[::-1].tolist()
+    # Polars and CSV files turn the name 1 into "1".
+    return names == backwards or list(map(str, names)) == list(map(str, backwards))
+
+
+def _refuse_rows(is_faulty: Bools, *, fault: str, remedy: str) -> None:
+    rows = np.flatnonzero(is_faulty)
+    if rows.size:
+        raise ValueError(f"loglik {fault} on the rows at {some(rows)}. {remedy}")
+
+
+def _looks_like_probabilities(values: Floats) -> bool:
+    if values.min() < 0 or not np.allclose(values.sum(axis=1), 1):
+        return False
+    # Rows of 0 and 1, or of two halves, are also what people write as simple scores.
+    return bool((values % 0.5).any())
 
 
 def _as_floats(loglik: ArrayLike, m: int) -> Floats:

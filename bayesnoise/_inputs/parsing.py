@@ -5,37 +5,35 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
+from itertools import compress
 from numbers import Real
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.checks import some
-from bayesnoise._base.types import Floats
+from bayesnoise._base.types import Floats, Ints
 from bayesnoise._base.warnings import warn
-from bayesnoise._inputs.cells import factorise
+from bayesnoise._inputs.cells import LARGEST_EXACT_FLOAT, factorise
+from bayesnoise._inputs.spelling import FLAGS, spelled_alike
 
 Kind = Literal["number", "flag", "date", "category"]
 
-MISSING, UNSEEN = -1, -2
+# The codes of a cell without a category, and of one whose category the fit did not have.
+MISSING = -1
+UNSEEN = -2
 
-_MISSING_MARKS = {
-    "",
-    "?",
-    "-",
-    "--",
-    ".",
-    "na",
-    "n/a",
-    "#n/a",
-    "nan",
-    "null",
-    "none",
-    "<na>",
-    "nat",
+# What stands for a gap among numbers or dates, where it cannot be a value. In lower case.
+_MISSING_MARK = re.compile(r"|\?|--?|\.|na|#?n/a|nan|null|none|<na>|nat")
+_KIND_OF_DTYPE: dict[str, Kind] = {
+    "b": "flag",
+    "i": "number",
+    "u": "number",
+    "f": "number",
+    "m": "number",  # A duration, in seconds.
+    "M": "date",
 }
-_FLAGS = {"false": 0.0, "true": 1.0}
 _NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|inf|infinity)", re.IGNORECASE)
 _ISO_DATE = re.compile(r"\d{4}([-/])\d\d\1\d\d([T ].*)?")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\\.?"
@@ -47,6 +45,7 @@ _FORMATTED = re.compile(
 )
 # Text with a few words among this share of numbers is a damaged column, and not a categorical one.
 _MOSTLY = 0.8
+# So few values can serve as categories, even if they were meant as numbers.
 _FEW_LEVELS = 10
 
 
@@ -54,65 +53,96 @@ def infer_kind(name: str, values: NDArray[Any]) -> Kind:
     """Return what a column holds. `name` is how messages refer to it."""
     if values.dtype.kind == "f" and np.isnan(values[0]) and np.isnan(values).all():
         return "category"  # An empty column has no type, and categories accept anything later.
-    if values.dtype.kind in "biufmM":
-        return {"b": "flag", "M": "date"}.get(values.dtype.kind, "number")  # type: ignore[return-value]
+    if values.dtype.kind in _KIND_OF_DTYPE:
+        return _KIND_OF_DTYPE[values.dtype.kind]
     distinct, codes = factorise(name, values)
-    kinds = [_parse(cell)[0] for cell in distinct]
+    kinds = [_parse(cell).kind for cell in distinct]
     present = set(kinds) - {None}
     if not present:
         return "category"
+    if present == {"flag"}:
+        return "flag"
     if present <= {"flag", "number"}:
-        return "flag" if present == {"flag"} else "number"
+        return "number"
     if present == {"date"}:
         return "date"
+    _check_not_damaged(name, distinct, kinds, np.bincount(codes, minlength=len(distinct)))
+    return "category"
+
+
+def _check_not_damaged(
+    name: str, distinct: list[Any], kinds: list[Kind | None], counts: Ints
+) -> None:
+    """Refuse, or warn of, text that seems meant as numbers or dates.
+
+    `kinds` and `counts` give the kind and the number of rows of each distinct cell.
+    """
     text = [cell for cell, kind in zip(distinct, kinds, strict=True) if kind == "category"]
-    strange = [cell for cell in text if not _FORMATTED.fullmatch(str(cell).strip())]
-    rows = np.bincount(codes, minlength=len(distinct))
-    filled = sum(n for n, kind in zip(rows, kinds, strict=True) if kind is not None)
-    parsed = sum(n for n, kind in zip(rows, kinds, strict=True) if kind in ("number", "date"))
+    all_formatted = all(_FORMATTED.fullmatch(str(cell).strip()) for cell in text)
+    n_filled = counts[[kind is not None for kind in kinds]].sum()
+    n_parsed = counts[[kind in ("number", "date") for kind in kinds]].sum()
     doubt = f"{name} seems to hold numbers or dates, but {some(text or distinct, 3)} cannot be read"
     remedy = "Convert the column, or give it a categorical type."
-    if len(distinct) > _FEW_LEVELS and (not strange or parsed >= _MOSTLY * filled):
+
+    rows_mostly_parse = n_parsed >= _MOSTLY * n_filled
+    if len(distinct) > _FEW_LEVELS and (all_formatted or rows_mostly_parse):
         raise ValueError(f"{doubt} without guessing. {remedy}")
-    if len(distinct) < filled / 2 and (not strange or kinds.count("number") > 2 * len(text)):
+
+    levels_repeat = len(distinct) < n_filled / 2
+    levels_are_mostly_numbers = kinds.count("number") > 2 * len(text)
+    if levels_repeat and (all_formatted or levels_are_mostly_numbers):
         warn(f"{doubt} as such, so its values count as unordered categories. {remedy}")
-    return "category"
 
 
 def to_numbers(name: str, values: NDArray[Any], kind: Kind) -> Floats:
     """Convert to floats with NaN for missing. Dates become seconds since 1970, in UTC."""
     if values.dtype.kind in "mM":
-        if (values.dtype.kind == "M") != (kind == "date"):
-            raise ValueError(f"{name} holds times, but it held {kind}s in the fit.")
-        origin = np.datetime64(0, "s") if kind == "date" else np.timedelta64(0, "s")
-        return (values - origin) / np.timedelta64(1, "s")
+        return _to_seconds(name, values, kind)
+    # A column of dates that is now empty has the type of its NaNs.
     if values.dtype.kind in "biuf" and (kind != "date" or np.isnan(values).all()):
         numbers = values.astype(float)
     else:
-        distinct, codes = factorise(name, values)
-        parsed = [_parse(cell) for cell in distinct]
-        allowed = (None, "date") if kind == "date" else (None, "number", "flag")
-        if wrong := [c for c, (k, _) in zip(distinct, parsed, strict=True) if k not in allowed]:
-            raise ValueError(f"{name} should hold {kind}s, but has {some(wrong, 3)}.")
-        numbers = np.array([value for _, value in parsed], dtype=float)[codes]
+        numbers = _parse_all(name, values, kind)
     if np.isinf(numbers).any():
         raise ValueError(f"{name} holds infinity. Replace it by a finite number, or by NaN.")
-    if values.dtype.kind != "f" and (large := np.abs(numbers) >= 2**53).any():
-        _check_still_distinct(name, values[large], numbers[large])
+    if values.dtype.kind != "f":
+        is_large = np.abs(numbers) >= LARGEST_EXACT_FLOAT
+        _check_still_distinct(name, values[is_large], numbers[is_large])
     return numbers
+
+
+def _to_seconds(name: str, times: NDArray[Any], kind: Kind) -> Floats:
+    are_dates = times.dtype.kind == "M"
+    if are_dates != (kind == "date"):
+        raise ValueError(f"{name} holds times, but it held {kind}s in the fit.")
+    origin = np.datetime64(0, "s") if are_dates else np.timedelta64(0, "s")
+    return (times - origin) / np.timedelta64(1, "s")
+
+
+def _parse_all(name: str, values: NDArray[Any], kind: Kind) -> Floats:
+    distinct, codes = factorise(name, values)
+    parsed = [_parse(cell) for cell in distinct]
+    allowed = (None, "date") if kind == "date" else (None, "number", "flag")
+    is_wrong = [each.kind not in allowed for each in parsed]
+    if wrong := list(compress(distinct, is_wrong)):
+        raise ValueError(f"{name} should hold {kind}s, but has {some(wrong, 3)}.")
+    numbers = np.array([each.number for each in parsed], dtype=float)
+    return numbers[codes]
 
 
 def to_codes(name: str, values: NDArray[Any], categories: Sequence[str]) -> NDArray[np.int32]:
     """Convert to positions in `categories`, or to `MISSING` or `UNSEEN`."""
     distinct, codes = factorise(name, values)
     position = {"": MISSING} | {category: j for j, category in enumerate(categories)}
-    found = np.array([position.get(category_text(c), UNSEEN) for c in distinct], np.int32)
-    unseen = [cell for cell, code in zip(distinct, found, strict=True) if code == UNSEEN]
+    found = np.array([position.get(category_text(cell), UNSEEN) for cell in distinct], np.int32)
+    unseen = compress(distinct, found == UNSEEN)
     if numbers := [cell for cell in unseen if isinstance(cell, Real)]:
-        # Reading a file turns the codes "01" and "1.0" into the number 1.
         numerals = {float(text) for text in categories if _NUMBER.fullmatch(text)}
-        recoded = values.dtype.kind in "biuf" and found.max() < 0 and categories and not numerals
-        if recoded or numerals.intersection(numbers):
+        # Reading a file turns the codes "01" and "1.0" into the number 1.
+        lost_their_text = bool(numerals.intersection(numbers))
+        were_words = bool(categories) and not numerals
+        are_recoded = were_words and values.dtype.kind in "biuf" and found.max() < 0
+        if lost_their_text or are_recoded:
             raise ValueError(
                 f"{name} holds {some(numbers, 3)}, but its categories are {some(categories)}. "
                 "Code it as in the fit."
@@ -129,45 +159,60 @@ def category_text(cell: Any) -> str:
     return "" if cell is None else unicodedata.normalize("NFC", str(cell)).strip()
 
 
-def near_duplicates(categories: Sequence[str]) -> tuple[str, str] | None:
+def near_duplicates(categories: Sequence[str]) -> list[str]:
     """Return two categories that differ only in case, width, spacing or a final full stop."""
-    spellings: dict[str, str] = {}
-    for text in categories:
-        key = " ".join(unicodedata.normalize("NFKC", text).split()).rstrip(".")
-        # Single letters are codes, in which case often matters.
-        if (other := spellings.setdefault(key.casefold() if len(key) > 1 else key, text)) != text:
-            return other, text
-    return None
+    return spelled_alike(categories, _loose_text)
+
+
+def _loose_text(category: str) -> str:
+    words = unicodedata.normalize("NFKC", category).split()
+    text = " ".join(words).rstrip(".")
+    # Single letters are codes, in which case often matters.
+    return text.casefold() if len(text) > 1 else text
 
 
 def _check_still_distinct(name: str, values: NDArray[Any], numbers: Floats) -> None:
-    if len(factorise(name, values)[0]) != len(np.unique(numbers)):
+    distinct, _ = factorise(name, values)
+    if len(distinct) != len(np.unique(numbers)):
         raise ValueError(
             f"{name} holds integers too large to tell apart as floats. Subtract an offset, or "
             "drop the column if it is an ID."
         )
 
 
-def _parse(cell: Any) -> tuple[Kind | None, float]:
+class _Parsed(NamedTuple):
+    """What a cell holds, with None for a gap, and its value as a float if it has one."""
+
+    kind: Kind | None
+    number: float = np.nan
+
+
+def _parse(cell: Any) -> _Parsed:
     if isinstance(cell, bool | np.bool_):
-        return "flag", float(cell)
+        return _Parsed("flag", float(cell))
     if isinstance(cell, dt.timedelta | np.timedelta64):
-        return "number", float(np.timedelta64(cell) / np.timedelta64(1, "s"))
+        seconds = np.timedelta64(cell) / np.timedelta64(1, "s")
+        return _Parsed("number", float(seconds))
     if isinstance(cell, Real | Decimal):
-        return "number", float(cell)
+        return _Parsed("number", float(cell))
     if isinstance(cell, complex):
         raise ValueError(f"Complex data not supported: X holds {cell}.")
-    text = unicodedata.normalize("NFKC", category_text(cell)).replace("\u2212", "-")
-    if text.lower() in _MISSING_MARKS:
-        return None, np.nan
-    if text.lower() in _FLAGS:
-        return "flag", _FLAGS[text.lower()]
+    text = unicodedata.normalize("NFKC", category_text(cell))
+    return _parse_text(text.replace("\N{MINUS SIGN}", "-"))
+
+
+def _parse_text(text: str) -> _Parsed:
+    if _MISSING_MARK.fullmatch(text.lower()):
+        return _Parsed(None)
+    if text.lower() in FLAGS:
+        return _Parsed("flag", float(FLAGS[text.lower()]))
     if _NUMBER.fullmatch(text):
-        return "number", float(text)
-    if _ISO_DATE.fullmatch(text):
-        try:
-            moment = dt.datetime.fromisoformat(text.replace("/", "-"))
-        except ValueError:
-            return "category", np.nan
-        return "date", moment.replace(tzinfo=moment.tzinfo or dt.UTC).timestamp()
-    return "category", np.nan
+        return _Parsed("number", float(text))
+    if not _ISO_DATE.fullmatch(text):
+        return _Parsed("category")
+    try:
+        moment = dt.datetime.fromisoformat(text.replace("/", "-"))
+    except ValueError:  # It has the form of a date, but is none, like 2024-13-45.
+        return _Parsed("category")
+    zoned = moment.replace(tzinfo=moment.tzinfo or dt.UTC)
+    return _Parsed("date", zoned.timestamp())

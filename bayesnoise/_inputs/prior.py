@@ -1,4 +1,4 @@
-"""Discrete priors."""
+"""A prior over a finite list, from weights or log weights, by position or by name."""
 
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
@@ -28,7 +28,10 @@ def read_log_prior(
         raise ValueError("Give prior or log_prior, not both.")
     if prior is None and log_prior is None:
         return np.broadcast_to(-np.log(size), (size,))
-    name, given = (name, prior) if log_prior is None else ("log_prior", log_prior)
+    given = prior
+    if log_prior is not None:
+        name = "log_prior"
+        given = log_prior
     ordered = as_array(name, _in_order(name, given, names))
     try:
         values = ordered.astype(float)
@@ -48,12 +51,15 @@ def read_log_prior(
 
 
 def _in_order(name: str, given: Any, names: Sequence[Hashable] | None) -> Any:
+    """Return weights that are keyed by name in the order of `names`, and others as they are."""
     index = pandas_index(given)
     if index is None and not isinstance(given, Mapping):
         return given
     if index is not None and (names is None or set(index) != set(names)):
+        # The index is not the names. The weights go by position, unless it suggests another order.
         in_sequence = list(index) == list(range(len(index)))
-        if in_sequence or (names is None and index.dtype.kind not in "iu"):
+        is_only_text = names is None and index.dtype.kind not in "iu"
+        if in_sequence or is_only_text:
             return given
     if names is None:
         raise ValueError(f"{name} is keyed by name, but nothing here has a name. Pass a list.")

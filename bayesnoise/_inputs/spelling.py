@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
 FLAGS = {"false": False, "true": True}
 
+# Without exponents, since "1e3" may be a name.
+_NUMERAL = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
 # Zero-width characters and the byte order mark, which come along with pasted text.
 _INVISIBLE = re.compile("[\u200b-\u200d\u2060\ufeff]")
 # What joins the words of "not spam", "not_spam" and "not-spam". The sign in "A-" joins nothing.
@@ -31,7 +32,7 @@ def plain_value(cell: Any) -> Hashable:
     if not isinstance(cell, str):
         return cell
     text = cell.strip()
-    if NUMERAL.fullmatch(text):
+    if _NUMERAL.fullmatch(text):
         exact = Decimal(text)  # A float would merge long numerals.
         return int(exact) if exact == exact.to_integral_value() else float(exact)
     return FLAGS.get(text.lower(), text)

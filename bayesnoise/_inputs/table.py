@@ -26,9 +26,12 @@ from bayesnoise._inputs.parsing import (
     to_numbers,
 )
 
+# Such as id, user_id, CustomerId, index, or what pandas calls an index that it reads back.
 _ID_NAME = re.compile(r"(?i:(.*[ _.-])?id|index|unnamed: \d+)|.*[a-z]I[dD]")
 # With fewer distinct values than this, nothing tells an ID from a feature.
 _FEWEST_IDS = 20
+# A few rows of an ID may repeat, so only this share of them need be distinct.
+_DISTINCT_IDS = 0.9
 # One new row may well have a new category. Several, with no known one, suggest another coding.
 _FEWEST_UNSEEN = 2
 
@@ -71,7 +74,8 @@ class Schema:
         wanted = [field.position for field in self.fields]
         found = locate(names, len(raw), self.names, self.width, wanted)
         pairs = zip(self.fields, found, strict=True)
-        table = Table(self, tuple(field.convert(raw[j].values) for field, j in pairs), n_rows)
+        columns = tuple(field.convert(raw[j].values) for field, j in pairs)
+        table = Table(self, columns, n_rows)
         _warn_if_all_unseen(table, _FEWEST_UNSEEN)
         return table
 
@@ -90,15 +94,21 @@ class Table:
     def take(self, rows: Ints | Bools | slice) -> Table:
         """Return the rows with these positions."""
         positions = np.arange(self.n_rows)[rows]
-        return Table(self.schema, tuple(c[positions] for c in self.columns), len(positions))
+        columns = tuple(column[positions] for column in self.columns)
+        return Table(self.schema, columns, len(positions))
 
 
 def row_kinds(*tables: Table) -> NDArray[np.intp]:
     """Give equal rows equal numbers, through tables of one schema in turn."""
+    columns = np.hstack([table.columns for table in tables])
     # In single precision, so that a copy in another type still matches.
     with np.errstate(over="ignore"):
-        cells = np.hstack([table.columns for table in tables]).T.astype(np.float32, order="C")
-    return np.unique(cells.view(f"V{4 * cells.shape[1]}").ravel(), return_inverse=True)[1]
+        cells = columns.T.astype(np.float32, order="C")
+    # Compared as bytes, two rows with NaN in one place are equal.
+    row_bytes = cells.itemsize * cells.shape[1]
+    rows = cells.view(f"V{row_bytes}").ravel()
+    _, kinds = np.unique(rows, return_inverse=True)
+    return kinds
 
 
 def read_table(
@@ -122,16 +132,17 @@ def read_table(
     keys = names or tuple(range(len(raw)))
     if unknown := [key for key in declared if key not in keys]:
         raise ValueError(f"X has no column {some(unknown)}. Its columns are {some(keys)}.")
-    fields, ignored = [], []
+    fields = []
+    ignored = []
     for position, (key, column) in enumerate(zip(keys, raw, strict=True)):
         kind, categories = _describe(key, column, declared)
         if key not in declared and _is_identifier(key, column, kind, categories):
             ignored.append(key)
-        else:
-            label = key if isinstance(key, str) else f"x[{key}]"
-            fields.append(Field(key, label, position, kind, categories))
-            if not column.categorical and (pair := near_duplicates(categories)):
-                warn(f"{_mention(key)} has {pair[0]!r} and {pair[1]!r} as different categories.")
+            continue
+        label = key if isinstance(key, str) else f"x[{key}]"
+        fields.append(Field(key, label, position, kind, categories))
+        if not column.categorical and (pair := near_duplicates(categories)):
+            warn(f"{_mention(key)} has {pair[0]!r} and {pair[1]!r} as different categories.")
     if not fields and not text_is_used:
         raise ValueError(f"X has only IDs or free text, in the columns {some(ignored)}.")
     if ignored and not text_is_used:
@@ -140,14 +151,18 @@ def read_table(
             "IDs or free text. Drop them to silence this, or give one a categorical type to use it."
         )
     columns = tuple(field.convert(raw[field.position].values) for field in fields)
-    table = Table(Schema(tuple(fields), names, len(raw)), columns, n_rows)
-    _warn_if_all_unseen(table, 1)
+    schema = Schema(tuple(fields), names, len(raw))
+    table = Table(schema, columns, n_rows)
+    _warn_if_all_unseen(table, fewest=1)
     return table
 
 
 def _warn_if_all_unseen(table: Table, fewest: int) -> None:
     for field, codes in zip(table.schema.fields, table.columns, strict=True):
-        if field.categories and np.count_nonzero(codes == UNSEEN) >= fewest and codes.max() < 0:
+        if not field.categories:
+            continue
+        n_unseen = np.count_nonzero(codes == UNSEEN)
+        if n_unseen >= fewest and codes.max() < 0:
             warn(
                 f"{_mention(field.key)} has none of its categories, {some(field.categories)}, so "
                 "it tells no rows apart. Check how it is coded."
@@ -161,27 +176,32 @@ def _mention(key: Hashable) -> str:
 def _describe(
     key: Hashable, column: RawColumn, declared: Mapping[Hashable, Sequence[Any] | None]
 ) -> tuple[Kind, tuple[str, ...]]:
+    """Return what a column holds, and its categories if it has any."""
     name = _mention(key)
     if (categories := declared.get(key)) is not None:
         return "category", tuple(dict.fromkeys(map(category_text, categories)))
-    if key in declared:
+    if key in declared:  # As ordered. Text then fails to convert, with a message that quotes it.
         kind = infer_kind(name, column.values)
         return ("number" if kind == "category" else kind), ()
     kind = "category" if column.categorical else infer_kind(name, column.values)
     if kind != "category":
         return kind, ()
-    found = sorted({category_text(cell) for cell in factorise(name, column.values)[0]} - {""})
-    return kind, tuple(found)
+    distinct, _ = factorise(name, column.values)
+    found = set(map(category_text, distinct)) - {""}
+    return kind, tuple(sorted(found))
 
 
 def _is_identifier(key: Hashable, column: RawColumn, kind: Kind, categories: Sequence[str]) -> bool:
+    """Return whether a column is text that seldom repeats, or distinct numbers named like an ID."""
     name = _mention(key)
     if kind == "category":
         if column.categorical or len(categories) < _FEWEST_IDS:
             return False
-        filled = int(np.count_nonzero(to_codes(name, column.values, categories) >= 0))
-        return len(categories) > filled / 2
-    if kind != "number" or not (isinstance(key, str) and _ID_NAME.fullmatch(key)):
+        codes = to_codes(name, column.values, categories)
+        n_filled = int(np.count_nonzero(codes >= 0))
+        return len(categories) > n_filled / 2
+    is_named_like_id = isinstance(key, str) and _ID_NAME.fullmatch(key)
+    if kind != "number" or not is_named_like_id:
         return False
-    distinct = len(factorise(name, column.values)[0])
-    return distinct >= max(_FEWEST_IDS, 0.9 * len(column.values))
+    distinct, _ = factorise(name, column.values)
+    return len(distinct) >= max(_FEWEST_IDS, _DISTINCT_IDS * len(column.values))

@@ -30,6 +30,21 @@ _MOST_ROUNDING = 0.1
 _NEGATIVE_ROUNDING = -1e-6
 # A sample of this many rows shows either sign as well as all of them would.
 _MOST_SCREENED = 50_000
+# A model should expect this many misses, and on this share of the rows, for their lack to tell.
+_FEWEST_EXPECTED = 10
+_LEAST_EXPECTED_SHARE = 0.02
+# In sample, it then makes under this part of them, and misses under this share of the rows.
+_PART_OF_EXPECTED = 1 / 20
+_FEW_MISSES = 0.01
+# A model that expects no misses needs this many rows to be suspect, if it is sure of each label,
+_FEWEST_SURE_ROWS = 30
+# and this many if it only misses next to none, which is this share.
+_FEWEST_UNMISSED_ROWS = 200
+_NEXT_TO_NO_MISSES = 0.001
+# Another order of the columns must add this much to the probability of the labels that it moves,
+_LEAST_GAIN = 0.05
+# and that must be this many standard errors.
+_LEAST_Z = 4
 
 
 def read_labels_and_probabilities(
@@ -175,7 +190,8 @@ def _spelling_of_name(name: Hashable) -> Hashable:
 
 
 def _normalised(matrix: Floats) -> Floats:
-    totals = np.einsum("nk->n", matrix)
+    """Return a copy whose rows sum to exactly 1. Refuse rows that are not probabilities."""
+    totals = np.einsum("nk->n", matrix)  # Faster than sum, for short rows.
     if (gaps := np.flatnonzero(~np.isfinite(totals))).size:
         raise ValueError(
             f"probabilities has NaN or infinite values in the rows at {some(gaps)}. Give every "
@@ -212,7 +228,8 @@ def warn_if_misleading(classes: NDArray[Any], labels: Ints, probabilities: Float
     """Warn if the probabilities look in-sample, or their columns look permuted."""
     if len(labels) > _MOST_SCREENED:
         sample = np.random.default_rng(0).choice(len(labels), _MOST_SCREENED, replace=False)
-        labels, probabilities = labels[sample], probabilities[sample]
+        labels = labels[sample]
+        probabilities = probabilities[sample]
     if _looks_in_sample(labels, probabilities):
         warn(
             "probabilities agree with y in almost every row, so they look in-sample. A model that "
@@ -230,24 +247,29 @@ def warn_if_misleading(classes: NDArray[Any], labels: Ints, probabilities: Float
 
 def _looks_in_sample(labels: Ints, probabilities: Floats) -> bool:
     """Test whether the model misses far fewer labels than it expects to, or next to none."""
-    rows, predicted = np.arange(len(labels)), probabilities.argmax(axis=1)
+    n_rows = len(labels)
+    rows = np.arange(n_rows)
+    predicted = probabilities.argmax(axis=1)
     misses = np.count_nonzero(predicted != labels)
     expected = np.sum(1 - probabilities[rows, predicted])
-    if expected >= max(10, 0.02 * len(rows)):
-        return bool(misses < min(expected / 20, 0.01 * len(rows)))
+    if expected >= max(_FEWEST_EXPECTED, _LEAST_EXPECTED_SHARE * n_rows):
+        return bool(misses < min(_PART_OF_EXPECTED * expected, _FEW_MISSES * n_rows))
     # A tree that has learnt the labels by heart gives exactly 1, but a network only comes near it.
-    is_sure = len(rows) >= 30 and np.mean(probabilities[rows, labels] == 1) >= 0.99
-    return bool(is_sure or (len(rows) >= 200 and misses <= 0.001 * len(rows)))
+    sure_share = np.mean(probabilities[rows, labels] == 1)
+    is_sure = n_rows >= _FEWEST_SURE_ROWS and sure_share >= 1 - _FEW_MISSES
+    never_misses = n_rows >= _FEWEST_UNMISSED_ROWS and misses <= _NEXT_TO_NO_MISSES * n_rows
+    return bool(is_sure or never_misses)
 
 
 def _better_order(labels: Ints, probabilities: Floats) -> Ints | None:
     """Return the label that each column seems to be for, if that is clearly not its own."""
     totals = class_totals(labels, probabilities)
     _, order = linear_sum_assignment(totals, maximize=True)
-    column = np.argsort(order)[labels]
+    column = np.argsort(order)[labels]  # Each row's column, in that order.
     moved = np.flatnonzero(column != labels)
     if not moved.size:
         return None
     gains = probabilities[moved, column[moved]] - probabilities[moved, labels[moved]]
-    is_clear = gains.mean() > 0.05 and gains.sum() > 4 * np.linalg.norm(gains)
+    standard_error = np.linalg.norm(gains)  # Of their sum, if neither order were better.
+    is_clear = gains.mean() > _LEAST_GAIN and gains.sum() > _LEAST_Z * standard_error
     return order if is_clear else None

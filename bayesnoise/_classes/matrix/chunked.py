@@ -8,8 +8,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.types import Bools, Floats, Ints, TableLike
-from bayesnoise._classes.matrix.storage import Predictions, Tile, View, changed_error, read_matrix
+from bayesnoise._classes.matrix.storage import (
+    NAME,
+    Predictions,
+    Tile,
+    View,
+    changed_error,
+    read_matrix,
+)
 from bayesnoise._inputs.dask import dask_array, import_dask, is_dask_frame, spans
+from bayesnoise._inputs.labels import encode
 from bayesnoise._inputs.row_order import RowOrder, row_pieces
 
 
@@ -27,9 +35,11 @@ class Chunked(Predictions):
         else:
             array = dask_array(X)
             self._chunks = list(array.to_delayed().flat)
-            heights, widths = array.chunks if X.ndim == 2 else (array.chunks[0], (1,))
-        self._classes, self.shape = classes, (sum(heights), sum(widths))
-        self._spans = spans(heights), spans(widths)
+            heights = array.chunks[0]
+            widths = array.chunks[1] if X.ndim == 2 else (1,)
+        self.shape = (sum(heights), sum(widths))
+        self._classes = classes
+        self._spans = (spans(heights), spans(widths))  # By axis.
         self._checksums: list[int] | None = None
 
     def errors(self, bits: Bools) -> Ints:
@@ -64,7 +74,10 @@ class Chunked(Predictions):
         axis: int,
         record: bool = False,
     ) -> list[tuple[Tile, Any]]:
-        """Call `method` on each chunk, with the part of `argument` that lies along its `axis`."""
+        """Call `method` on each chunk, with the part of `argument` that lies along its `axis`.
+
+        With `record`, the chunks' checksums are noted if they are not yet known.
+        """
         dask = import_dask()
         rows, columns = self._spans
         # Each part enters the graph once, however many chunks share it.
@@ -77,10 +90,15 @@ class Chunked(Predictions):
         ]
         results, checksums = zip(*dask.compute(*tasks), strict=True)
         if checked:
-            if self._checksums not in (None, list(checksums)):
-                raise changed_error()
-            self._checksums = list(checksums)
-        return [((rows[i], columns[j]), part) for (i, j), part in zip(places, results, strict=True)]
+            self._check_unchanged(list(checksums))
+        tiles = [(rows[i], columns[j]) for i, j in places]
+        return list(zip(tiles, results, strict=True))
+
+    def _check_unchanged(self, checksums: list[int]) -> None:
+        if self._checksums is None:
+            self._checksums = checksums
+        elif checksums != self._checksums:
+            raise changed_error()
 
 
 def _visit(
@@ -90,5 +108,8 @@ def _visit(
     argument: Any,
     checked: bool,
 ) -> tuple[Any, int]:
-    bits = View(read_matrix(chunk, classes), classes).block(slice(None), slice(None))
-    return method(View(bits, classes), argument), zlib.crc32(np.packbits(bits)) if checked else 0
+    """On a worker, return the result of `method` for one chunk, and the chunk's checksum."""
+    bits = encode(classes, read_matrix(chunk, classes), NAME)
+    result = method(View(bits, classes), argument)
+    checksum = zlib.crc32(np.packbits(bits)) if checked else 0
+    return result, checksum

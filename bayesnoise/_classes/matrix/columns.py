@@ -23,7 +23,7 @@ from bayesnoise._classes.matrix.tally import MatrixTally, Source
 from bayesnoise._core.conditional import Prepared
 from bayesnoise._core.tally import Tally, listed_name
 from bayesnoise._inputs.cells import is_dask
-from bayesnoise._inputs.frames import column_names, locate, select_columns
+from bayesnoise._inputs.frames import check_width, column_names, select_columns
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._inputs.row_order import RowOrder, warn_if_unordered
@@ -81,26 +81,37 @@ class Columns:
 
     def prepare(self, X: TableLike, classes: NDArray[Any]) -> Prepared:
         """Read the matrix `X`, after which `given` takes one product with it."""
-        return PreparedMatrix(*self._read(X, classes, None))
+        layout, rows, log_prior = self._read(X, classes, None)
+        return PreparedMatrix(layout, rows, log_prior)
 
     def _read(
         self, X: TableLike, classes: NDArray[Any], labels: Labels | None
     ) -> tuple[Source, Predictions, Floats]:
         """Return the matrix's layout, its predictions and its columns' log prior."""
-        names, order = column_names(X), None if labels is None else labels._row_order
-        values = None if is_dask(X) else read_matrix(X, classes)
-        rows: Predictions = Chunked(X, classes, order) if values is None else View(values, classes)
-        if rows.shape[1] == 0:
+        names = column_names(X)
+        order = None if labels is None else labels._row_order
+        if is_dask(X):
+            chunked = Chunked(X, classes, order)
+            log_prior = self._log_prior(chunked.shape, names)
+            return _Layout(classes, names, len(log_prior), order), chunked, log_prior
+
+        values = read_matrix(X, classes)
+        log_prior = self._log_prior(values.shape, names)
+        layout = _Layout(classes, names, len(log_prior))
+        if values.size <= MAX_COPIED_CELLS:
+            return layout, Packed.copy_of(View(values, classes)), log_prior
+        # The pass that takes the checksum also counts errors, so it needs some labels.
+        bits = np.zeros(len(values), bool) if labels is None else labels.bits
+        return layout, Borrowed(values, classes, bits), log_prior
+
+    def _log_prior(self, shape: tuple[int, ...], names: tuple[Hashable, ...] | None) -> Floats:
+        """Return the log prior of the columns of a matrix, which must not be empty."""
+        n_rows, n_hypotheses = shape
+        if n_hypotheses == 0:
             raise ValueError("X has no columns, so there are no hypotheses.")
-        if len(rows) == 0:
+        if n_rows == 0:
             raise ValueError("X has no rows.")
-        log_prior = read_log_prior(self.prior, self.log_prior, rows.shape[1], names=names)
-        if values is not None and values.size > MAX_COPIED_CELLS:
-            bits = np.zeros(len(rows), bool) if labels is None else labels.bits
-            rows = Borrowed(values, classes, bits)
-        elif isinstance(rows, View):
-            rows = Packed.copy_of(rows)
-        return _Layout(classes, names, rows.shape[1], order), rows, log_prior
+        return read_log_prior(self.prior, self.log_prior, n_hypotheses, names=names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +134,7 @@ class _Layout:
             rows = Chunked(X, self.classes, self.row_order)
         else:
             rows = View(read_matrix(X, self.classes), self.classes)
-        locate(None, rows.shape[1], None, self.width, ())
+        check_width(rows.shape[1], self.width)
         return rows
 
     def column(self, X: TableLike, index: int) -> Bools:

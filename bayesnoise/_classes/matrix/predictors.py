@@ -1,5 +1,6 @@
 """Hypotheses given as fitted estimators or functions."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -26,6 +27,7 @@ from bayesnoise._inputs.prior import read_log_prior
 from bayesnoise._inputs.row_order import RowOrder, row_pieces, warn_if_unordered
 from bayesnoise._inputs.rows import check_same_order
 
+# A memory-mapped file reaches the predictors 64 MB at a time, which bounds their own copies.
 _MAPPED_BYTES = 2**26
 
 
@@ -130,9 +132,8 @@ class _Models:
 
     def column(self, X: TableLike, index: int) -> Bools:
         one = slice(index, index + 1)
-        return (
-            replace(self, names=self.names[one], models=self.models[one]).predictions(X).column(0)
-        )
+        alone = replace(self, names=self.names[one], models=self.models[one])
+        return alone.predictions(X).column(0)
 
     def run(self, X: TableLike) -> Packed:
         """Run every predictor, a piece at a time on rows that may not fit in memory."""
@@ -150,11 +151,17 @@ class _Models:
     def run_piece(self, X: TableLike) -> NDArray[np.uint8]:
         """Return the packed predictions on rows that are in memory."""
         n_rows = X.shape[0] if hasattr(X, "shape") else len(X)
-        packed = np.zeros((n_rows, (len(self.models) + 7) // 8), np.uint8)
-        for j, (name, model) in enumerate(zip(self.names, self.models, strict=True)):
-            if n_rows:
-                bits = self._predict(f"The predictor {name}", model, X, n_rows)
-                packed[:, j // 8] |= bits.astype(np.uint8) << (7 - j % 8)
+        n_bytes = math.ceil(len(self.models) / 8)
+        packed = np.zeros((n_rows, n_bytes), np.uint8)
+        if n_rows == 0:  # A Dask partition may be empty, and estimators refuse that.
+            return packed
+        for byte in range(n_bytes):
+            eight = slice(8 * byte, 8 * byte + 8)
+            bits = [
+                self._predict(f"The predictor {name}", model, X, n_rows)
+                for name, model in zip(self.names[eight], self.models[eight], strict=True)
+            ]
+            packed[:, byte] = np.packbits(bits, axis=0)[0]
         return packed
 
     def _predict(self, name: str, model: Any, X: TableLike, n_rows: int) -> Bools:
@@ -174,7 +181,8 @@ class _Models:
 
     def __reduce__(self) -> tuple[Callable[..., Any], tuple[Any, ...]]:
         # Plain pickle refuses lambdas, which are the commonest predictors.
-        return _restore, (cloudpickle.dumps(tuple(vars(self).values())),)
+        fields = tuple(vars(self).values())
+        return _restore, (cloudpickle.dumps(fields),)
 
 
 def _restore(state: bytes) -> _Models:
@@ -200,6 +208,7 @@ def _private_copy(original: Any) -> Any:
 
 
 def _default_names(models: tuple[Any, ...]) -> list[str]:
+    """Name each model by its function or its type, with its position if another shares that."""
     names = [getattr(model, "__name__", type(model).__name__).strip("<>") for model in models]
     uses = Counter(names)
     return [f"{name}[{j}]" if uses[name] > 1 else name for j, name in enumerate(names)]

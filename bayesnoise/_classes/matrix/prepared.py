@@ -12,6 +12,9 @@ from bayesnoise._classes.matrix.storage import Predictions
 from bayesnoise._classes.matrix.tally import Member, Source
 from bayesnoise._core.tally import Hypothesis
 
+# A float holds the sum of this many keys of 32 bits exactly. More rows get smaller keys.
+_EXACT_KEYS = 2**20
+
 
 class PreparedMatrix(PreparedList):
     """Hypotheses with their predictions on the training rows."""
@@ -19,7 +22,9 @@ class PreparedMatrix(PreparedList):
     rows: Predictions
 
     def __init__(self, source: Source, rows: Predictions, log_prior: Floats) -> None:
-        self._source, self.rows, self.log_prior = source, rows, log_prior
+        self._source = source
+        self.rows = rows
+        self.log_prior = log_prior
         self.classes = source.classes
 
     def read(self, X: TableLike) -> Predictions:
@@ -41,11 +46,14 @@ class PreparedMatrix(PreparedList):
     def labels_of(self, indices: Ints) -> Bools:
         """Return these columns of the matrix, reading each only once."""
         columns = {index: self.rows.column(index) for index in set(indices.tolist())}
-        return np.array([columns[index] for index in indices.tolist()], bool).reshape(-1, self.m)
+        labels = [columns[index] for index in indices.tolist()]
+        return np.array(labels, bool).reshape(-1, self.m)
 
     def _identity(self) -> Iterator[Any]:
         yield from ("matrix", self.m, self.log_prior.astype(np.float32))
         yield [self._source.name(index) for index in range(len(self.log_prior))]
-        # A checksum of each column, which works for any storage. Sums of whole keys are exact.
-        keys = np.frombuffer(hashlib.shake_128().digest(4 * self.m), "<u4") // (1 + self.m // 2**20)
+        # A checksum of each column, which works for any storage. Stored files hold its digest, so
+        # the keys come from a stream that no version of NumPy can change.
+        stream = hashlib.shake_128().digest(4 * self.m)
+        keys = np.frombuffer(stream, "<u4") // (1 + self.m // _EXACT_KEYS)
         yield self.rows.scores(keys[None].astype(float))

@@ -1,14 +1,22 @@
 """A matrix of predictions, rows by hypotheses, visited one tile at a time.
 
+Write P[i, j] = 1 where hypothesis j gives row i the second label. Three products with P are all
+that the rules need, and each is a sum over tiles:
+
+    errors   k_j = sum_i [P[i, j] != y_i], which is m L_S(h_j) in equation (12)
+    mass     sum_j Q_j P[i, j], the vote of a posterior Q on row i
+    scores   sum_i u_i P[i, j], where u_i is row i's log-likelihood ratio
+
 A small matrix is copied as bits. A large one stays where it is, in memory or on disk, and a
 checksum taken while counting its errors shows later whether the caller has changed it.
 """
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,27 +31,52 @@ NAME = "The prediction matrix X"
 # Up to here NumPy counts in about the time that loading a compiled kernel would take.
 MAX_COPIED_CELLS = 2**24
 
+# As floats a tile takes 2 MB, and stays in the cache.
 _TILE_CELLS = 2**18
+# A thread's task takes about a millisecond, which outweighs handing it out. One that must first
+# convert its cells to bits gets fewer, to bound the copies.
 _TASK_CELLS = 2**24
+_CONVERTED_TASK_CELLS = 2**20
+# The tasks' results are added up in batches of this size, so that few are held at once.
+_TASKS_AT_ONCE = 64
+# The kernel sums a line in 16 bits.
 _LONGEST_LINE = 2**15
+# Picking out the columns that have weight costs a copy, which pays below this share of them.
+_SPARSE_WEIGHTS = 1 / 4
 
 Tile = tuple[slice, slice]
 
 
+class Scan(NamedTuple):
+    """Each hypothesis's errors, and each row's checksum."""
+
+    errors: Ints
+    checksum: Ints
+
+
 def read_matrix(X: TableLike, classes: NDArray[Any]) -> NDArray[Any]:
     """Return predictions that are in memory as a matrix, without a copy if they are one."""
-    if is_frame(X) and len(set(X.dtypes if hasattr(X, "dtypes") else X.schema.types)) > 1:
+    if is_frame(X) and _has_several_types(X):
         # A common type would turn True into the label 1, so each column is read on its own.
         names, columns, _ = split_columns(X)
-        named = zip(names or (), columns, strict=True)
-        return np.column_stack([encode(classes, c.values, f"Column {n!r} of X") for n, c in named])
+        encoded = [
+            encode(classes, column.values, f"Column {name!r} of X")
+            for name, column in zip(names or (), columns, strict=True)
+        ]
+        return np.column_stack(encoded)
     if is_sparse(X) and X.ndim == 2:
-        check_dense_size(X.shape, 1)
-        compressed, bits = X.tocsr(), np.empty(X.shape, bool)
+        check_dense_size(X.shape, cell_bytes=1)
+        compressed = X.tocsr()
+        bits = np.empty(X.shape, bool)
         for tile in tiles(X.shape, _TILE_CELLS):
             bits[tile] = encode(classes, compressed[tile].toarray(), NAME)
         return bits
     return as_matrix(X)
+
+
+def _has_several_types(frame: TableLike) -> bool:
+    types = frame.dtypes if hasattr(frame, "dtypes") else frame.schema.types  # Arrow's way.
+    return len(set(types)) > 1
 
 
 def tiles(shape: tuple[int, ...], cells: int) -> list[Tile]:
@@ -108,15 +141,19 @@ class Tiled(Predictions):
     def mass(self, weights: Floats) -> Floats:
         mass = np.zeros((len(weights), len(self), 2))
         weighted = weights.any(axis=0)
-        small = len(self) * self.shape[1] <= _TILE_CELLS
-        scratch = np.empty(min(_TILE_CELLS, len(self) * self.shape[1]))
+        n_cells = len(self) * self.shape[1]
+        scratch = np.empty(min(_TILE_CELLS, n_cells))
         for rows, columns in self._tiles():
-            block, part, used = self.block(rows, columns), weights[:, columns], weighted[columns]
-            if np.count_nonzero(used) < len(used) / 4:
-                block, part = block[:, used], part[:, used]
+            block = self.block(rows, columns)
+            part = weights[:, columns]
+            used = weighted[columns]
+            if np.count_nonzero(used) < _SPARSE_WEIGHTS * len(used):
+                block = block[:, used]
+                part = part[:, used]
             # A matrix of one tile is summed in one order, so a frame votes exactly as its array.
-            by_column = np.isfortran(block) and not small
+            by_column = np.isfortran(block) and n_cells > _TILE_CELLS
             numbers = scratch[: block.size].reshape(block.shape, order="F" if by_column else "C")
+            # Each label has its own sum, since one minus the other would lose a tiny mass.
             for label, side in enumerate((~block, block)):
                 numbers[...] = side.view(np.uint8)
                 mass[:, rows, label] += part @ numbers.T
@@ -142,22 +179,30 @@ class Packed(Tiled):
     @classmethod
     def copy_of(cls, source: Tiled) -> Packed:
         """Copy a matrix without ever holding it unpacked."""
-        height, width = max(1, _TILE_CELLS // source.shape[1]), source.shape[1]
-        slabs = (slice(start, start + height) for start in range(0, len(source), height))
-        return cls([np.packbits(source.block(rows, slice(None)), axis=1) for rows in slabs], width)
+        width = source.shape[1]
+        height = max(1, _TILE_CELLS // width)
+        packed_blocks = []
+        for start in range(0, len(source), height):
+            block = source.block(slice(start, start + height), slice(None))
+            packed_blocks.append(np.packbits(block, axis=1))
+        return cls(packed_blocks, width)
 
     def block(self, rows: slice, columns: slice) -> Bools:
         """Unpack some predictions."""
         start, stop, _ = columns.indices(self.shape[1])
-        bits = np.unpackbits(self._bytes[rows, start // 8 : (stop + 7) // 8], axis=1)
-        return bits[:, start % 8 : start % 8 + stop - start].view(bool)
+        first_byte, offset = divmod(start, 8)
+        end_byte = math.ceil(stop / 8)
+        bits = np.unpackbits(self._bytes[rows, first_byte:end_byte], axis=1)
+        return bits[:, offset : offset + stop - start].view(bool)
 
 
 class View(Tiled):
     """The caller's own array, for the length of one call."""
 
     def __init__(self, values: NDArray[Any], classes: NDArray[Any]) -> None:
-        self._values, self._classes, self.shape = values, classes, values.shape  # type: ignore[assignment]
+        self._values = values
+        self._classes = classes
+        self.shape = values.shape  # type: ignore[assignment]
         self._by_column = abs(values.strides[0]) < abs(values.strides[1])
 
     def block(self, rows: slice, columns: slice) -> Bools:
@@ -169,32 +214,47 @@ class View(Tiled):
             return [(rows, columns) for columns, rows in tiles(self.shape[::-1], _TILE_CELLS)]
         return super()._tiles()
 
-    def scan(self, bits: Bools, *, by_column: bool) -> tuple[Ints, Ints]:
-        """Return each hypothesis's errors and a checksum of the rows, from one threaded pass."""
+    def scan(self, bits: Bools) -> Scan:
+        """Count the errors against `bits` and take a checksum, in one threaded pass."""
+        label_keys = bits.astype(np.uint8) * np.uint8(255)
+        checksum_keys = _checksum_keys(self.shape[1])
+        if self._by_column:
+            across, along = self._keyed_sums(self._values.T, checksum_keys, label_keys)
+            return Scan(errors=along, checksum=across)
+        across, along = self._keyed_sums(self._values, label_keys, checksum_keys)
+        return Scan(errors=across, checksum=along)
+
+    def _keyed_sums(
+        self, lines: NDArray[Any], line_keys: NDArray[np.uint8], cell_keys: NDArray[np.uint8]
+    ) -> tuple[Ints, Ints]:
+        """Run the kernel of that name on each tile, and add up its two sums."""
         from bayesnoise._classes.matrix.kernels import keyed_sums
 
-        lines = self._values.T if by_column else self._values
-        keys = [bits.astype(np.uint8) * np.uint8(255), _salt(self.shape[1])]
-        line_keys, cell_keys = keys[::-1] if by_column else keys
-        direct = lines.dtype == bool and lines.flags.c_contiguous
+        is_ready = lines.dtype == bool and lines.flags.c_contiguous
 
         def work(tile: Tile) -> tuple[Ints, Ints]:
-            if direct:
-                block, start = lines[tile[0]], tile[1].start
+            some_lines, some_cells = tile
+            if is_ready:
+                block = lines[some_lines]  # Whole lines stay contiguous.
+                start = some_cells.start
             else:
-                block, start = np.ascontiguousarray(encode(self._classes, lines[tile], NAME)), 0
+                block = np.ascontiguousarray(encode(self._classes, lines[tile], NAME))
+                start = 0
             cells = block.view(np.uint8)
             cells.setflags(write=False)  # So that one compiled version serves all arrays.
-            return keyed_sums(cells, start, line_keys[tile[0]], cell_keys[tile[1]])
+            return keyed_sums(cells, start, line_keys[some_lines], cell_keys[some_cells])
 
-        across, along = np.zeros(lines.shape[1], np.int64), np.zeros(len(lines), np.int64)
-        tasks = tiles(lines.shape, _TASK_CELLS if direct else 4 * _TILE_CELLS)
-        for first in range(0, len(tasks), 64):
-            batch = tasks[first : first + 64]
-            for tile, sums in zip(batch, run_tasks(work, batch), strict=True):
-                across[tile[1]] += sums[0]
-                along[tile[0]] += sums[1]
-        return (along, across) if by_column else (across, along)
+        across = np.zeros(lines.shape[1], np.int64)
+        along = np.zeros(len(lines), np.int64)
+        tasks = tiles(lines.shape, _TASK_CELLS if is_ready else _CONVERTED_TASK_CELLS)
+        for first in range(0, len(tasks), _TASKS_AT_ONCE):
+            batch = tasks[first : first + _TASKS_AT_ONCE]
+            results = run_tasks(work, batch)
+            for tile, (tile_across, tile_along) in zip(batch, results, strict=True):
+                some_lines, some_cells = tile
+                across[some_cells] += tile_across
+                along[some_lines] += tile_along
+        return across, along
 
 
 class Borrowed(View):
@@ -203,13 +263,13 @@ class Borrowed(View):
     def __init__(self, values: NDArray[Any], classes: NDArray[Any], bits: Bools) -> None:
         super().__init__(values, classes)
         self._bits = bits
-        self._errors, self._checksum = self.scan(bits, by_column=self._by_column)
+        self._errors, self._checksum = self.scan(bits)
 
     def errors(self, bits: Bools) -> Ints:
         if bits is self._bits:
             return self._errors
         self._check_unchanged()
-        return self.scan(bits, by_column=self._by_column)[0]
+        return self.scan(bits).errors
 
     def column(self, index: int) -> Bools:
         self._check_unchanged()
@@ -232,7 +292,7 @@ class Borrowed(View):
         Borrowed.__init__(self, **state)
 
     def _check_unchanged(self) -> None:
-        errors, checksum = self.scan(self._bits, by_column=self._by_column)
+        errors, checksum = self.scan(self._bits)
         if not (np.array_equal(errors, self._errors) and np.array_equal(checksum, self._checksum)):
             raise changed_error()
 
@@ -245,5 +305,6 @@ def changed_error() -> ValueError:
     )
 
 
-def _salt(size: int) -> NDArray[np.uint8]:
+def _checksum_keys(size: int) -> NDArray[np.uint8]:
+    """Return a random byte for each column, the same at every call."""
     return np.random.default_rng(0).integers(256, size=size, dtype=np.uint8)

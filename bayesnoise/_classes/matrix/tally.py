@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.numerics import frozen
@@ -39,8 +40,8 @@ class Member:
 
     def __call__(self, X: TableLike) -> NDArray[Any]:
         """Predict a label for each row."""
-        known = isinstance(X, Predictions)
-        bits = X.column(self.index) if known else self.source.column(X, self.index)
+        is_read = isinstance(X, Predictions)
+        bits = X.column(self.index) if is_read else self.source.column(X, self.index)
         return self.source.classes[bits.astype(int)]
 
     def __repr__(self) -> str:
@@ -57,7 +58,10 @@ class MatrixTally(ListedTally):
             raise ValueError(
                 f"The lengths differ: X has {len(rows)} rows and y has {len(labels.bits)} labels."
             )
-        self.source, self.rows, self.labels, self.log_prior = source, rows, labels, log_prior
+        self.source = source
+        self.rows = rows
+        self.labels = labels
+        self.log_prior = log_prior
         self.errors = frozen(rows.errors(labels.bits))
         self.spectrum = Spectrum.from_errors(
             self.errors, len(rows), log_prior, independence="promised"
@@ -67,7 +71,9 @@ class MatrixTally(ListedTally):
         return Member(self.source, index)
 
     def weighted_mass(self, X: TableLike, weights: Floats) -> Floats:
-        return (X if isinstance(X, Predictions) else self.source.predictions(X)).mass(weights)
+        rows = X if isinstance(X, Predictions) else self.source.predictions(X)
+        return rows.mass(weights)
 
     def positives(self) -> Ints:
-        return self.rows.errors(self.labels.bits & False)
+        # A hypothesis predicts the second label wherever it disagrees with the first.
+        return self.rows.errors(np.zeros_like(self.labels.bits))
