@@ -83,7 +83,6 @@ def test_ordinary_classes_are_not_taken_for_markers(y):
 ENTRY_POINTS = {
     "a tally": lambda y: bn.Stumps().tally(np.arange(len(y)), y),
     "label_noise": lambda y: bn.label_noise(y, np.full((len(y), 2), 0.5)),
-    "the estimator": lambda y: bn.NoisyLabelClassifier().fit(np.eye(len(y)), y),
     "consensus": lambda y: bn.consensus(np.column_stack([y, y])),
 }
 

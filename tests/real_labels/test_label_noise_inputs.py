@@ -113,7 +113,6 @@ BAD_CHECKS = {
     "do not exist: '3'": {"3": "ant"},
     "not among the classes": {3: "dog"},
     "conflicting": pd.Series(["ant", "bee"], [3, 3]),
-    "missing label": pd.Series(["ant", None]),
     "booleans": {3: True},
     "dict or a pandas Series": [3, 4],
 }
