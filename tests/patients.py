@@ -1,4 +1,4 @@
-"""A small table for the tests of the estimator."""
+"""Small tables for the tests of the estimator."""
 
 import numpy as np
 import pandas as pd
@@ -13,3 +13,11 @@ def patients(m, seed=0):
     X.index = [f"p{row}" for row in range(m)]
     noisy = clean ^ (rng.permutation(m) < m / 10)
     return X, np.where(clean, "ill", "well"), np.where(noisy, "ill", "well")
+
+
+def noisy(m=400, classes=2, width=4):
+    """Return a frame, and labels of which 15% were moved to the next class."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(m, width))).add_prefix("x")
+    clean = pd.qcut(X["x0"] + X["x1"], classes, labels=False).to_numpy()
+    return X, (clean + (rng.random(m) < 0.15)) % classes

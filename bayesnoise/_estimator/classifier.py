@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -16,17 +15,21 @@ from bayesnoise._base.checks import check_count, check_lambda
 from bayesnoise._base.types import Floats, LabelsLike, Lambda, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._estimator import pilot, validation
-from bayesnoise._estimator.crossfit import model_pairs, named_models
-from bayesnoise._estimator.ensemble import Ensemble, Settings
+from bayesnoise._estimator.ensemble import Ensemble
 from bayesnoise._estimator.groups import Groups
+from bayesnoise._estimator.hypotheses import LazyPosterior, is_auto
 from bayesnoise._estimator.leaks import find_leaks
-from bayesnoise._estimator.warnings import caution
+from bayesnoise._estimator.models import nested_params, read_models, with_nested_param
+from bayesnoise._estimator.training import Settings, TrainingSet
+from bayesnoise._estimator.warnings import cautions
 from bayesnoise._inputs.cells import is_frame, pandas_index
-from bayesnoise._inputs.table import read_table
+from bayesnoise._inputs.table import Schema, read_table
 from bayesnoise._posterior.certificate import Certificate
+from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._real_labels.checks import Checks, Verified
 from bayesnoise._real_labels.label_noise import from_flip_model
 
+# A probability this far above 1/2 still wins an argmax in single precision.
 _SLIGHTLY = 1e-6
 
 
@@ -34,7 +37,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     """A classifier that estimates its labels' noise and ranks the rows that look flipped.
 
     Four voters score every row without seeing its label: the leave-one-out vote of the full Bayes
-    posterior (equation 15) over trees and half-spaces, and three ridge regressions. Then
+    posterior (equation 15) over trees, and three ridge regressions. Then
 
         P(given label is j) = sum over k of softmax_k(w . scores_k + b_k) T[k, j]
 
@@ -75,12 +78,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         The probability that each training label was flipped.
     voter_weights_ : pandas.Series
         Each voter's w, in log odds for a score of 1, or 0 if it was left out.
-    posterior_ : Posterior or None
-        Full Bayes over trees and half-spaces. With `pilot`, the MDL choice among trees and the
-        classifier fitted to the pilot rows. None for more than two classes. On a long table of
-        over 150 columns, trees that lose to the ridges on 1,000 rows see no more, and do not vote.
     posterior_rows_ : ndarray of int
-        The positions of the rows that `posterior_` was tallied on.
+        The positions of the rows that `posterior_` is tallied on.
     classes_, n_features_in_, feature_names_in_
         As in scikit-learn.
 
@@ -136,62 +135,47 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         the noise rate and the flip probabilities. The voters still learn from `y`.
         """
         X = validation.read_rows(X)
-        targets, models = validation.read_targets(y, X), named_models(self.models)
+        targets = validation.read_targets(y, X)
+        models = read_models(self.models)
         table = read_table(X, text_is_used=bool(models))
         if len(table) < 2:
             raise ValueError(
                 "X has 1 sample, and scoring a row from the others needs at least two."
             )
-        if not (isinstance(self.lam, str) and self.lam == "auto"):
+        if not is_auto(self.lam):
             check_lambda(self.lam, len(table))
-        max_rows = check_count("max_rows", self.max_rows, 2)
-        settings = Settings(self.lam, models, max_rows)
-        subjects = Groups.read(groups, X, len(table))
+        settings = Settings(self.lam, models, check_count("max_rows", self.max_rows, 2))
+        data = TrainingSet(X, table, targets, Groups.read(groups, X, len(table)))
         positions = pd.RangeIndex(len(table))
         index = next(i for i in (pandas_index(X), pandas_index(y), positions) if i is not None)
         checks = Checks().add(verified, index, targets.classes)
         # Separate streams, so that the pilot changes nothing else and depends on nothing else.
-        rng, pilot_rng = validation.read_random_state(self.random_state).spawn(2)
-        if self.pilot is not None:
-            if len(targets.classes) > 2:
-                raise ValueError(
-                    f"Only binary classification is supported with pilot, but y has "
-                    f"{len(targets.classes)} classes. Leave pilot out, or recode y as two labels."
-                )
-            split = pilot.Split.draw(self.pilot, subjects, settings, pilot_rng)
+        rng, posterior_rng = validation.read_random_state(self.random_state).spawn(2)
 
-        ensemble = Ensemble.fit(X, table, targets, subjects, settings, rng)
-        choice = None
-        if self.pilot is None:
-            self.posterior_ = ensemble.own.posterior
-            self.posterior_rows_ = ensemble.own.posterior_rows
-        else:
-            choice = pilot.certifiable_posterior(
-                X, table, targets, subjects, split, settings, pilot_rng
-            )
-            self.posterior_, self.posterior_rows_ = choice, split.rest
-        self._leaks = (*find_leaks(table, targets.codes, subjects), *ensemble.leaks)
-        self._suspects_index = positions if pandas_index(X) is None else index
-        self._grouped = not subjects.are_single_rows
-        self._ensemble, self._choice = ensemble, choice
-        self.classes_, self.n_features_in_ = targets.classes.copy(), table.schema.width
-        if (names := table.schema.names) and all(isinstance(name, str) for name in names):
-            self.feature_names_in_ = np.array(names, dtype=object)
-        elif hasattr(self, "feature_names_in_"):
-            del self.feature_names_in_
+        self._fit_voters(data, settings, rng, posterior_rng)
+        self._remember_columns(table.schema)
+        ensemble = self._ensemble
         self.label_noise_ = from_flip_model(
             ensemble.flips, ensemble.held_out, targets.codes, targets.classes, index, checks, rng
         )
         rate = self.label_noise_.rate or self.label_noise_.random_rate
         self.noise_rate_, self.noise_interval_ = rate.mean, (rate.lower, rate.upper)
         self.flip_probability_ = self.label_noise_.flip_probability()
-        self.voter_weights_ = ensemble.weights
-        hiding = [leak.message for leak in self._leaks if leak.hides_flips]
-        for message in hiding:
+        for message in cautions(ensemble, targets, self._leaks):
             warn(message)
-        if not hiding and (doubt := caution(ensemble, targets)):
-            warn(doubt)
         return self
+
+    @property
+    def posterior_(self) -> Posterior | None:
+        """Full Bayes over trees and half-spaces, or None for more than two classes.
+
+        It is fitted on first use, which can take as long as `fit` did. With `pilot`, it is the MDL
+        choice among trees and the classifier that was fitted to the pilot rows.
+        """
+        check_is_fitted(self)
+        if self._choice is not None:
+            return self._choice
+        return None if self._mixture is None else self._mixture.posterior
 
     def predict(self, X: TableLike) -> NDArray[Any]:
         """Return the likeliest clean label of each row, or with `pilot` the certified choice's."""
@@ -209,7 +193,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         if self._choice is None:
             return clean
         sides = np.where(self._choice.predict(X) == self.classes_[1], 1.0, -1.0)
-        second = 0.5 + sides * np.maximum(sides * (clean[:, 1] - 0.5), _SLIGHTLY)
+        lead = np.maximum(sides * (clean[:, 1] - 0.5), _SLIGHTLY)
+        second = 0.5 + sides * lead
         return np.column_stack([1 - second, second])
 
     def predict_proba(self, X: TableLike) -> Floats:
@@ -219,7 +204,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         not, it is r + (1 - 2 r) times `predict_clean_proba`. Otherwise the label that is most often
         observed may differ from the clean one that `predict` gives.
         """
-        clean, flips = self.predict_clean_proba(X), self._ensemble.flips
+        clean = self.predict_clean_proba(X)
+        flips = self._ensemble.flips
         if len(self.classes_) == 2 and flips.one_rate > 0.5:
             return flips.mean + (1 - 2 * flips.mean) * clean
         return clean @ flips.confusion
@@ -268,32 +254,54 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """Return the options. With `deep`, add each named model's, as ``models__name__option``."""
         params = super().get_params(deep=deep)
-        for name, model in model_pairs(self.models) if deep else ():
-            params[f"models__{name}"] = model
-            if hasattr(model, "get_params") and not isinstance(model, type):
-                params |= {f"models__{name}__{k}": v for k, v in model.get_params().items()}
-        return params
+        return params | nested_params(self.models) if deep else params
 
     def set_params(self, **params: Any) -> Self:
         """Set options, including a named model, ``models__name``, or ``models__name__option``."""
+        # Sorted, so that a model is replaced before its options are set.
         nested = {key: params.pop(key) for key in sorted(params) if key.startswith("models__")}
         super().set_params(**params)
         for key, value in nested.items():
-            name, _, option = key.removeprefix("models__").partition("__")
-            named = dict(model_pairs(self.models))
-            if name not in named:
-                raise ValueError(
-                    f"Invalid parameter {key!r}: models has none named {name!r}. Give models as a "
-                    "mapping or as (name, model) pairs."
-                )
-            if option:
-                named[name].set_params(**{option: value})
-            elif isinstance(self.models, Mapping):
-                self.models = {**self.models, name: value}
-            else:
-                old = (name, named[name])
-                self.models = [(name, value) if entry == old else entry for entry in self.models]
+            self.models = with_nested_param(self.models, key, value)
         return self
+
+    def _fit_voters(
+        self,
+        data: TrainingSet,
+        settings: Settings,
+        rng: np.random.Generator,
+        posterior_rng: np.random.Generator,
+    ) -> None:
+        """Fit the ensemble and the certifiable choice, if one is wanted, and search for leaks."""
+        choice = None
+        if self.pilot is not None:
+            split = pilot.Split.draw(self.pilot, data, settings, posterior_rng)
+            choice = pilot.certifiable_choice(data, split, settings, posterior_rng)
+        ensemble = Ensemble.fit(data, settings, rng)
+
+        rows = ensemble.own_rows if choice is None else split.rest
+        mixture = None
+        if choice is None and len(data.targets.classes) == 2:
+            labels = data.targets.take(rows).binary
+            seed = int(posterior_rng.integers(2**63))
+            mixture = LazyPosterior(data.table.take(rows), labels, settings.lam, seed)
+
+        self._ensemble = ensemble
+        self._choice = choice
+        self._mixture = mixture
+        self._leaks = (*find_leaks(data.table, data.targets.codes, data.groups), *ensemble.leaks)
+        self._grouped = not data.groups.are_single_rows
+        self.classes_ = data.targets.classes.copy()
+        self.posterior_rows_ = rows
+        self.voter_weights_ = ensemble.weights
+
+    def _remember_columns(self, schema: Schema) -> None:
+        """Set scikit-learn's attributes. It counts names only if they are all strings."""
+        self.n_features_in_ = schema.width
+        if schema.names and all(isinstance(name, str) for name in schema.names):
+            self.feature_names_in_ = np.array(schema.names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
     def _new_rows(self, X: TableLike) -> TableLike:
         check_is_fitted(self)
@@ -309,5 +317,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = self.pilot is None
-        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.input_tags.allow_nan = True
+        tags.input_tags.sparse = True
+        tags.input_tags.string = True
         return tags

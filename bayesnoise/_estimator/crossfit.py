@@ -1,54 +1,51 @@
-"""The user's own scikit-learn models, fitted so that no row is scored by one that saw it."""
+"""The user's own scikit-learn models, fitted so that no row is scored by one that saw it.
+
+Each fold gets a copy of the model, which learns from the other folds and scores that one. New rows
+get the mean of the copies' scores.
+
+A model's settings may name columns or labels, so it is first offered X and y as they came. But few
+models take text or gaps, and some take only the labels 0, 1, ... If it refuses, it gets those.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import softmax
-from sklearn.base import clone, is_classifier
+from sklearn import config_context
+from sklearn.base import clone
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Floats, Ints, TableLike
 from bayesnoise._classes.halfspaces.encoding import Encoding
-from bayesnoise._classes.mixture import distinct_names
-from bayesnoise._estimator.groups import Groups
+from bayesnoise._estimator.groups import Folds
 from bayesnoise._estimator.leaks import Leak
-from bayesnoise._estimator.prefitted import find_prefitted, is_graded
-from bayesnoise._estimator.validation import Targets
+from bayesnoise._estimator.leaks.prefitted import find_prefitted
+from bayesnoise._estimator.training import TrainingSet
 from bayesnoise._inputs.frames import take_rows
 from bayesnoise._inputs.table import Table
 
 
-def named_models(models: Any) -> dict[str, Any]:
-    """Check a list, a list of (name, model) pairs or a mapping, and name each model."""
-    if hasattr(models, "fit") or not isinstance(models, Iterable | None):
-        raise TypeError("models must be a list of classifiers. Wrap a single one in a list.")
-    entries = models.items() if isinstance(models, Mapping) else models or ()
-    pairs = [e if isinstance(e, tuple) else (type(e).__name__, e) for e in entries]
-    for _, model in pairs:
-        if isinstance(model, type) or not (hasattr(model, "fit") and is_classifier(model)):
-            raise TypeError(f"models must hold scikit-learn classifiers, but has {model!r}.")
-    names = distinct_names(f"model {name}" for name, _ in pairs)
-    return dict(zip(names, (model for _, model in pairs), strict=True))
-
-
-def model_pairs(models: Any) -> list[tuple[str, Any]]:
-    """Return the models that the user named, by a mapping or by pairs, without any check."""
-    entries = list(models.items()) if isinstance(models, Mapping) else models
-    if not isinstance(entries, list | tuple):
-        return []
-    return [entry for entry in entries if isinstance(entry, tuple)]
-
-
 @dataclass(frozen=True, eq=False)
 class CrossFitted:
-    """One copy of a model for each fold. With an `encoding`, they take the table as numbers.
+    """One fitted copy of a model for each fold.
 
-    `classes` is their coding of the labels. `leak` says so if the model was already fitted.
+    Attributes
+    ----------
+    copies : tuple
+        The fitted copies.
+    encoding : Encoding or None
+        How a table becomes the numbers that they take, or None if they take X as it is.
+    classes : ndarray
+        The labels in the coding that they were taught.
+    leak : Leak or None
+        What shows that the model was already fitted, if anything does.
     """
 
     copies: tuple[Any, ...]
@@ -61,65 +58,101 @@ class CrossFitted:
         cls,
         name: str,
         model: Any,
-        X: TableLike,
-        table: Table,
-        targets: Targets,
-        groups: Groups,
+        data: TrainingSet,
+        folds: Folds,
+        own_errors: int,
         rng: np.random.Generator,
     ) -> tuple[CrossFitted, Floats]:
-        """Return the copies, and each row's scores from the copy that did not see its group."""
-        codes = targets.codes
-        folds = groups.folds(codes, rng)
-        if any(len(np.unique(codes[seen])) < 2 for seen, _ in folds):
+        """Return the copies, and each row's scores from the copy that did not see it.
+
+        `own_errors` is the number of labels that the estimator's own voters fail to predict.
+        """
+        codes = data.targets.codes
+        splits = folds.splits
+        if any(len(np.unique(codes[seen])) < 2 for seen, _ in splits):
             raise ValueError(
-                "models are cross-fitted, which needs at least two rows of each label, in "
-                "different groups."
+                "models are cross-fitted, which needs at least two rows of each label."
             )
         seeded = _seeded(model, int(rng.integers(2**31)))
-
-        def attempt(
-            rows: TableLike, encoding: Encoding | None, classes: NDArray[Any]
-        ) -> tuple[CrossFitted, Floats]:
-            def cross_predict(other_codes: Ints) -> Ints:
-                return _cross_fit(seeded, rows, classes, other_codes, folds)[1].argmax(axis=1)
-
-            copies, scores = _cross_fit(seeded, rows, classes, codes, folds)
-            unseen = folds[0][1]
-            fixed = is_graded(scores[unseen]) and np.allclose(
-                scores[unseen], _score(copies[1], take_rows(rows, unseen), classes), 0, 1e-12
-            )
-            leak = find_prefitted(name, model, codes, scores.argmax(axis=1), cross_predict, fixed)
-            return cls(copies, encoding, classes, leak), scores
-
         refusals = []
-        for form in _forms(X, table, targets.classes):
+        for form in _forms(data):
             try:
-                return attempt(*form)
+                copies, scores = _cross_fit(seeded, form, codes, splits)
+                break
             except (ValueError, TypeError) as refusal:
                 refusals.append(refusal)
-        refusals[0].add_note(f"The {name} raised this. On numbers it raised {refusals[-1]!r}.")
-        raise refusals[0]
+        else:
+            refusals[0].add_note(f"The {name} raised this. On numbers it raised {refusals[-1]!r}.")
+            raise refusals[0]
+
+        _, first_fold = splits[0]
+        leak = find_prefitted(
+            name,
+            seeded,
+            form,
+            codes,
+            scores=scores,
+            first_fold=first_fold,
+            second_copy=copies[1],
+            own_errors=own_errors,
+        )
+        return cls(copies, form.encoding, form.classes, leak), scores
 
     def score(self, X: TableLike, table: Table) -> Floats:
-        """Score new rows by the mean of the copies."""
+        """Score new rows `X`, which `table` has read, as rows by classes."""
         rows = X if self.encoding is None else self.encoding.matrix(table)
         return np.mean([_score(copy, rows, self.classes) for copy in self.copies], axis=0)
 
 
-def _forms(
-    X: TableLike, table: Table, classes: NDArray[Any]
-) -> Iterator[tuple[TableLike, Encoding | None, NDArray[Any]]]:
-    """Yield the rows and the classes to offer a model, the user's own first.
+@dataclass(frozen=True, eq=False)
+class _Form:
+    """The training set in one form that a model may take. `groups` is None if there are none."""
 
-    A model's settings may name columns or labels, but few take text or gaps, and some only codes.
-    """
-    codings = [classes, np.arange(len(classes))]
-    if classes.tolist() == codings[1].tolist():
-        codings.pop()
-    yield from ((X, None, coding) for coding in codings)
-    encoding = Encoding.of(table)
-    matrix = encoding.matrix(table)
-    yield from ((matrix, encoding, coding) for coding in codings)
+    X: TableLike
+    encoding: Encoding | None
+    classes: NDArray[Any]
+    groups: Ints | None
+
+    def fit(self, model: Any, rows: Ints, codes: Ints) -> Any:
+        """Fit a copy of `model` to the rows at these positions, with the labels `codes`."""
+        copy = clone(model)
+        X = take_rows(self.X, rows)
+        y = self.classes[codes]
+        if self.groups is None:
+            return copy.fit(X, y)
+        if has_fit_parameter(copy, "groups"):
+            return copy.fit(X, y, groups=self.groups[rows])
+        if not _splits_by_group(copy):
+            return copy.fit(X, y)
+        with config_context(enable_metadata_routing=True):
+            return copy.fit(X, y, groups=self.groups[rows])
+
+    def score(self, fitted: Any, rows: Ints) -> Floats:
+        """Score the rows at these positions."""
+        return _score(fitted, take_rows(self.X, rows), self.classes)
+
+
+def _forms(data: TrainingSet) -> Iterator[_Form]:
+    """Yield the forms to offer a model, the user's own first."""
+    groups = None if data.groups.are_single_rows else data.groups.codes
+    codings = [data.targets.classes]
+    numbered = np.arange(len(data.targets.classes))
+    if data.targets.classes.tolist() != numbered.tolist():
+        codings.append(numbered)
+    for classes in codings:
+        yield _Form(data.X, None, classes, groups)
+    encoding = Encoding.of(data.table)
+    matrix = encoding.matrix(data.table)
+    for classes in codings:
+        yield _Form(matrix, encoding, classes, groups)
+
+
+def _splits_by_group(model: Any) -> bool:
+    """Return whether a part of the model asks for groups, as ``cv=GroupKFold()`` does."""
+    try:
+        return bool(get_routing_for_object(model).consumes("fit", ["groups"]))
+    except NotImplementedError:  # Models such as AdaBoost pass nothing on to their parts.
+        return False
 
 
 def _seeded(model: Any, seed: int) -> Any:
@@ -133,12 +166,15 @@ def _seeded(model: Any, seed: int) -> Any:
 
 
 def _cross_fit(
-    model: Any, X: TableLike, classes: NDArray[Any], codes: Ints, folds: list[tuple[Ints, Ints]]
+    model: Any, form: _Form, codes: Ints, splits: list[tuple[Ints, Ints]]
 ) -> tuple[tuple[Any, ...], Floats]:
-    copies, scores = [], np.empty((len(codes), len(classes)))
-    for seen, unseen in with_progress(folds, len(folds), f"Fitting {type(model).__name__}"):
-        copies.append(clone(model).fit(take_rows(X, seen), classes[codes[seen]]))
-        scores[unseen] = _score(copies[-1], take_rows(X, unseen), classes)
+    """Return a fitted copy for each fold, and the scores that each gives to its fold."""
+    copies = []
+    scores = np.empty((len(codes), len(form.classes)))
+    for seen, unseen in with_progress(splits, len(splits), f"Fitting {type(model).__name__}"):
+        copy = form.fit(model, seen, codes[seen])
+        scores[unseen] = form.score(copy, unseen)
+        copies.append(copy)
     return tuple(copies), scores
 
 
@@ -149,11 +185,14 @@ def _score(model: Any, X: TableLike, classes: NDArray[Any]) -> Floats:
         scores = np.asarray(model.predict_proba(X))
     elif hasattr(model, "decision_function"):
         margins = model.decision_function(X)
-        scores = softmax(np.column_stack([-margins, margins]) if margins.ndim == 1 else margins, 1)
+        if margins.ndim == 1:  # With two classes, there is only the second one's margin.
+            margins = np.column_stack([-margins, margins])
+        scores = softmax(margins, axis=1)
     else:
         scores = np.asarray(model.predict(X))[:, None] == known
     if np.isnan(scores).any():
         raise ValueError(f"The model {model!r} in models gave a score of NaN.")
     if len(known) == len(classes):
         return scores.astype(float)
-    return scores @ (known[:, None] == classes).astype(float)
+    is_same_class = known[:, None] == classes
+    return scores @ is_same_class.astype(float)

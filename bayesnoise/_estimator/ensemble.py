@@ -1,92 +1,94 @@
-"""Several voters, weighed by the flip model on scores that never saw their own row."""
+"""Several voters, weighed by the flip model on scores that never saw their own row.
+
+1. Every voter gives every row a score for each class, without having seen that row's label. The
+   estimator's own voters do so by leave-one-out (`voters`), and the user's by folds (`crossfit`).
+   With groups, all use folds, because leaving out one row would leave its group in.
+2. The flip model is fitted to those scores and the given labels. It learns a weight for each voter,
+   and the rate at which each class flips.
+3. A new row is scored by the same voters, and the flip model turns its scores into probabilities.
+
+Scores always have the shape (voters, rows, classes).
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnoise._base.threads import with_progress
-from bayesnoise._base.types import Bools, Floats, Ints, Lambda, TableLike
+from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._estimator.crossfit import CrossFitted
-from bayesnoise._estimator.groups import Groups
+from bayesnoise._estimator.groups import Folds
 from bayesnoise._estimator.leaks import Leak
-from bayesnoise._estimator.validation import Targets
+from bayesnoise._estimator.training import Settings, TrainingSet
 from bayesnoise._estimator.voters import OWN_VOTERS, OwnVoters
 from bayesnoise._inputs.frames import select_columns
-from bayesnoise._inputs.table import Schema, Table
+from bayesnoise._inputs.table import Schema
 from bayesnoise._real_labels.flip_model import FlipRateModel
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The estimator's options, checked."""
-
-    lam: Lambda
-    models: dict[str, Any]
-    max_rows: int
-
-    def choose(self, rows: Ints, rng: np.random.Generator) -> Ints:
-        """Return at most `max_rows` of these positions, in order."""
-        return np.sort(rng.permutation(rows)[: self.max_rows])
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
     """The fitted voters and the flip model.
 
-    `held_out` has the scores as voters by rows by classes, and none has seen its own row's group.
-    The flip model is fitted to the rows in `counted`, which are worth as much as all the groups.
+    Attributes
+    ----------
+    schema : Schema
+        How the columns of new rows are read.
+    own : OwnVoters
+        The trees and the ridges.
+    own_rows : ndarray of int
+        The positions of the rows that those learnt from.
+    models : dict
+        The user's models, by name.
+    folds : Folds
+        The folds in which groups, and the rows for the user's models, were held out.
+    held_out : ndarray of shape (voters, rows, classes)
+        The training rows' scores, none of which has seen its own row's group.
+    counted : ndarray of int
+        The rows that the flip model was fitted to. They are worth as much as all the groups.
+    flips : FlipRateModel
+        The flip model's posterior.
     """
 
     schema: Schema
     own: OwnVoters
+    own_rows: Ints
     models: dict[str, CrossFitted]
+    folds: Folds
     held_out: Floats
     counted: Ints
     flips: FlipRateModel
 
     @classmethod
-    def fit(
-        cls,
-        X: TableLike,
-        table: Table,
-        targets: Targets,
-        groups: Groups,
-        settings: Settings,
-        rng: np.random.Generator,
-    ) -> Ensemble:
-        """Fit to the rows `X`, which `table` has read."""
-        everything = np.arange(len(table))
-        learnt = settings.choose(everything, rng)
-        own, left_out = OwnVoters.fit(table, targets, learnt, settings.lam, rng)
-        held_out = np.empty((len(own.names), len(table), len(targets.classes)))
-        if groups.are_single_rows:
-            held_out[:, learnt] = left_out
-            if len(others := np.delete(everything, learnt)):
-                held_out[:, others] = own.score(table.take(others))
-        else:  # Leaving out one row would leave its group in.
-            folds = groups.folds(targets.codes, rng)
-            for seen, unseen in with_progress(folds, len(folds), "Holding out groups"):
-                refit, _ = OwnVoters.fit(
-                    table, targets, settings.choose(seen, rng), settings.lam, rng, like=own
-                )
-                held_out[:, unseen] = refit.score(table.take(unseen))
+    def fit(cls, data: TrainingSet, settings: Settings, rng: np.random.Generator) -> Ensemble:
+        """Fit the voters, and then the flip model to their held-out scores."""
+        codes = data.targets.codes
+        own_rows = settings.choose(np.arange(len(codes)), rng)
+        own, left_out = OwnVoters.fit(data, own_rows, settings.lam, rng)
+        folds = data.groups.folds(codes, rng)
+        if data.groups.are_single_rows:
+            held_out = _scores_without_each_row(own, data, own_rows, left_out)
+        else:
+            held_out = _scores_without_each_fold(own, data, folds, settings, rng)
 
+        own_errors = int(np.count_nonzero(_disagree(held_out, codes)))
         models = {}
         for name, model in settings.models.items():
-            models[name], scores = CrossFitted.fit(name, model, X, table, targets, groups, rng)
+            models[name], scores = CrossFitted.fit(name, model, data, folds, own_errors, rng)
             held_out = np.concatenate([held_out, scores[None]])
-        counted = groups.effective_rows(held_out.sum(axis=0).argmax(axis=1) != targets.codes, rng)
-        flips = FlipRateModel.fit(held_out[:, counted], targets.codes[counted], rng)
-        return cls(table.schema, own, models, held_out, counted, flips)
+
+        counted = data.groups.effective_rows(_disagree(held_out, codes), rng)
+        flips = FlipRateModel.fit(held_out[:, counted], codes[counted], rng)
+        return cls(data.table.schema, own, own_rows, models, folds, held_out, counted, flips)
 
     @property
     def weights(self) -> pd.Series:
         """Each voter's weight, which is 0 for one that was not worth its time."""
-        weights = pd.Series(self.flips.weights, [*self.own.names, *self.models], name="weight")
+        voted = [*self.own.names, *self.models]
+        weights = pd.Series(self.flips.weights, voted, name="weight")
         return weights.reindex([*OWN_VOTERS, *self.models], fill_value=0.0)
 
     @property
@@ -97,10 +99,43 @@ class Ensemble:
     def clean_proba(self, X: TableLike) -> Floats:
         """Return the probabilities of new rows' clean labels, as rows by classes."""
         table = self.schema.read(X)
-        given = select_columns(X, self.schema.names) if self.models else None
-        theirs = [model.score(given, table)[None] for model in self.models.values()]
-        return self.flips.clean_proba(np.concatenate([self.own.score(table), *theirs]))
+        scores = [self.own.score(table)]
+        for model in self.models.values():
+            as_in_fit = select_columns(X, self.schema.names)
+            scores.append(model.score(as_in_fit, table)[None])
+        return self.flips.clean_proba(np.concatenate(scores))
 
     def predict(self, X: TableLike) -> Bools:
         """Return where the second of two labels is the likelier, as a hypothesis does."""
         return self.clean_proba(X).argmax(axis=1) == 1
+
+
+def _scores_without_each_row(
+    own: OwnVoters, data: TrainingSet, own_rows: Ints, left_out: Floats
+) -> Floats:
+    """Complete the leave-one-out scores of `own_rows` with those of the rows never learnt from."""
+    n_voters, _, n_classes = left_out.shape
+    scores = np.empty((n_voters, len(data.table), n_classes))
+    scores[:, own_rows] = left_out
+    others = np.delete(np.arange(len(data.table)), own_rows)
+    if len(others):
+        scores[:, others] = own.score(data.table.take(others))
+    return scores
+
+
+def _scores_without_each_fold(
+    own: OwnVoters, data: TrainingSet, folds: Folds, settings: Settings, rng: np.random.Generator
+) -> Floats:
+    """Score each fold by voters of the same kinds as `own`, fitted to the other folds."""
+    scores = np.empty((len(own.names), len(data.table), len(data.targets.classes)))
+    splits = folds.splits
+    for seen, unseen in with_progress(splits, len(splits), "Holding out groups"):
+        rows = settings.choose(seen, rng)
+        refitted, _ = OwnVoters.fit(data, rows, settings.lam, rng, like=own)
+        scores[:, unseen] = refitted.score(data.table.take(unseen))
+    return scores
+
+
+def _disagree(scores: Floats, codes: Ints) -> Bools:
+    """Mark the rows whose given label is not the one with the highest total score."""
+    return scores.sum(axis=0).argmax(axis=1) != codes

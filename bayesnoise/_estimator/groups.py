@@ -1,7 +1,12 @@
 """Rows that belong together, such as the visits of one patient.
 
-Such rows share their features and often their label, flip included. So they are held out together,
-and count as less evidence than as many independent rows.
+Such rows share their features and often their label, flip included. That has two consequences.
+
+- A group is held out as a whole, so that no row is scored by voters that saw its relatives. The
+  exception is a class that comes almost only from the groups of one fold. Voters that never saw the
+  class would call all its rows flipped, so those rows are shared among the folds.
+- A group is less evidence than as many independent rows. If two of its rows err together with the
+  correlation r, then n rows are worth n / (1 + (n - 1) r) (Kish, "Survey Sampling", 1965).
 """
 
 from __future__ import annotations
@@ -15,6 +20,29 @@ from bayesnoise._inputs.cells import as_array, factorise, pandas_index
 from bayesnoise._inputs.labels import check_same_order
 
 FOLDS = 5
+# With fewer groups, each would be scored by voters that have seen only one other.
+_FEWEST_GROUPS = 3
+# A class is confined to a fold if its share of the other rows is under this part of its share of
+# all rows. That is not 0, because flips put a few of its labels into every group.
+_CONFINED = 0.5
+# Where no row errs, r is unknown and taken as 1, but the groups together count as this many rows.
+_ROWS_WITHOUT_ERRORS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Folds:
+    """The fold of each row, and the codes of the classes for which groups were broken up."""
+
+    of_row: Ints
+    confined_classes: Ints
+
+    @property
+    def splits(self) -> list[tuple[Ints, Ints]]:
+        """For each fold, the positions of the rows to learn from and of the rows to score."""
+        return [
+            (np.flatnonzero(self.of_row != fold), np.flatnonzero(self.of_row == fold))
+            for fold in np.unique(self.of_row)
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +66,7 @@ class Groups:
         names, codes = factorise("groups", values.ravel())
         if None in names:
             raise ValueError("groups has a missing value. Give such rows a group of their own.")
-        if len(names) < 3:
+        if len(names) < _FEWEST_GROUPS:
             raise ValueError(
                 f"groups has {len(names)} distinct values, and scoring each group from the others "
                 "needs at least three. Use finer groups."
@@ -57,37 +85,57 @@ class Groups:
 
     def take(self, rows: Ints) -> Groups:
         """Return the groups of the rows at these positions."""
-        return Groups(np.unique(self.codes[rows], return_inverse=True)[1])
+        _, renumbered = np.unique(self.codes[rows], return_inverse=True)
+        return Groups(renumbered)
 
-    def folds(self, classes: Ints, rng: np.random.Generator) -> list[tuple[Ints, Ints]]:
-        """Return the rows to learn from and the rows to score, for folds of whole groups.
+    def folds(self, labels: Ints, rng: np.random.Generator) -> Folds:
+        """Deal whole groups into folds, and then share out the rows of any confined class."""
+        of_row = self._deal(labels, rng)
+        n_folds = of_row.max() + 1
+        counts = np.zeros((n_folds, labels.max() + 1))
+        np.add.at(counts, (of_row, labels), 1)
+        shares = counts.sum(axis=0) / len(labels)
+        outside = counts.sum(axis=0) - counts
+        shares_outside = outside / outside.sum(axis=1, keepdims=True)
+        # A single row cannot be shared out.
+        is_confined = (shares_outside < _CONFINED * shares) & (counts > 1)
 
-        The groups are sorted by their rarest class and dealt in turn, to spread each class evenly.
-        """
-        rarity = np.argsort(np.argsort(np.bincount(classes)))
-        rarest = np.full(self.count, len(rarity))
-        np.minimum.at(rarest, self.codes, rarity[classes])
-        turn = np.argsort(np.lexsort((rng.random(self.count), rarest)))
-        fold = turn[self.codes] % FOLDS
-        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in np.unique(fold)]
+        for fold, label in np.argwhere(is_confined):
+            rows = np.flatnonzero((of_row == fold) & (labels == label))
+            of_row[rows] = rng.permutation(len(rows)) % n_folds
+        return Folds(of_row, np.flatnonzero(is_confined.any(axis=0)))
 
     def sample(self, rng: np.random.Generator, sizes: Ints | int = 1) -> Ints:
         """Return the positions of `sizes` random rows from each group, in order."""
         order = np.lexsort((rng.random(len(self.codes)), self.codes))
         group = self.codes[order]
-        place = np.arange(len(order)) - np.searchsorted(group, group)
-        return np.sort(order[place < np.broadcast_to(sizes, self.count)[group]])
+        first_of_group = np.searchsorted(group, group)
+        place_in_group = np.arange(len(order)) - first_of_group
+        wanted = np.broadcast_to(sizes, self.count)[group]
+        return np.sort(order[place_in_group < wanted])
 
-    def effective_rows(self, wrong: Bools, rng: np.random.Generator) -> Ints:
-        """Return as many rows of each group as it is worth in independent ones.
-
-        If being `wrong` has the correlation r between two rows of a group, n rows are worth
-        n / (1 + (n - 1) r) independent ones (Kish, "Survey Sampling", 1965).
-        """
+    def effective_rows(self, errs: Bools, rng: np.random.Generator) -> Ints:
+        """Return as many rows of each group as it is worth, given which rows err."""
         if self.are_single_rows:
-            return np.arange(len(wrong))
-        sizes, centred = np.bincount(self.codes), wrong - wrong.mean()
-        products = np.sum(np.bincount(self.codes, centred) ** 2) - centred @ centred
-        covariance = products / (sizes @ (sizes - 1))
-        correlation = np.clip(covariance / wrong.var(), 0, 1) if wrong.var() else 1.0
-        return self.sample(rng, np.rint(sizes / (1 + (sizes - 1) * correlation)).astype(int))
+            return np.arange(len(errs))
+        if errs.var() == 0:
+            return self.sample(rng, int(np.ceil(_ROWS_WITHOUT_ERRORS / self.count)))
+        sizes = np.bincount(self.codes)
+        centred = errs - errs.mean()
+        # The square of a group's sum holds the products of all its pairs, and each row's square.
+        group_sums = np.bincount(self.codes, centred)
+        pair_products = group_sums @ group_sums - centred @ centred
+        pairs = sizes @ (sizes - 1)
+        correlation = np.clip(pair_products / pairs / errs.var(), 0, 1)
+        worth = sizes / (1 + (sizes - 1) * correlation)
+        return self.sample(rng, np.rint(worth).astype(int))
+
+    def _deal(self, labels: Ints, rng: np.random.Generator) -> Ints:
+        """Return each row's fold. Groups go in order of their rarest class, to spread it evenly."""
+        # The rarest class has the rank 0.
+        class_rank = np.argsort(np.argsort(np.bincount(labels)))
+        rarest_in_group = np.full(self.count, len(class_rank))
+        np.minimum.at(rarest_in_group, self.codes, class_rank[labels])
+        order = np.lexsort((rng.random(self.count), rarest_in_group))
+        turn = np.argsort(order)
+        return turn[self.codes] % FOLDS

@@ -2,39 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.utils import check_array, column_or_1d
 
 from bayesnoise._base.checks import some
-from bayesnoise._base.types import Ints, LabelsLike, TableLike
+from bayesnoise._base.types import LabelsLike, TableLike
 from bayesnoise._base.warnings import warn
+from bayesnoise._estimator.training import Targets
 from bayesnoise._inputs.cells import as_array, factorise, is_dask, is_frame, is_sparse
 from bayesnoise._inputs.frames import as_matrix, column_names
 from bayesnoise._inputs.labels import Labels, _check_pairing, label_vector
 from bayesnoise._real_labels.inputs import read_labels
 
 _MOST_CLASSES = 1_000
-
-
-@dataclass(frozen=True, eq=False)
-class Targets:
-    """The sorted classes, and the position among them of each row's label."""
-
-    classes: NDArray[Any]
-    codes: Ints
-
-    @property
-    def binary(self) -> Labels:
-        """Two classes, as the hypothesis classes take them."""
-        return Labels(self.classes, self.codes == 1)
-
-    def take(self, rows: Ints) -> Targets:
-        """Return the labels of the rows at these positions."""
-        return Targets(self.classes, self.codes[rows])
 
 
 def read_rows(X: TableLike) -> TableLike:

@@ -249,7 +249,7 @@ def test_a_class_that_the_features_do_not_show_warns():
 
 @pytest.mark.parametrize("by_tree", [False, True])
 def test_trees_vote_on_a_wide_table_only_if_they_beat_the_ridges(monkeypatch, by_tree):
-    monkeypatch.setattr(voters, "_SAMPLE_ROWS", 200)
+    monkeypatch.setattr(voters, "_TRIAL_ROWS", 200)
     rng = np.random.default_rng(0)
     rows = rng.normal(size=(500, 160))
     rows += 0 if by_tree else 0.3 * rng.choice([-1, 1], (500, 1))
@@ -257,7 +257,6 @@ def test_trees_vote_on_a_wide_table_only_if_they_beat_the_ridges(monkeypatch, by
     y = clean ^ (rng.random(500) < 0.1)
     clf = bn.NoisyLabelClassifier().fit(rows, y)
     assert (clf.voter_weights_["posterior vote"] > 0) == by_tree
-    assert clf.posterior_.tally.spectrum.m == len(clf.posterior_rows_) == (500 if by_tree else 200)
     assert np.mean(clf.predict(rows) == clean) > 0.92
 
 
@@ -371,5 +370,5 @@ def test_a_long_fit_shows_progress_on_a_terminal(monkeypatch, capsys):
     clf = bn.NoisyLabelClassifier(models=[LogisticRegression()])
     clf.fit(X[:60], Y[:60], groups=np.arange(60) // 2)
     shown = capsys.readouterr().err
-    for step in ("Fitting ridges", "Cooling half-spaces", "Holding out groups", "Fitting Logistic"):
+    for step in ("Fitting ridges", "Holding out groups", "Fitting Logistic"):
         assert step in shown

@@ -43,5 +43,5 @@ def test_ranks_are_skipped_only_for_many_near_normal_columns():
 )
 def test_the_class_is_sized_to_the_table(shape, depth, classes):
     table = read_table(np.random.default_rng(0).normal(size=shape))
-    found = sized_mixture(table, Encoding.of(table)).classes
+    found = sized_mixture(table).classes
     assert (found["trees"].depth, len(found)) == (depth, classes)

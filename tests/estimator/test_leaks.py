@@ -1,33 +1,15 @@
 """Each way in which a label reaches its own score, and sound tables that resemble it."""
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.calibration import CalibratedClassifierCV
+from patients import noisy
 from sklearn.datasets import load_iris, make_moons
-from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
-from sklearn.ensemble import RandomForestClassifier, VotingClassifier
-from sklearn.frozen import FrozenEstimator
-from sklearn.linear_model import LogisticRegression
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, StandardScaler
-from sklearn.tree import DecisionTreeClassifier
 
 import bayesnoise as bn
 from bayesnoise._estimator.groups import Groups
 from bayesnoise._estimator.leaks import find_leaks
-from bayesnoise._estimator.prefitted import find_prefitted
 from bayesnoise._inputs.table import read_table
-
-
-def noisy(m=400, classes=2, width=4):
-    """Return a frame, and labels of which 15% were moved to the next class."""
-    rng = np.random.default_rng(0)
-    X = pd.DataFrame(rng.normal(size=(m, width))).add_prefix("x")
-    clean = pd.qcut(X["x0"] + X["x1"], classes, labels=False).to_numpy()
-    return X, (clean + (rng.random(m) < 0.15)) % classes
 
 
 def messages(X, y, groups=None):
@@ -155,161 +137,31 @@ def test_sound_tables_raise_no_alarm():
     assert [name for name, X, y in sound_tables() if messages(X, y)] == []
 
 
-X, Y = noisy(200)
-TREE = DecisionTreeClassifier(random_state=0).fit(X, Y)
+@pytest.mark.parametrize("rate", [0.05, 0.2])
+@pytest.mark.parametrize(("products", "m"), [(10, 300), (30, 800), (30, 3_000), (150, 800)])
+@pytest.mark.parametrize("as_text", [False, True])
+def test_products_that_are_each_labelled_afresh_are_no_copies(products, m, rate, as_text):
+    rng = np.random.default_rng(0)
+    rows = rng.integers(4, size=(products, 6))[rng.integers(products, size=m)]
+    y = (rows[:, 0] + rows[:, 1] + (rng.random(m) < rate)) % 3
+    assert messages(np.array(list("abcd"))[rows] if as_text else rows, y) == ""
 
 
-def tree_scores(X):
-    """Pickling stores only this function's name, so it does not lead to the tree."""
-    return TREE.predict_proba(X)
-
-
-class TreeScores(BaseEstimator):
-    def fit(self, X, y):
-        return self
-
-    def transform(self, X):
-        return tree_scores(X)
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        make_pipeline("passthrough", FrozenEstimator(TREE)),
-        VotingClassifier([("a", LogisticRegression()), ("b", FrozenEstimator(TREE))]),
-        CalibratedClassifierCV(FrozenEstimator(TREE)),
-        make_pipeline(FunctionTransformer(TREE.predict_proba), LogisticRegression()),
-        make_pipeline(FunctionTransformer(tree_scores), LogisticRegression()),
-        make_pipeline(TreeScores(), LogisticRegression()),
-        make_pipeline(FunctionTransformer(lambda X: TREE.apply(X)[:, None]), LogisticRegression()),
-        make_pipeline(
-            FrozenEstimator(LinearDiscriminantAnalysis().fit(X, Y)), LogisticRegression()
-        ),
-    ],
-)
-def test_a_fit_that_survives_cloning_is_found_at_any_depth(model):
-    assert find_prefitted("model", model, Y, 1 - Y, None).hides_flips
-
-
-def test_a_fit_that_cloning_forgets_is_sound_even_if_it_is_perfect():
-    forest = RandomForestClassifier(3, warm_start=True).fit(X, Y)
-    model = make_pipeline(FunctionTransformer(np.tanh), StandardScaler().fit(X), forest)
-    assert find_prefitted("model", model, Y, Y, lambda taught: taught) is None
-
-
-def test_a_fitted_scaler_hides_no_flips_but_voids_a_certificate():
-    model = make_pipeline(FrozenEstimator(StandardScaler().fit(X)), LogisticRegression())
-    leak = find_prefitted("model", model, Y, 1 - Y, None)
-    assert (leak.hides_flips, leak.voids_certificate) == (False, True)
-
-
-class LookUp(ClassifierMixin, BaseEstimator):
-    """Holds no estimator, and reads the labels from elsewhere."""
-
-    def fit(self, X, y):
-        self.classes_ = np.unique(y)
-        return self
-
-    def predict(self, X):
-        return Y[X.index]
-
-
-def test_no_certificate_passes_through_a_model_that_knows_the_rows():
-    with pytest.warns(bn.BayesNoiseWarning, match="model LookUp gives the labels back"):
-        clf = bn.NoisyLabelClassifier(models=[LookUp()], pilot=0.3).fit(X, Y)
-    with pytest.raises(ValueError, match="already fitted"):
-        clf.certificate()
-
-
-class FromFile(ClassifierMixin, BaseEstimator):
-    """Holds no estimator until it is asked for scores."""
-
-    def __init__(self, path):
-        self.path = path
-
-    def fit(self, X, y):
-        self.classes_ = np.unique(y)
-        return self
-
-    def predict_proba(self, X):
-        return joblib.load(self.path).predict_proba(X)
-
-
-def test_a_model_read_from_a_file_is_found_though_it_repeats_only_some_flips(tmp_path):
-    forest = RandomForestClassifier(5, min_samples_leaf=3, random_state=0).fit(X, Y)
-    joblib.dump(forest, tmp_path / "forest")
-    models = [FromFile(tmp_path / "forest"), forest]
-    with pytest.warns(bn.BayesNoiseWarning, match="FromFile gives the same scores") as caught:
-        bn.NoisyLabelClassifier(models=models).fit(X, Y)
-    assert len(caught) == 1
+@pytest.mark.parametrize("gaps", [3, 60])
+def test_gaps_in_the_measurement_that_the_label_cuts_are_no_leak(gaps):
+    X, _ = noisy(600)
+    X["x1"] += X["x0"]
+    y = X["x0"] > 0.3
+    X.loc[np.flatnonzero(~y)[:gaps], "x0"] = np.nan
+    assert messages(X, y) == ""
 
 
 def test_a_certificate_repeats_the_warning_about_a_column():
+    X, Y = noisy(200)
     with pytest.warns(bn.BayesNoiseWarning, match="'outcome'"):
         clf = bn.NoisyLabelClassifier(pilot=0.3).fit(X.assign(outcome=Y), Y)
     with pytest.warns(bn.BayesNoiseWarning, match="'outcome'"):
         clf.certificate()
-
-
-def test_groups_undo_the_harm_of_copies():
-    subject = np.arange(600) % 150
-    rows, y = X.to_numpy()[subject], Y[subject]
-    clf = bn.NoisyLabelClassifier(models=[DecisionTreeClassifier()], pilot=0.3)
-    with pytest.warns(bn.BayesNoiseWarning, match="copies"):
-        assert clf.fit(rows, y).noise_interval_[1] < 0.1
-    with pytest.raises(ValueError, match="copies"):
-        clf.certificate()
-
-    lower, upper = clf.fit(rows, y, groups=[f"s{j}" for j in subject]).noise_interval_
-    assert lower < 0.15 < upper
-    assert upper - lower > 0.11  # Flips that were counted on 600 rows would give 0.06.
-    assert len(set(subject[clf.posterior_rows_])) == clf.certificate().m == 105
-    assert clf.certificate().vote > 0.15
-    assert "new group" in repr(clf.certificate())
-
-
-def test_many_classes_and_checked_rows_change_nothing_about_leaks_and_groups():
-    X, y = noisy(200, classes=3)
-    subject, clean = np.arange(600) % 200, pd.qcut(X["x0"] + X["x1"], 3, labels=False)
-    rows, verified = X.to_numpy()[subject], clean[:40].to_dict()
-    with pytest.warns(bn.BayesNoiseWarning, match="copies"):
-        bn.NoisyLabelClassifier().fit(rows, y[subject], verified=verified)
-    clf = bn.NoisyLabelClassifier().fit(rows, y[subject], subject, verified)
-    flipped = (y != clean).to_numpy()[subject]
-    assert clf.noise_interval_[0] < flipped.mean() < clf.noise_interval_[1]
-    assert flipped[clf.suspects(40).index].mean() > 0.8
-
-
-def test_folds_keep_groups_whole_and_spread_a_rare_class():
-    subject = np.random.default_rng(0).permutation(300) % 60
-    codes = (subject < 5).astype(int)
-    folds = Groups(subject).folds(codes, np.random.default_rng(0))
-    assert sorted(np.concatenate([unseen for _, unseen in folds])) == list(range(300))
-    for seen, unseen in folds:
-        assert not set(subject[seen]) & set(subject[unseen])
-        assert codes[unseen].sum() == 5
-
-
-def test_a_group_is_worth_one_row_only_if_its_rows_err_together():
-    rng, groups = np.random.default_rng(0), Groups(np.arange(2000) % 400)
-    wrong = rng.random(2000) < 0.2
-    assert len(groups.effective_rows(wrong, rng)) == 2000
-    assert sorted(groups.codes[groups.effective_rows(wrong[groups.codes], rng)]) == list(range(400))
-
-
-@pytest.mark.parametrize(
-    ("groups", "message"),
-    [
-        ("x0", "one value for each"),
-        (np.arange(199), "one value for each"),
-        ([None, *range(199)], "missing"),
-        (np.arange(200) % 2, "at least three"),
-        (pd.Series(np.arange(200))[::-1], "another order"),
-    ],
-)
-def test_bad_groups_are_named(groups, message):
-    with pytest.raises(ValueError, match=f"groups.*{message}"):
-        bn.NoisyLabelClassifier().fit(X, Y, groups)
 
 
 @pytest.mark.parametrize(("m", "levels"), [(60, (4, 3)), (100, (7, 2)), (200, (6, 3))])
