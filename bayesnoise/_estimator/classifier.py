@@ -1,4 +1,9 @@
-"""The scikit-learn interface."""
+"""The scikit-learn interface.
+
+`fit` reads the inputs (`validation`, `verified`), and has several voters score each row without its
+label (`ensemble`). Those scores and the checked rows make a `LabelNoise`, of which the attributes
+are summaries. Beside that, it searches for `leaks`, and with `pilot` prepares a certificate.
+"""
 
 from __future__ import annotations
 
@@ -16,14 +21,20 @@ from bayesnoise._base.types import Floats, LabelsLike, Lambda, TableLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._estimator import pilot, validation
 from bayesnoise._estimator.ensemble import Ensemble
-from bayesnoise._estimator.groups import Groups
 from bayesnoise._estimator.hypotheses import LazyPosterior, is_auto
 from bayesnoise._estimator.leaks import find_leaks
 from bayesnoise._estimator.models import nested_params, read_models, with_nested_param
 from bayesnoise._estimator.training import Settings, TrainingSet
+from bayesnoise._estimator.verified import (
+    for_these_rows,
+    names_its_rows,
+    share_wrong,
+    with_earlier_offers,
+)
 from bayesnoise._estimator.warnings import cautions
-from bayesnoise._inputs.cells import is_frame, pandas_index
-from bayesnoise._inputs.table import Schema, read_table
+from bayesnoise._inputs.cells import is_frame
+from bayesnoise._inputs.rows import compute_together, row_names
+from bayesnoise._inputs.table import Schema
 from bayesnoise._posterior.certificate import Certificate
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._real_labels.checks import Checks, Verified
@@ -48,7 +59,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     Parameters
     ----------
     lam : "auto", "sqrt", float or callable
-        The posterior's lambda. The default takes the best of 1, 2, 4 and 8 by leave-one-out.
+        The posterior's lambda. The default takes the best of 1, 2, 4 and 8 by leave-one-out. On
+        over 2,000 rows, where that no longer changes the ranking, the trees vote at 1.
     models : list or mapping of scikit-learn classifiers, optional
         More voters. Each is cloned and cross-fitted in five folds, on X and y as they are or, if
         the model refuses those, on standardised and one-hot columns, or on labels of 0, 1, ...
@@ -66,16 +78,18 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     Attributes
     ----------
     label_noise_ : LabelNoise
-        What `label_noise` returns, from these voters: the confusion, the plots, and the rows that
-        are best to check. It names rows by the index of X, or else of y, or else by position.
+        What `label_noise` returns, from these voters: the confusion, the plots, the rows to check
+        and the rate of random flips. Here and everywhere else, rows are named by the pandas index
+        of X or y, or by their positions if neither has one.
     noise_rate_ : float
-        The posterior mean of the share of labels that flip at random. With `verified`, that of the
-        share that is wrong for any reason, which on real labels can be many times larger.
+        The estimated share of wrong labels. Until `verified` holds a sample, it counts only those
+        that the features reveal, which are random flips. The true share can be many times larger.
     noise_interval_ : tuple of float
-        A 95% interval for `noise_rate_`. Without `verified`, it starts at 0 where flips cannot be
-        told from overlap.
+        A 95% interval for the share of wrong labels, from what the features reveal up to what the
+        checks allow. Without checks it ends at 1, because errors that follow the features look
+        just like right labels. For random flips alone, see ``label_noise_.random_rate``.
     flip_probability_ : ndarray of shape (n_samples,)
-        The probability that each training label was flipped.
+        The probability that each training label is wrong.
     voter_weights_ : pandas.Series
         Each voter's w, in log odds for a score of 1, or 0 if it was left out.
     posterior_rows_ : ndarray of int
@@ -87,7 +101,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     -----
     BayesNoiseWarning
         If a label can reach its own score, through one column, copied rows or a model that is
-        already fitted. Or if a constant has won, or the features say too little.
+        already fitted. Or if a constant has won, the features say too little, or a class comes
+        from a single group.
 
     Examples
     --------
@@ -99,9 +114,14 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     >>> clf = bn.NoisyLabelClassifier().fit(X, y)
     >>> bool(clf.suspects(1).index[0] == X[:, 0].argmax()), clf.noise_rate_ < 0.03
     (True, True)
+    >>> clf.noise_interval_[1]  # Only checked rows can bound the share from above.
+    1.0
     >>> clf.predict([[2.0, 0.0]]).tolist()
     ['yes']
     """
+
+    # Cross-validation fits clones, to which a row's position no longer means what the user meant.
+    _is_clone = False
 
     def __init__(
         self,
@@ -124,42 +144,62 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         y: LabelsLike,
         groups: LabelsLike | None = None,
         verified: Verified | None = None,
+        *,
+        sampled: bool | None = None,
     ) -> Self:
         """Fit to rows `X` and their noisy labels `y`, and return the estimator.
 
-        `groups` has one value a row, equal for rows of one subject. Each group is then scored by
-        voters that saw none of it, which takes five more fits, and counts as only so many rows as
-        its errors are independent. With `pilot`, it lies on one side of the split.
-
-        `verified` holds the true labels of checked rows, as in ``label_noise_.verify``. They settle
-        the noise rate and the flip probabilities. The voters still learn from `y`.
+        Parameters
+        ----------
+        X : array-like or frame of shape (rows, columns)
+            Dask inputs are computed together, in one row order.
+        y : array-like of shape (rows,)
+            The given labels, in any coding.
+        groups : array-like of shape (rows,), optional
+            Equal for the rows of one subject. Each group is then scored by voters that saw none of
+            it, which takes five more fits, and counts as only so many rows as its errors are
+            independent. A model that splits by group receives them. With `pilot`, each group lies
+            on one side of the split.
+        verified : dict, pandas.Series, pandas.DataFrame or array-like, optional
+            The true labels of checked rows, in any form that `TrueLabels.verify` takes. They settle
+            the noise rate and the flip probabilities, while the voters still learn from `y`. For
+            cross-validation, give an entry for every row, with a gap where it is unchecked.
+        sampled : bool, optional
+            Whether the checked rows are a fair sample, as there. A new fit to the same labels
+            remembers which rows ``label_noise_.to_check`` offered.
         """
-        X = validation.read_rows(X)
-        targets = validation.read_targets(y, X)
+        if names_its_rows(verified):
+            X, y, groups = compute_together(X=X, y=y, groups=groups)
+        else:
+            X, y, groups, verified = compute_together(X=X, y=y, groups=groups, verified=verified)
         models = read_models(self.models)
-        table = read_table(X, text_is_used=bool(models))
-        if len(table) < 2:
-            raise ValueError(
-                "X has 1 sample, and scoring a row from the others needs at least two."
-            )
+        data = validation.read_training_set(X, y, groups, has_models=bool(models))
+        targets = data.targets
         if not is_auto(self.lam):
-            check_lambda(self.lam, len(table))
+            check_lambda(self.lam, len(data.table))
         settings = Settings(self.lam, models, check_count("max_rows", self.max_rows, 2))
-        data = TrainingSet(X, table, targets, Groups.read(groups, X, len(table)))
-        positions = pd.RangeIndex(len(table))
-        index = next(i for i in (pandas_index(X), pandas_index(y), positions) if i is not None)
-        checks = Checks().add(verified, index, targets.classes)
+        index = row_names(len(data.table), X=X, y=y)
+        verified = for_these_rows(
+            verified,
+            index,
+            rows_have_names=validation.rows_have_names(index, y),
+            is_clone=self._is_clone,
+        )
+        checks = Checks().add(verified, index, targets.classes, sampled)
         # Separate streams, so that the pilot changes nothing else and depends on nothing else.
         rng, posterior_rng = validation.read_random_state(self.random_state).spawn(2)
 
         self._fit_voters(data, settings, rng, posterior_rng)
-        self._remember_columns(table.schema)
+        self._remember_columns(data.table.schema)
         ensemble = self._ensemble
-        self.label_noise_ = from_flip_model(
-            ensemble.flips, ensemble.held_out, targets.codes, targets.classes, index, checks, rng
+        noise = from_flip_model(
+            ensemble.flips, ensemble.held_out, targets.codes, targets.classes, index, Checks(), rng
         )
-        rate = self.label_noise_.rate or self.label_noise_.random_rate
-        self.noise_rate_, self.noise_interval_ = rate.mean, (rate.lower, rate.upper)
+        noise = with_earlier_offers(noise, getattr(self, "label_noise_", None))
+        self.label_noise_ = noise._with_checks(checks)
+        wrong = share_wrong(self.label_noise_)
+        self.noise_rate_ = wrong.mean
+        self.noise_interval_ = (wrong.lower, wrong.upper)
         self.flip_probability_ = self.label_noise_.flip_probability()
         for message in cautions(ensemble, targets, self._leaks):
             warn(message)
@@ -221,8 +261,8 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         Returns
         -------
         pandas.DataFrame
-            ``label``, ``likelier_label`` and ``flip_probability``, under the index of a pandas X,
-            or else under the rows' positions.
+            ``label``, ``likelier_label`` and ``flip_probability``, under the names that
+            `label_noise_` gives the rows.
         """
         check_is_fitted(self)
         ranked = self.label_noise_.suspects(n)
@@ -296,15 +336,15 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         self.voter_weights_ = ensemble.weights
 
     def _remember_columns(self, schema: Schema) -> None:
-        """Set scikit-learn's attributes. It counts names only if they are all strings."""
         self.n_features_in_ = schema.width
-        if schema.names and all(isinstance(name, str) for name in schema.names):
+        if validation.are_feature_names(schema.names):
             self.feature_names_in_ = np.array(schema.names, dtype=object)
         elif hasattr(self, "feature_names_in_"):
             del self.feature_names_in_
 
     def _new_rows(self, X: TableLike) -> TableLike:
         check_is_fitted(self)
+        [X] = compute_together(X=X)
         X = validation.read_rows(X)
         if not is_frame(X) and X.shape[1] != self.n_features_in_:
             raise ValueError(
@@ -313,6 +353,11 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
             )
         validation.warn_about_names(X, self)
         return X
+
+    def __sklearn_clone__(self) -> Self:
+        clone: Self = super().__sklearn_clone__()
+        clone._is_clone = True
+        return clone
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -17,7 +17,7 @@ import numpy as np
 
 from bayesnoise._base.types import Bools, Ints, LabelsLike, TableLike
 from bayesnoise._inputs.cells import as_array, factorise, pandas_index
-from bayesnoise._inputs.labels import check_same_order
+from bayesnoise._inputs.rows import check_same_order
 
 FOLDS = 5
 # With fewer groups, each would be scored by voters that have seen only one other.

@@ -5,8 +5,8 @@ sharp rule such as "x1 > 0 or x2 > 0, but not both". The full Bayes posterior ov
 can, and its score for row i is its vote without that row, Q(h(x_i) = k | the other rows). With more
 than two classes, each class has a posterior over the trees that tell it from the rest.
 
-The exact vote is the slowest step on a long table, or with many classes. There the trees must earn
-their time: they vote only if, on a sample of the rows, they make fewer errors than every ridge.
+The exact vote is slow on a table that is both long and wide, or with several classes. There the
+trees must earn their time: they vote only if they make fewer errors than every ridge on a sample.
 """
 
 from __future__ import annotations
@@ -38,7 +38,7 @@ OWN_VOTERS = (VOTE, *RIDGES)
 
 # The ridges hold the encoded rows a few times over, at 8 bytes a cell.
 _MOST_CELLS = 10**8
-# The trees' trial takes this many rows. A table is long if that saves over half of them.
+# The trees' trial takes this many rows, and a table is long if it has over twice as many.
 _TRIAL_ROWS = 1_000
 # Each class costs a count of all trees, even in the trial. Past this many, only the ridges vote.
 _MOST_TREE_CLASSES = 20
@@ -82,6 +82,9 @@ class OwnVoters:
         if not trees_vote:
             return cls(ridges, ()), ridge_scores
 
+        if _is_long(table):
+            # Many rows leave few trees in doubt, so tuning would slow the vote and not change it.
+            lam = lambdas_to_try(lam)[0]
         trees = sized_trees(table)
         problems = _binary_problems(targets)
         posteriors = []
@@ -120,9 +123,8 @@ def _trees_earn_a_vote(
     n_classes = len(targets.classes)
     if n_classes > _MOST_TREE_CLASSES:
         return False
-    is_long = len(table) > 2 * _TRIAL_ROWS
     is_wide = len(encoding.terms) > MOST_WEIGHTS
-    if n_classes == 2 and not (is_long and is_wide):
+    if n_classes == 2 and not (is_wide and _is_long(table)):
         return True
 
     rows = np.sort(rng.permutation(len(table))[:_TRIAL_ROWS])
@@ -138,6 +140,10 @@ def _trees_earn_a_vote(
     ridge_errs = (ridge_scores[:, rows] > 0.5) != _indicators(targets)
     ridge_errors = ridge_errs.mean(axis=(1, 2))
     return bool(np.mean(tree_errors) < ridge_errors.min())
+
+
+def _is_long(table: Table) -> bool:
+    return len(table) > 2 * _TRIAL_ROWS
 
 
 def _indicators(targets: Targets) -> Floats:

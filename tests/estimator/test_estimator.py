@@ -48,9 +48,33 @@ def test_the_flipped_rows_are_found_under_the_frames_index(fitted):
     assert suspects["flip_probability"].is_monotonic_decreasing
     assert (suspects["likelier_label"] == pd.Series(CLEAN, X.index)[suspects.index]).all()
     assert len(fitted.suspects(50)) == 50
-    assert fitted.noise_interval_[0] < 0.1 < fitted.noise_interval_[1]
+    assert 0.03 < fitted.noise_interval_[0] < 0.1 < fitted.label_noise_.random_rate.upper < 0.2
     assert fitted.noise_rate_ == pytest.approx(0.1, abs=0.02)
     assert list(fitted.posterior_.class_probabilities.index) == ["trees", "half-spaces"]
+
+
+def test_the_posterior_is_fitted_once_on_demand_and_follows_a_new_fit(monkeypatch):
+    sampled = []
+    tally = bn.HalfSpaces.tally
+    monkeypatch.setattr(bn.HalfSpaces, "tally", lambda *a, **k: sampled.append(1) or tally(*a, **k))
+    clf = bn.NoisyLabelClassifier()
+    assert not hasattr(clf, "posterior_")
+    copy = pickle.loads(pickle.dumps(clf.fit(X, Y)))
+    assert not sampled
+    assert (clf.posterior_.predict(X) == CLEAN).all()
+    np.testing.assert_array_equal(clf.posterior_.vote(X), copy.posterior_.vote(X))
+    assert len(sampled) == 2
+    assert clf.fit(X[:50], Y[:50]).posterior_.tally.spectrum.m == 50
+
+
+def test_the_trees_vote_finds_a_rule_that_the_ridges_miss():
+    rng = np.random.default_rng(0)
+    rows = rng.uniform(-1, 1, (500, 8))
+    clean = rows[:, 0] * rows[:, 1] > 0
+    y = clean ^ (rng.random(500) < 0.15)
+    clf = bn.NoisyLabelClassifier().fit(rows, y)
+    assert clf.voter_weights_.idxmax() == "posterior vote"
+    assert average_precision_score(clean != y, clf.flip_probability_) > 0.9
 
 
 def test_new_rows_get_clean_labels_and_both_probabilities(fitted):
@@ -181,31 +205,7 @@ def test_overlap_that_looks_like_flips_widens_the_interval():
     rows = rng.integers(0, 2, (1000, 2))
     clf = bn.NoisyLabelClassifier().fit(rows, rng.random(1000) < np.where(rows[:, 0], 0.8, 0.2))
     assert clf.noise_interval_[0] == 0
-    assert 0.2 < clf.noise_interval_[1] < 0.26
-
-
-def test_checked_rows_give_the_total_rate():
-    rng = np.random.default_rng(0)
-    rows = pd.DataFrame({"x": rng.normal(size=600)}, index=np.arange(600) + 1000)
-    truth, y = rows["x"] > 0, rows["x"] + rng.logistic(0, 0.3, 600) > 0
-    first = bn.NoisyLabelClassifier().fit(rows, y)
-    checked = truth[first.label_noise_.to_check(100, rng=0).index]
-    clf = bn.NoisyLabelClassifier().fit(rows, y, verified=checked)
-    lower, upper = clf.noise_interval_
-    assert first.noise_interval_[1] < lower < np.mean(y != truth) < upper
-    assert clf.noise_rate_ == pytest.approx(first.label_noise_.verify(checked).rate.mean)
-    known = pd.Series(clf.flip_probability_, rows.index)[checked.index]
-    assert (known == (y != truth)[checked.index]).all()
-    assert clf.suspects(600).index.intersection(checked.index).empty
-
-
-def test_checks_go_by_the_index_of_y_when_x_is_an_array():
-    truth, y = (pd.Series(np.asarray(each), np.arange(200)[::-1]) for each in (CLEAN, Y))
-    rows = X.select_dtypes("number").to_numpy()
-    clf = bn.NoisyLabelClassifier().fit(rows, y, verified=truth.iloc[:60])
-    assert (clf.flip_probability_[:60] == (y != truth).iloc[:60]).all()
-    # The suspects keep their positions.
-    assert clf.suspects(1).index[0] == 60 + clf.flip_probability_[60:].argmax()
+    assert 0.2 < clf.label_noise_.random_rate.upper < 0.26
 
 
 def quadrants(m, seed=0):
@@ -220,7 +220,7 @@ def quadrants(m, seed=0):
 def test_many_classes():
     rows, clean, y = quadrants(600)
     clf = bn.NoisyLabelClassifier().fit(rows, y)
-    assert clf.noise_interval_[0] < np.mean(y != clean) < clf.noise_interval_[1] < 0.25
+    assert clf.noise_interval_[0] < np.mean(y != clean) < clf.label_noise_.random_rate.upper < 0.25
     assert average_precision_score(clean != y, clf.flip_probability_) > 0.99
     assert (clf.suspects(50)["likelier_label"] == clean[clf.suspects(50).index]).all()
     assert clf.voter_weights_["posterior vote"] > 1

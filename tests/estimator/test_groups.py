@@ -24,13 +24,13 @@ def test_groups_undo_the_harm_of_copies():
     rows, y = X.to_numpy()[subject], Y[subject]
     clf = bn.NoisyLabelClassifier(models=[DecisionTreeClassifier()], pilot=0.3)
     with pytest.warns(bn.BayesNoiseWarning, match="copies"):
-        assert clf.fit(rows, y).noise_interval_[1] < 0.1
+        assert clf.fit(rows, y).label_noise_.random_rate.upper < 0.1
     with pytest.raises(ValueError, match="copies"):
         clf.certificate()
 
-    lower, upper = clf.fit(rows, y, groups=[f"s{j}" for j in subject]).noise_interval_
-    assert lower < 0.15 < upper
-    assert upper - lower > 0.11  # Flips that were counted on 600 rows would give 0.06.
+    rate = clf.fit(rows, y, groups=[f"s{j}" for j in subject]).label_noise_.random_rate
+    assert rate.lower < 0.15 < rate.upper
+    assert rate.upper - rate.lower > 0.11  # Flips that were counted on 600 rows would give 0.06.
     assert len(set(subject[clf.posterior_rows_])) == clf.certificate().m == 105
     assert clf.certificate().vote > 0.15
     assert "new group" in repr(clf.certificate())
