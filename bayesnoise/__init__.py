@@ -2,7 +2,8 @@
 
 A hypothesis class counts its errors on the rows once, into a tally. A rule turns the tally into a
 posterior, which predicts, draws, certifies and plots. `given` and `bayesnoise.pymc` take any other
-noise model. `label_noise` and `consensus` are for real labels, of any number of classes.
+noise model. `label_noise`, `consensus`, `evaluate` and `pass_rates` are for real labels, of any
+number of classes.
 
 Equation and theorem numbers are those of Zhu, Ohannessian and Srebro, "Overfitting and Generalizing
 with (PAC) Bayesian Prediction in Noisy Binary Classification".
@@ -48,6 +49,8 @@ if _TYPE_CHECKING:
     from bayesnoise._classes.trees import Trees
     from bayesnoise._estimator import NoisyLabelClassifier
     from bayesnoise._real_labels.annotators.consensus import Consensus, consensus
+    from bayesnoise._real_labels.evaluation.evaluate import evaluate, pass_rates
+    from bayesnoise._real_labels.evaluation.result import Difference, Evaluation
     from bayesnoise._real_labels.label_noise import LabelNoise, label_noise
     from bayesnoise._real_labels.loading import load
     from bayesnoise._real_labels.true_labels import TrueLabels
@@ -62,6 +65,8 @@ __all__ = [
     "Comparison",
     "Conditional",
     "Consensus",
+    "Difference",
+    "Evaluation",
     "FixedPoint",
     "GroupedComparison",
     "GroupedPosterior",
@@ -91,6 +96,7 @@ __all__ = [
     "compare",
     "consensus",
     "empirical_bayes",
+    "evaluate",
     "full_bayes",
     "gibbs",
     "given",
@@ -99,6 +105,7 @@ __all__ = [
     "load",
     "mdl",
     "noise_rate",
+    "pass_rates",
     "profile",
     "pymc",
     "tally_errors",
@@ -109,6 +116,8 @@ __all__ = [
 _LAZY = {
     "ClassConditional": "_analyses.class_conditional",
     "Consensus": "_real_labels.annotators.consensus",
+    "Difference": "_real_labels.evaluation.result",
+    "Evaluation": "_real_labels.evaluation.result",
     "HalfSpaces": "_classes.halfspaces",
     "LabelNoise": "_real_labels.label_noise",
     "Mixture": "_classes.mixture",
@@ -118,9 +127,11 @@ _LAZY = {
     "TrueLabels": "_real_labels.true_labels",
     "class_conditional": "_analyses.class_conditional",
     "consensus": "_real_labels.annotators.consensus",
+    "evaluate": "_real_labels.evaluation.evaluate",
     "given": "_analyses.given",
     "label_noise": "_real_labels.label_noise",
     "load": "_real_labels.loading",
+    "pass_rates": "_real_labels.evaluation.evaluate",
 }
 
 

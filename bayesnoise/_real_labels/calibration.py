@@ -58,7 +58,8 @@ class Term:
     def numeric(cls, values: Floats, prior: Prior) -> Term:
         """Return the term whose features are `values`: rows by classes, or by features too."""
         rows, classes = values.shape[:2]
-        return cls(sparse.coo_array(values.reshape(rows * classes, -1)), prior)
+        width = values.shape[2] if values.ndim == 3 else 1
+        return cls(sparse.coo_array(values.reshape(rows * classes, width)), prior)
 
     @classmethod
     def indicator(

@@ -84,6 +84,17 @@ class Checks:
         return Checks(frozen(distinct), frozen(truth[first]), frozen(stated))
 
 
+def verified_labels(verified: Verified) -> NDArray[Any]:
+    """Return the labels in any form of `verified`, gaps included, without their rows."""
+    if isinstance(verified, pd.DataFrame):
+        verified = _split_frame(verified)[0]
+    if isinstance(verified, Mapping):
+        return np.fromiter(verified.values(), dtype=object, count=len(verified))
+    if isinstance(verified, pd.Series):
+        return verified.to_numpy(dtype=object)
+    return label_vector(verified, "verified")
+
+
 def check_distinct_rows(index: pd.Index) -> None:
     """Refuse an index under which a checked row could not be found again."""
     if not index.is_unique:
@@ -100,8 +111,8 @@ def _read(verified: Verified, index: pd.Index, classes: NDArray[Any], sampled: A
     if isinstance(verified, pd.DataFrame):
         verified, column = _split_frame(verified)
         sampled = column if sampled is None else sampled
-    names, labels = _names_and_labels(verified, len(index))
-    truth = _true_codes(labels, classes)
+    names = _row_names(verified, len(index))
+    truth = _true_codes(verified_labels(verified), classes)
     filled = np.flatnonzero(truth != MISSING)
     rows = filled if names is None else _positions(names[filled], index)
     stated = np.broadcast_to(_statements(sampled), truth.shape)
@@ -126,20 +137,19 @@ def _statements(sampled: pd.Series | bool | None) -> Ints:
     return np.select([is_sampled, is_hinted], [SAMPLED, HINTED], UNSTATED)
 
 
-def _names_and_labels(verified: Any, rows: int) -> tuple[pd.Index | None, NDArray[Any]]:
+def _row_names(verified: Any, rows: int) -> pd.Index | None:
     """Return the rows' names, or None for a vector that has an entry for every row."""
     if isinstance(verified, Mapping):
-        labels = np.fromiter(verified.values(), dtype=object, count=len(verified))
-        return pd.Index(list(verified)), labels
+        return pd.Index(list(verified))
     if isinstance(verified, pd.Series):
-        return verified.index, verified.to_numpy(dtype=object)
+        return verified.index
     if np.shape(verified) != (rows,):
         raise TypeError(
             "verified must be a dict or a pandas Series from each checked row to its true label, "
             f"such as {{17: 'spam'}}, or a vector with an entry for each of the {rows:,} rows and "
             f"gaps where unchecked. Got {type(verified).__name__} of shape {np.shape(verified)}."
         )
-    return None, label_vector(verified, "verified")
+    return None
 
 
 def _positions(names: pd.Index, index: pd.Index) -> Ints:

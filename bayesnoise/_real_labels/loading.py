@@ -5,14 +5,16 @@ from __future__ import annotations
 from os import PathLike
 
 from bayesnoise._real_labels.annotators.consensus import Consensus
+from bayesnoise._real_labels.evaluation.metrics import MetricFunction
+from bayesnoise._real_labels.evaluation.result import Evaluation
 from bayesnoise._real_labels.label_noise import LabelNoise
 from bayesnoise._real_labels.storage import read
 from bayesnoise._real_labels.true_labels import TrueLabels
 
-_KINDS = {kind.__name__: kind for kind in (LabelNoise, Consensus)}
+_KINDS = {kind.__name__: kind for kind in (LabelNoise, Consensus, Evaluation)}
 
 
-def load(path: str | PathLike[str]) -> TrueLabels:
+def load(path: str | PathLike[str], *, metric: MetricFunction | None = None) -> TrueLabels:
     """Resume a result that `TrueLabels.save` wrote, in this release or an earlier one.
 
     The file holds data only, so loading it runs no code from it.
@@ -21,6 +23,8 @@ def load(path: str | PathLike[str]) -> TrueLabels:
     ----------
     path : str or path-like
         The netCDF file.
+    metric : callable, optional
+        The function of an `Evaluation` that was scored by one, since a file cannot hold it.
 
     Returns
     -------
@@ -46,4 +50,11 @@ def load(path: str | PathLike[str]) -> TrueLabels:
     kind, stored = read(path)
     if kind not in _KINDS:
         raise ValueError(f"{path} holds a {kind!r}, so it is damaged, or from a newer bayesnoise.")
-    return _KINDS[kind]._restore(stored)
+    if stored.get("is_function", False) != callable(metric):
+        raise ValueError(
+            f"{path} was scored by the function {stored['metric']}, which a file cannot hold. Pass "
+            "it again: load(path, metric=function)."
+            if metric is None
+            else "metric= is only for an evaluation that was scored by a function: pass that one."
+        )
+    return _KINDS[kind]._restore(stored | {"function": metric})

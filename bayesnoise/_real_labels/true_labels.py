@@ -270,7 +270,7 @@ class TrueLabels(Summarised):
             observed["true_label"] = self._checks.truth
             observed["sampled"] = self._sample.in_sample.astype(np.int8)
         groups["observed_data"] = {name: values.copy() for name, values in observed.items()}
-        dims = dict.fromkeys(("checked_row", "true_label", "sampled"), ("check",)) | self._DIMS
+        dims = dict.fromkeys(("checked_row", "true_label", "sampled"), ("check",)) | self._dims()
         facts = self._facts()
         if self._cautions:
             facts["caution"] = " ".join(self._cautions)
@@ -335,6 +335,9 @@ class TrueLabels(Summarised):
     def _chain_length(self) -> int:
         # With 2,000 draws in all, the end of an interval is off by about 1.5% of the width.
         return 500
+
+    def _dims(self) -> dict[str, list[str]]:
+        return self._DIMS
 
     def _coords(self) -> dict[str, Any]:
         return {"true": self.classes, "given": self.classes}

@@ -35,7 +35,7 @@ from bayesnoise._real_labels.flip_model import FlipRateModel, flip_probability
 
 # a is measured from the log odds of the model's mean disagreement with the labels. Some of that
 # is overlap between classes, so the wrong labels are expected to be fewer.
-_LEVEL = Prior(-1.0, 2.2)
+_LEVEL = Prior(-1.0, 3.5)
 _SLOPE = Prior(1.1, 0.65)
 _LEVEL_BY_LABEL = Prior(0.0, 0.8)
 _SLOPE_BY_LABEL = Prior(0.0, 0.4)

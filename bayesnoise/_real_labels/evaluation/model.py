@@ -1,0 +1,151 @@
+"""The model of the true labels behind several models' predictions, or several judges' verdicts.
+
+Let f_im be what model m predicts for row i, and share_ik the fraction of the models that predict
+class k. A class's support is its share or, with a given label y_i, (2 share + [k = y_i]) / 3. The
+favourite is the class with the most. With [..] an indicator, the log odds that k is true are
+
+    a share_ik  +  b [k = y_i]  +  sum over m of (c_m + c_mk) [f_im = k]
+    +  d_k  +  d_(k, favourite)  +  d_(k, system)  +  (e_l + e_lk) [k is the favourite],
+
+where l is the level of the favourite's support, and each set of c sums to 0 over the models. The
+normal priors are below, and `calibration` fits the coefficients to the sampled checks.
+
+Each model has terms of its own because the scores are about each model. Without them, the draws
+would take a model to be right just as often as the others' votes suggest, with no doubt about it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from bayesnoise._base.types import Floats, Ints
+from bayesnoise._real_labels.calibration import Design, Prior, Term, commonest_first
+
+_SHARE = Prior(3.0, 2.0)  # a
+_GIVEN_LABEL = Prior(1.5, 2.0)  # b
+_MODEL = Prior(0.0, 0.6, centred=True)  # c_m and c_mk
+_CLASS = Prior(0.0, 1.0)  # The three kinds of d.
+_FAVOURITE = Prior(0.0, 1.0)  # e_l and e_lk
+# The levels of support. The last is unanimity, where errors that all models share are hidden.
+_SUPPORT_CUTS = (0.6, 0.8, 1 - 1e-6)
+_LEVELS = len(_SUPPORT_CUTS) + 1
+# The fit is cubic in the coefficients, so only the commonest favourites get terms of their own.
+_MOST_OWN_CLASSES = 10
+_MOST_MODEL_CLASS_PAIRS = 600
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """What models or judges said of each row, as codes with -1 for a gap.
+
+    Attributes
+    ----------
+    predictions : ndarray of shape (rows, models)
+    given : ndarray of shape (rows,), or None
+        The noisy labels, if there are any.
+    system : ndarray of shape (rows,), or None
+        The judged system that produced each row, numbered from 0, if there are any.
+    """
+
+    classes: NDArray[Any]
+    index: pd.Index
+    predictions: Ints
+    given: Ints | None = None
+    system: Ints | None = None
+
+    @property
+    def guess(self) -> Ints:
+        """The given label, or else the favourite."""
+        return self._favourite if self.given is None else self.given
+
+    @cached_property
+    def doubt(self) -> Floats:
+        """The share of the support that the guess lacks."""
+        return 1 - self._support[np.arange(len(self.guess)), self.guess]
+
+    @cached_property
+    def pattern(self) -> Ints:
+        """A number for each row, which is equal for rows that the model cannot tell apart."""
+        extras = [column for column in (self.given, self.system) if column is not None]
+        table = np.ascontiguousarray(np.column_stack([self.predictions, *extras]), np.int16)
+        as_bytes = table.view(f"V{table.itemsize * table.shape[1]}").ravel()
+        return np.unique(as_bytes, return_inverse=True)[1]
+
+    def design(self, rows: Ints) -> Design:
+        """Return the terms for some rows."""
+        classes = len(self.classes)
+        predictions = self.predictions[rows]
+        models = predictions.shape[1]
+        each_model = np.arange(models)
+        each_class = np.tile(np.arange(classes), (len(rows), 1))
+        favourite = self._favourite[rows]
+        level = np.digitize(self._support[rows, favourite], _SUPPORT_CUTS)
+        own_classes = min(classes, _MOST_OWN_CLASSES)
+        rank = self._rank[favourite]
+        own_level = np.where(rank >= 0, rank * _LEVELS + level, -1)
+
+        terms = [
+            Term.numeric(self._share[rows], _SHARE),
+            Term.indicator(predictions, classes, _MODEL, by=each_model, levels=models),
+            Term.indicator(each_class, classes, _CLASS, by=each_class, levels=classes),
+            Term.indicator(favourite, classes, _FAVOURITE, by=level, levels=_LEVELS),
+            Term.indicator(
+                favourite, classes, _FAVOURITE, by=own_level, levels=own_classes * _LEVELS
+            ),
+        ]
+        if self.given is not None:
+            terms.append(Term.indicator(self.given[rows], classes, _GIVEN_LABEL))
+        if self.system is not None:
+            pair = self.system[rows, None] * classes + each_class
+            pairs = self._systems * classes
+            terms.append(Term.indicator(each_class, classes, _CLASS, by=pair, levels=pairs))
+        # With two classes, the terms above already span these.
+        if classes > 2:
+            both_own = (rank[:, None] >= 0) & (self._rank >= 0)
+            pair = np.where(both_own, rank[:, None] * own_classes + self._rank, -1)
+            terms.append(
+                Term.indicator(each_class, classes, _CLASS, by=pair, levels=own_classes**2)
+            )
+            has_own = (self._rank >= 0) & (self._rank < _MOST_MODEL_CLASS_PAIRS // models)
+            for k in np.flatnonzero(has_own):
+                says_k = np.where(predictions == k, k, -1)
+                terms.append(Term.indicator(says_k, classes, _MODEL, by=each_model, levels=models))
+        return Design(np.zeros((len(rows), classes)), terms)
+
+    def weighted_votes(self, weights: Floats) -> Floats:
+        """Return the total weight of the models that predict each class, rows by classes."""
+        # A gap has the code -1, so it lands in a last column, which is dropped.
+        totals = np.zeros((len(self.predictions), len(self.classes) + 1))
+        rows = np.arange(len(totals))
+        for column, weight in zip(self.predictions.T, weights, strict=True):
+            totals[rows, column] += weight
+        return totals[:, :-1]
+
+    @cached_property
+    def _share(self) -> Floats:
+        votes = self.weighted_votes(np.ones(self.predictions.shape[1]))
+        return votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
+
+    @cached_property
+    def _support(self) -> Floats:
+        if self.given is None:
+            return self._share
+        return (2 * self._share + np.eye(len(self.classes))[self.given]) / 3
+
+    @cached_property
+    def _favourite(self) -> Ints:
+        return self._support.argmax(axis=1)
+
+    @cached_property
+    def _rank(self) -> Ints:
+        return commonest_first(self._favourite, len(self.classes), _MOST_OWN_CLASSES)
+
+    @cached_property
+    def _systems(self) -> int:
+        return 0 if self.system is None else int(self.system.max()) + 1
