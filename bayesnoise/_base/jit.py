@@ -18,10 +18,18 @@ from typing import Any
 import numba
 from numba.core import event
 
+# A shorter wait needs no explanation.
 _QUIET_SECONDS = 1.0
 _NOTICE = "bayesnoise: compiling for this machine, which takes a few seconds. "
 _CACHED = "Later runs reuse the result."
 _NOT_CACHED = "To keep the result, set NUMBA_CACHE_DIR to a folder that can be written."
+_SETTINGS = {
+    "nogil": True,  # Threads then share the cores.
+    "error_model": "numpy",  # No check before each division.
+    "no_cfunc_wrapper": True,  # Nothing calls a kernel from C, and the wrapper is slow to compile.
+}
+# Of the digest, enough hexadecimal digits that two versions never share them.
+_DIGITS = 12
 
 
 class _Notice(event.Listener):
@@ -33,16 +41,20 @@ class _Notice(event.Listener):
 
     def __init__(self) -> None:
         self.kernels: set[Any] = set()
-        self._current: Any = None
-        self._start = self._spent = 0.0
+        self._current: Any = None  # The outermost kernel that is being compiled.
+        self._start = 0.0
+        self._spent = 0.0
         self._shown = False
 
     def on_start(self, compilation: Any) -> None:
-        if self._current is None and compilation.data["dispatcher"] in self.kernels:
-            self._current, self._start = compilation.data["dispatcher"], time.monotonic()
+        function = compilation.data["dispatcher"]
+        if self._current is None and function in self.kernels:
+            self._current = function
+            self._start = time.monotonic()
         if self._current is None or self._shown:
             return
-        if self._spent + time.monotonic() - self._start >= _QUIET_SECONDS:
+        waited = self._spent + time.monotonic() - self._start
+        if waited >= _QUIET_SECONDS:
             self._shown = True
             advice = _CACHED if self._current.stats.cache_path else _NOT_CACHED
             print(_NOTICE + advice, file=sys.stderr, flush=True)
@@ -62,7 +74,7 @@ def kernel(**options: Any) -> Callable[[Callable[..., Any]], Any]:
 
     def decorate(function: Callable[..., Any]) -> Any:
         function.__qualname__ += f"_{_digest(function.__module__)}"
-        settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+        settings = _SETTINGS | options
         try:
             compiled = numba.njit(cache=True, **settings)(function)
         except RuntimeError:  # Neither the install folder nor the user's cache can be written.
@@ -81,11 +93,14 @@ def _digest(module: str) -> str:
     pending = [module]
     while pending:
         name = pending.pop()
-        path = getattr(sys.modules.get(name), "__file__", None)
-        if path and name.partition(".")[0] == package and name not in sources:
+        if name in sources or name.partition(".")[0] != package:
+            continue
+        path = getattr(sys.modules.get(name), "__file__", None)  # None if it names no module.
+        if path:
             sources[name] = Path(path).read_bytes()
             pending += _imports(sources[name])
-    return hashlib.sha256(b"".join(sources.values())).hexdigest()[:12]
+    digest = hashlib.sha256(b"".join(sources.values()))
+    return digest.hexdigest()[:_DIGITS]
 
 
 @cache

@@ -15,14 +15,17 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
+# A shorter run needs no progress bar.
 _QUIET_SECONDS = 2.0
+# Each thread of a pool keeps here the event that tells it to stop.
 _worker = threading.local()
 
 
 def thread_count() -> int:
     """Return the usable cores, or the limit that the user or joblib has set."""
     for variable in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"):
-        if (value := os.environ.get(variable, "")).isdigit() and int(value) > 0:
+        value = os.environ.get(variable, "")
+        if value.isdigit() and int(value) > 0:
             return int(value)
     return _cores()
 
@@ -44,7 +47,11 @@ def run_tasks(work: Callable[[T], R], tasks: Sequence[T], *, title: str | None =
     if threads == 1:
         return list(with_progress(map(work, tasks), len(tasks), title))
     stop = threading.Event()
-    pool = ThreadPoolExecutor(threads, initializer=setattr, initargs=(_worker, "stop", stop))
+
+    def start_worker() -> None:
+        _worker.stop = stop
+
+    pool = ThreadPoolExecutor(threads, initializer=start_worker)
     try:
         return list(with_progress(pool.map(work, tasks), len(tasks), title))
     finally:
@@ -60,10 +67,12 @@ def stop_if_interrupted() -> None:
 
 def with_progress(results: Iterable[R], total: int, title: str | None) -> Iterator[R]:
     """Pass `results` through. After two seconds, a terminal or a notebook gets a progress bar."""
-    remaining, start = iter(results), time.monotonic()
+    remaining = iter(results)
+    start = time.monotonic()
     for done, result in enumerate(remaining, 1):
         yield result
-        if title is not None and done < total and time.monotonic() - start > _QUIET_SECONDS:
+        is_long = time.monotonic() - start > _QUIET_SECONDS
+        if title is not None and is_long and done < total:
             yield from _under_bar(remaining, done, total, title)
 
 

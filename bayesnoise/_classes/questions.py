@@ -10,47 +10,80 @@ from bayesnoise._base.types import Bools, Floats
 from bayesnoise._inputs.parsing import MISSING
 from bayesnoise._inputs.table import Field
 
+# Every number that is present lies at or below this threshold, and a missing one does not.
+IS_PRESENT = np.inf
+# A threshold prints with at least this many digits, and a float has fewer than the most.
+_FEWEST_DIGITS = 3
+_MOST_DIGITS = 17
+# A float with no more significant digits than this is taken for a round number.
+_ROUND_DIGITS = 12
+
 
 @dataclass(frozen=True)
 class Question:
-    """``x <= value`` for an ordered column, or ``x == value`` for a category's code.
+    """A yes-or-no question about one column, which prints in words.
 
-    A missing number answers `missing`. An unseen category answers no to every question. With a
-    value of inf, the question is whether the number is present.
+    It is ``x <= value`` for an ordered column, and ``x == value`` for a category's code. An unseen
+    category answers no to every question.
+
+    Attributes
+    ----------
+    column : int
+        The column's position in the table.
+    field : object
+        The column's name and kind, as they were read.
+    value : float
+        The threshold or the code. With inf, the question is whether the number is present.
+    missing : bool
+        The answer of a missing number.
+    gap : pair of float, optional
+        The nearest training values on each side, between which a printed threshold must stay.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> (question,) = bn.Trees(depth=1).tally([10, 20], ["a", "b"]).questions
+    >>> str(question), question.column, question.value
+    ('x[0] <= 15', 0, 15.0)
     """
 
     column: int
     field: Field
     value: float
     missing: bool = False
-    # The nearest training values on each side, between which a printed threshold must stay.
     gap: tuple[float, float] | None = None
 
     def ask(self, values: NDArray[Any]) -> Bools:
         """Answer for each cell of the column, as the schema has converted it."""
         if self.field.kind == "category":
             return values == self.value
+        # Every comparison with NaN is false.
         return ~(values > self.value) if self.missing else values <= self.value
 
     def __str__(self) -> str:
-        name, kind = self.field.label, self.field.kind
+        name = self.field.label
+        kind = self.field.kind
         if kind == "category":
             code = int(self.value)
-            return f"{name} is {'missing' if code == MISSING else self.field.categories[code]}"
-        if self.value == np.inf:
+            category = "missing" if code == MISSING else self.field.categories[code]
+            return f"{name} is {category}"
+        if self.value == IS_PRESENT:
             return f"{name} is present"
         if kind == "flag" and 0 <= self.value < 1:
             test = f"{name} is False"
+        elif kind == "date":
+            test = f"{name} <= {_date(self.value)}"
         else:
-            test = f"{name} <= {_date(self.value) if kind == 'date' else self._threshold()}"
+            test = f"{name} <= {self._threshold()}"
         return f"{test} or missing" if self.missing else test
 
     def _threshold(self) -> str:
+        """Write the threshold in the fewest digits that split the training rows in the same way."""
         if self.gap is None:
             return f"{self.value:.6g}"
-        # The fewest digits, from three, that still split the training rows in the same way.
-        rounded = (float(f"{self.value:.{digits}g}") for digits in range(3, 17))
-        shown = next((x for x in rounded if self.gap[0] < x < self.gap[1]), self.value)
+        below, above = self.gap
+        roundings = (_rounded(self.value, n) for n in range(_FEWEST_DIGITS, _MOST_DIGITS))
+        shown = next((rounded for rounded in roundings if below < rounded < above), self.value)
         return repr(float(shown)).removesuffix(".0")
 
 
@@ -61,13 +94,17 @@ def single_precision_twin(number: float) -> float:
     """
     with np.errstate(over="ignore"):
         twin = float(np.float32(number))
-    return number if float(f"{twin:.12g}") == twin else twin
+    return number if _rounded(twin, _ROUND_DIGITS) == twin else twin
 
 
 def midpoints(low: Floats, high: Floats) -> Floats:
     """Return thresholds with low <= t < high, also where the two are neighbouring floats."""
-    middle = low / 2 + high / 2
+    middle = low / 2 + high / 2  # The sum of the two could overflow.
     return np.where((low <= middle) & (middle < high), middle, low)
+
+
+def _rounded(number: float, digits: int) -> float:
+    return float(f"{number:.{digits}g}")
 
 
 def _date(seconds: float) -> str:

@@ -10,7 +10,22 @@ from bayesnoise._classes.questions import Question
 
 
 class Split(NamedTuple):
-    """A question and the subtree for each answer. A leaf is True for the second label."""
+    """A node of a `Tree` that asks a question.
+
+    Attributes
+    ----------
+    question : Question
+        What it asks.
+    yes, no : Split or bool
+        The subtree for each answer. A leaf is False for the first label and True for the second.
+
+    Examples
+    --------
+    >>> import bayesnoise as bn
+    >>> root = bn.Trees(depth=1).tally([1, 2, 3, 4], ["a", "a", "b", "b"]).best(0).root
+    >>> str(root.question), root.yes, root.no
+    ('x[0] <= 2.5', False, True)
+    """
 
     question: Question
     yes: Split | bool
@@ -18,24 +33,28 @@ class Split(NamedTuple):
 
 
 Node = Split | bool
+Answer = tuple[Question, bool]
 
 
-def simplify(node: Node, known: tuple[tuple[Question, bool], ...] = ()) -> Node:
+def simplify(node: Node, known: tuple[Answer, ...] = ()) -> Node:
     """Drop the splits that the `known` answers settle, and those with equal subtrees."""
     if not isinstance(node, Split):
         return node
     question = node.question
-    branches = [
-        simplify(child, (*known, (question, answer)))
-        for child, answer in ((node.yes, True), (node.no, False))
-        if _possible([(question, answer), *(k for k in known if k[0].column == question.column)])
-    ]
-    return branches[0] if branches[0] == branches[-1] else Split(question, *branches)
+    same_column = [(asked, answer) for asked, answer in known if asked.column == question.column]
+    branches = []
+    for child, answer in ((node.yes, True), (node.no, False)):
+        if _possible([*same_column, (question, answer)]):
+            branches.append(simplify(child, (*known, (question, answer))))
+    if len(branches) == 1 or branches[0] == branches[1]:
+        return branches[0]
+    return Split(question, *branches)
 
 
-def _possible(answers: list[tuple[Question, bool]]) -> bool:
+def _possible(answers: list[Answer]) -> bool:
     """Return whether some value of a column gives all these answers."""
-    values = np.array([question.value for question, _ in answers], float)
+    cuts = np.array([question.value for question, _ in answers], float)
     # One value from each cell that the questions make: at a cut, past all cuts, and missing.
-    cells = np.append(values[np.isfinite(values)], [np.finfo(float).max, np.nan])
-    return bool(np.all([q.ask(cells) == answer for q, answer in answers], axis=0).any())
+    candidates = np.append(cuts[np.isfinite(cuts)], [np.finfo(float).max, np.nan])
+    fits = [question.ask(candidates) == answer for question, answer in answers]
+    return bool(np.all(fits, axis=0).any())

@@ -10,15 +10,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.checks import check_count, check_number, some
-from bayesnoise._base.types import Ints, LabelsLike, Seed, TableLike
+from bayesnoise._base.types import LabelsLike, Seed, TableLike
 from bayesnoise._classes.questions import Question
 from bayesnoise._classes.trees.cost import check_cost, check_range, estimate_given
 from bayesnoise._classes.trees.cuts import Categories, Cuts, choose_questions
+from bayesnoise._classes.trees.overlap import share_rows
 from bayesnoise._classes.trees.weights import Weights
 from bayesnoise._core.conditional import Prepared, prepare_once
 from bayesnoise._inputs.cells import is_missing
 from bayesnoise._inputs.labels import Labels
-from bayesnoise._inputs.table import Table, read_table, row_kinds
+from bayesnoise._inputs.table import Table, read_table
 
 if TYPE_CHECKING:
     from bayesnoise._classes.trees.tally import TreeTally
@@ -90,7 +91,7 @@ class Trees:
     max_cost: float = 4e12
 
     def __post_init__(self) -> None:
-        clean = vars(self)
+        clean = vars(self)  # The way to write to a frozen instance.
         clean["depth"] = check_count("depth", self.depth)
         if self.depth > MAX_DEPTH:
             raise ValueError(
@@ -107,21 +108,29 @@ class Trees:
             clean["reference"] = self._read(self.reference)
 
     def tally(self, X: TableLike, y: LabelsLike, *, rng: Seed = None) -> TreeTally:
-        """Group all the trees by their errors on these rows. `rng` is not used."""
+        """Group all the trees by their errors on these rows.
+
+        Parameters
+        ----------
+        X : array or data frame
+            The training rows.
+        y : array-like
+            Their labels, of two classes.
+        rng : optional
+            Not used, since nothing is sampled.
+
+        Returns
+        -------
+        TreeTally
+        """
         labels = Labels.read(y, X)
         rows = self._rows(X)
         source = rows if self.reference is None else self.reference
         questions, consulted = choose_questions(source, self.cuts, self.categories or {})
         check_cost(self.depth, len(questions), len(rows), self.max_cost)
         weights = self._weights(questions, self.depth)
-        facts = {"independence": "promised" if consulted else "fixed"}
-        if consulted and _share_rows(source, rows):
-            facts = {
-                "independence": "fitted",
-                "remedy": f"The trees' cuts in the columns {some(consulted)} were taken from these "
-                "rows. Take them from other rows with Trees(reference=X_pilot), or declare them "
-                "with cuts= and categories=.",
-            }
+        facts = _independence(consulted, source, rows)
+        # This import loads Numba, so it waits until the work is accepted.
         from bayesnoise._classes.trees.tally import TreeTally
 
         return TreeTally(rows, labels, questions, weights, **facts)
@@ -143,15 +152,17 @@ class Trees:
         return prepare_once(self, rows, classes, build)
 
     def _weights(self, questions: Sequence[Question], depth: int) -> Weights:
-        weights = Weights.of(np.array([q.column for q in questions], int), depth, self.split)
+        columns = np.array([question.column for question in questions], int)
+        weights = Weights.of(columns, depth, self.split)
         if questions:
-            check_range(depth, weights.ask[1:].min(), weights.leaves[1])
+            check_range(depth, rarest=weights.ask[1:].min(), leaf=weights.leaves[1])
         return weights
 
     def _rows(self, X: TableLike) -> Table:
         return self._read(X) if self.reference is None else self.reference.schema.read(X)
 
     def _read(self, X: TableLike) -> Table:
+        """Read a table, in which declared thresholds and categories settle a column's kind."""
         by_column = self.cuts if isinstance(self.cuts, Mapping) else {}
         ordered = {key: None for key, cuts in by_column.items() if not isinstance(cuts, int)}
         named = {
@@ -163,11 +174,26 @@ class Trees:
     def __repr__(self) -> str:
         shown = [f"depth={self.depth}", f"split={self.split:g}"]
         for name in ("cuts", "categories", "max_cost"):
-            if (value := getattr(self, name)) != getattr(Trees, name):
+            value = getattr(self, name)
+            if value != getattr(Trees, name):
                 shown.append(f"{name}={value!r}")
         if self.reference is not None:
             shown.append(f"reference=<{len(self.reference):,} rows>")
         return f"Trees({', '.join(shown)})"
+
+
+def _independence(consulted: list[Hashable], source: Table, rows: Table) -> dict[str, str]:
+    """Say whether the prior depends on the training rows, which a certificate must know."""
+    if not consulted:
+        return {"independence": "fixed"}
+    if not share_rows(source, rows):
+        return {"independence": "promised"}
+    return {
+        "independence": "fitted",
+        "remedy": f"The trees' cuts in the columns {some(consulted)} were taken from these "
+        "rows. Take them from other rows with Trees(reference=X_pilot), or declare them "
+        "with cuts= and categories=.",
+    }
 
 
 def _read_cuts(cuts: Any) -> Cuts:
@@ -175,12 +201,13 @@ def _read_cuts(cuts: Any) -> Cuts:
         if isinstance(cuts, Iterable) and np.ndim(np.array(cuts, dtype=object)):
             raise TypeError("cuts must be a number, or a mapping such as {column: [1.5, 2.5]}.")
         return check_count("cuts", cuts)
-    return {
-        key: _read_list("cuts", key, given)
-        if isinstance(given, Iterable)
-        else check_count(f"cuts[{key!r}], if not a list of thresholds,", given, 0)
-        for key, given in cuts.items()
-    }
+    clean: dict[Hashable, int | Sequence[Any]] = {}
+    for key, given in cuts.items():
+        if isinstance(given, Iterable):
+            clean[key] = _read_list("cuts", key, given)
+        else:
+            clean[key] = check_count(f"cuts[{key!r}], if not a list of thresholds,", given, 0)
+    return clean
 
 
 def _read_categories(categories: Any, cuts: Cuts) -> Categories | None:
@@ -188,34 +215,17 @@ def _read_categories(categories: Any, cuts: Cuts) -> Categories | None:
         return None
     if not isinstance(categories, Mapping):
         raise TypeError("categories must be a mapping such as {column: ['red', 'green']}.")
-    if isinstance(cuts, Mapping) and (both := [key for key in categories if key in cuts]):
+    both = [key for key in categories if isinstance(cuts, Mapping) and key in cuts]
+    if both:
         raise ValueError(f"The columns {some(both)} are in both cuts and categories. Choose one.")
-    return {key: _read_list("categories", key, given) for key, given in categories.items()}
+    clean = {}
+    for key, given in categories.items():
+        values = _read_list("categories", key, given)
+        clean[key] = tuple(None if is_missing(value) else value for value in values)
+    return clean
 
 
 def _read_list(name: str, key: Hashable, given: Any) -> tuple[Any, ...]:
     if isinstance(given, str | bytes) or not isinstance(given, Iterable):
         raise TypeError(f"{name}[{key!r}] must be a list of values, got {given!r}.")
-    return tuple(None if name == "categories" and is_missing(value) else value for value in given)
-
-
-def _share_rows(one: Table, other: Table) -> bool:
-    """Return whether two tables hold the same rows, or far more equal rows than chance explains."""
-    if one is other:
-        return True
-    kinds = row_kinds(one, other)
-    a, b = (np.bincount(part, minlength=kinds.max() + 1) for part in np.split(kinds, [len(one)]))
-    pairs_within = len(one) * (len(one) - 1) + len(other) * (len(other) - 1)
-    p = len(one) / len(kinds)
-
-    def too_many(a: Ints, b: Ints) -> bool:
-        chance = (a @ (a - 1) + b @ (b - 1)) / max(pairs_within, 1) * len(one) * len(other)
-        # Of a cluster of n equal rows, a random split gives one table a number with variance
-        # n p (1 - p), and each of those rows makes up to n pairs.
-        sizes = 1.0 * (a + b)[a + b > 2]
-        spread = np.sqrt(np.sum(sizes**3) * p * (1 - p))
-        return bool(a @ b > max(2 * chance, chance + 4 * spread) + 8)
-
-    # Large clusters would hide an overlap among the other rows, so those are also judged alone.
-    rare = a + b <= 2
-    return np.array_equal(a, b) or too_many(a, b) or too_many(a[rare], b[rare])
+    return tuple(given)

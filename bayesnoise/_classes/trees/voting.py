@@ -1,13 +1,24 @@
 """The exact vote of all trees, by the outside pass of the inside-outside algorithm.
 
-A posterior weighs a tree with k errors by its prior times q[k] / w(k). That ratio is the root's
-*outside weight* at k. A child's outside weight at j sums over all that can happen around it:
+Every rule's posterior Q is fixed by its *weighting* q, the probability q[k] of making k errors:
 
-    outside_child[j] = ask[c] * sum over i of S_sibling[i] * outside_parent[i + j].
+    Q(h) = pi(h) * q[k] / w(k),    for a tree h with k errors.
 
-A leaf's posterior mass is its prior times its outside weight at its own errors, and a row's vote
-adds up the leaves that it reaches. Where q is exactly zero so is the outside weight, and that work
-is skipped. Outside weights have a row for each of a batch of weightings q.
+The vote for a label at x is the sum of Q(h) over the trees that give x that label. Each tree sends
+x to one leaf, so the vote is a sum over the leaves that x can reach, of the mass of the trees that
+have that leaf.
+
+That mass comes from *outside weights*. A node's outside weight O[j] sums over all that the rest of
+the tree can be, given that the node's own subtree makes j errors. With `recursion`'s spectra S,
+
+    O_root[k]  = q[k] / w(k),
+    O_child[j] = ask[c] * sum over i of S_sibling[i] * O_parent[i + j],
+
+summed over the parents that lead to the child, and a leaf that makes e errors has the mass
+``leaf * O[e]``. Where q is exactly zero so is the outside weight, and that work is skipped.
+
+This module passes the weights down to the nodes of height 3, and `kernels.votes` does the rest.
+Outside weights have a row for each of a batch of weightings, which share one pass.
 """
 
 import math
@@ -20,14 +31,33 @@ import numpy as np
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._classes.trees import cost, schedule
-from bayesnoise._classes.trees.kernels.layout import BATCH, Bands, Blocks, Counts, Square, Sums
+from bayesnoise._classes.trees.kernels.blocks import BATCH, Blocks, Sums
+from bayesnoise._classes.trees.kernels.layout import Bands, Counts, Square
 from bayesnoise._classes.trees.kernels.votes import add_votes
-from bayesnoise._classes.trees.recursion import Path, Recursion, correlate_bands, extend
+from bayesnoise._classes.trees.recursion import (
+    ROOT,
+    Path,
+    Recursion,
+    correlate_bands,
+    extend,
+    pieces_at,
+    title_at,
+)
+from bayesnoise._classes.trees.schedule import Span
 
 _TITLE = "Voting"
+# A batch of weightings may take this much memory, of which each row to vote on takes so many
+# floats a weighting, in the results of the pieces that are held at once.
 _BATCH_BYTES = 3e8
+_FLOATS_A_ROW = 32
 # From this many weightings on, it pays to sum a whole batch side by side.
 _SIDE_BY_SIDE = 5
+# Larger blocks mean fewer passes over the rows, and more pairs of states to sum for each. They
+# balance at about this many rows for each pair of states, within these numbers of states.
+_ROWS_A_GROUP_IN_TURN = 4
+_ROWS_A_GROUP_SIDE_BY_SIDE = 36
+_FEWEST_STATES = 9
+_MOST_STATES = 36
 # Outside weights are scaled up to this, so that the products below them stay clear of underflow.
 _LARGEST_WEIGHT = 2.0**900
 
@@ -38,67 +68,97 @@ def label_mass(recursion: Recursion, answers: Bools, columns: Ints, q: Floats) -
     `answers` has shape (questions, rows), and `columns` gives each question's column.
     """
     m = q.shape[1] - 1
-    held = np.flatnonzero((q + q[:, ::-1]).any(axis=0)[: m // 2 + 1])
-    if len(held) >= len(q):
+    # Negating a tree turns k errors into m - k and swaps the labels, so those counts go together.
+    either_way = (q + q[:, ::-1]).any(axis=0)
+    counts = np.flatnonzero(either_way[: m // 2 + 1])
+    if len(counts) >= len(q):
         return _in_batches(recursion, answers, columns, q)
+
     # With fewer counts than weightings, it is cheaper to vote once for each count.
-    each = _in_batches(recursion, answers, columns, 1.0 * (held[:, None] == np.arange(m + 1)))
-    # Negating a tree turns k errors into m - k and swaps the labels.
-    mirrored = 2 * held < m
-    negations = np.tensordot(q[:, m - held[mirrored]], each[mirrored, :, ::-1], 1)
-    return np.tensordot(q[:, held], each, 1) + negations
+    one_count_each = (counts[:, None] == np.arange(m + 1)).astype(float)
+    by_count = _in_batches(recursion, answers, columns, one_count_each)
+    has_mirror = 2 * counts < m
+    swapped = by_count[has_mirror, :, ::-1]
+    lower = np.tensordot(q[:, counts], by_count, 1)
+    upper = np.tensordot(q[:, m - counts[has_mirror]], swapped, 1)
+    return lower + upper
 
 
 def _in_batches(recursion: Recursion, answers: Bools, columns: Ints, q: Floats) -> Floats:
-    spectrum, (questions, n) = recursion.spectra[()], answers.shape
-    out = np.zeros((len(q), n, 2))
+    """Vote for as many weightings at a time as memory allows."""
+    n_questions, n_rows = answers.shape
+    out = np.zeros((len(q), n_rows, 2))
     if not out.size:
         return out
-    # Larger blocks mean fewer passes over the rows, and more pairs of states to sum for each.
-    rows_a_node = math.ldexp(n, -max(recursion.weights.depth - 3, 0))
-    most_states = math.sqrt(rows_a_node) / (6 if len(q) >= _SIDE_BY_SIDE else 2)
-    blocks = Blocks.of(answers, columns, np.clip(most_states, 9, 36))
-    cells = sum(map(len, recursion.spectra.values())) + questions * len(spectrum) + 32 * n
-    batch = int(np.clip(_BATCH_BYTES / (8 * cells), 1, BATCH))
+    blocks = Blocks.of(answers, columns, _most_states(recursion.weights.depth, n_rows, len(q)))
+    spectrum = recursion.spectra[ROOT]
+    upper_floats = sum(map(len, recursion.spectra.values()))
+    floats = upper_floats + n_questions * len(spectrum) + _FLOATS_A_ROW * n_rows
+    batch = int(np.clip(_BATCH_BYTES / (out.itemsize * floats), 1, BATCH))
     # A batch visits the nodes that any of its weightings needs, so the narrow ones go together.
     order = np.argsort(np.count_nonzero(q, axis=1), kind="stable")
-    for chosen in np.split(order, range(batch, len(q), batch)):
-        # Scaling by powers of two loses nothing.
-        exponent = np.frexp(q[chosen].max(axis=1, keepdims=True))[1]
-        outside = np.ldexp(q[chosen], -exponent) / np.where(spectrum > 0, spectrum, np.inf)
-        lift = np.frexp(_LARGEST_WEIGHT / np.maximum(outside.max(axis=1, keepdims=True), 0.5))[1]
-        mass = _vote(recursion, answers, blocks, np.ldexp(outside, lift))
-        out[chosen] = np.ldexp(mass, (exponent - lift)[..., None])
+    for start in range(0, len(q), batch):
+        chosen = order[start : start + batch]
+        root, exponents = _root_weights(q[chosen], spectrum)
+        masses = _vote(recursion, answers, blocks, root)
+        out[chosen] = np.ldexp(masses, exponents[..., None])
     return out
 
 
+def _most_states(depth: int, n_rows: int, n_weightings: int) -> float:
+    """Return the number of states that a block of questions may have."""
+    rows_a_node = math.ldexp(n_rows, -max(depth - 3, 0))
+    side_by_side = n_weightings >= _SIDE_BY_SIDE
+    rows_a_group = _ROWS_A_GROUP_SIDE_BY_SIDE if side_by_side else _ROWS_A_GROUP_IN_TURN
+    return np.clip(math.sqrt(rows_a_node / rows_a_group), _FEWEST_STATES, _MOST_STATES)
+
+
+def _root_weights(q: Floats, spectrum: Floats) -> tuple[Floats, Ints]:
+    """Return q / w as ``weights * 2**exponents``, for each weighting. That scaling is exact."""
+    _, exponents = np.frexp(q.max(axis=1, keepdims=True))
+    weights = np.ldexp(q, -exponents) / np.where(spectrum > 0, spectrum, np.inf)
+    # The largest q is now at least 1/2, and so is its weight, unless no tree makes that count.
+    largest = np.maximum(weights.max(axis=1, keepdims=True), 0.5)
+    _, lift = np.frexp(_LARGEST_WEIGHT / largest)
+    return np.ldexp(weights, lift), exponents - lift
+
+
 def _vote(recursion: Recursion, answers: Bools, blocks: Blocks, root: Floats) -> Floats:
-    weights, out = recursion.weights, np.zeros((len(root), answers.shape[1], 2))
-
-    def reaching(path: Path) -> Ints:
-        return np.flatnonzero(np.all([answers[0], *(answers[c // 2] != c % 2 for c in path)], 0))
-
+    """Return the mass of each label on each row, from the root's outside weights."""
+    weights = recursion.weights
+    out = np.zeros((len(root), answers.shape[1], 2))
     lowest = []
     for path, outside in _outside_pass(recursion, root):
         height = weights.depth - len(path)
         if height >= 3:
-            errors = _leaf_errors(recursion.counts(path, 1))[0]
-            out[:, reaching(path)] += weights.leaves[height] * outside[:, None, errors]
+            errors = recursion.counts(path, questions=1).leaf_errors()[0]
+            out[:, _reaching(path, answers)] += weights.leaves[height] * outside[:, None, errors]
         if height <= 3:
             lowest.append((path, outside))
 
     def work(task: tuple[Path, Floats]) -> tuple[Ints, Floats]:
-        rows = reaching(task[0])
-        return rows, _vote_below(recursion, *task, blocks.take(rows))
+        path, outside = task
+        rows = _reaching(path, answers)
+        return rows, _vote_below(recursion, path, outside, blocks.take(rows))
 
-    for rows, mass in schedule.in_order(work, lowest, _TITLE if weights.depth > 3 else None):
-        out[:, rows] += mass
+    title = _TITLE if weights.depth > 3 else None  # Or else the root is the only task.
+    for rows, masses in schedule.in_order(work, lowest, title):
+        out[:, rows] += masses
     return out
+
+
+def _reaching(path: Path, answers: Bools) -> Ints:
+    """Return the rows that a path lets through."""
+    passes = answers[0].copy()
+    for child in path:
+        question, is_no = divmod(child, 2)
+        passes &= ~answers[question] if is_no else answers[question]
+    return np.flatnonzero(passes)
 
 
 def _outside_pass(recursion: Recursion, root: Floats) -> Iterator[tuple[Path, Floats]]:
     """Yield the root, and each node of height 3 or more that has outside weights, with those."""
-    level: dict[Path, Floats] = {(): root} if root.any() else {}
+    level = {ROOT: root} if root.any() else {}
     for _ in range(recursion.weights.depth - 3):
         yield from level.items()
         below: dict[Path, Floats] = {}
@@ -106,89 +166,125 @@ def _outside_pass(recursion: Recursion, root: Floats) -> Iterator[tuple[Path, Fl
             node = recursion.counts(path)
             outsides = _outside_children(recursion, path, node, outside)
             for index in np.flatnonzero(outsides.high >= 0).tolist():
-                r, child = divmod(index, len(node.sizes))
-                if (found := outsides.entries(index)).any():
-                    shape = len(root), node.sizes[child] + 1
-                    total = below.setdefault(extend(path, child), np.zeros(shape))
-                    total[r, outsides.low[index] : outsides.high[index] + 1] += found
+                found = outsides.entries(index)
+                if not found.any():
+                    continue
+                weighting, child = divmod(index, len(node.sizes))
+                zeros = np.zeros((len(root), node.sizes[child] + 1))
+                total = below.setdefault(extend(path, child), zeros)
+                low = outsides.low[index]
+                total[weighting, low : low + len(found)] += found
         level = below
     yield from level.items()
 
 
 def _outside_children(recursion: Recursion, path: Path, node: Counts, outside: Floats) -> Bands:
-    """Return the outside weights of a node's children, one weighting after another."""
+    """Return the outside weights of a node's children, for one weighting after another."""
     parents = _as_bands(outside)
-    children = recursion.children(path, node, int(parents.high.max()))
-    r, child = np.divmod(np.arange(len(outside) * len(node.sizes)), len(node.sizes))
+    spectra = recursion.children(path, node, int(parents.high.max()))
+    n_children = len(node.sizes)
+    weighting, child = np.divmod(np.arange(len(outside) * n_children), n_children)
+    sibling = child ^ 1
     # The errors of each child that can bring its parent's to where the weight is not zero.
-    low = np.maximum(children.low[child], parents.low[r] - children.high[child ^ 1])
-    high = np.minimum(children.high[child], parents.high[r] - children.low[child ^ 1])
-    held = (low <= high) & (child > 1)
-    outsides, indices = Bands.zeros(low * held, np.where(held, high, -1)), np.flatnonzero(held)
+    low = np.maximum(spectra.low[child], parents.low[weighting] - spectra.high[sibling])
+    high = np.minimum(spectra.high[child], parents.high[weighting] - spectra.low[sibling])
+    matters = (low <= high) & (child > 1)
+    outsides = Bands.zeros(np.where(matters, low, 0), np.where(matters, high, -1))
+    indices = np.flatnonzero(matters)
 
-    def work(span: schedule.Span) -> None:
+    def work(span: Span) -> None:
         some = indices[slice(*span)]
-        bands = outsides.take(some), parents.take(r[some]), children.take(child[some] ^ 1)
-        correlate_bands(*bands, node.ask[child[some] // 2])
+        correlate_bands(
+            targets=outsides.take(some),
+            sources=parents.take(weighting[some]),
+            spectra=spectra.take(sibling[some]),
+            scales=node.ask[child[some] // 2],
+        )
 
-    effort = len(outsides.values) * float((parents.high - parents.low).max())
-    spans = schedule.spans(len(indices), 1 if path else schedule.pieces(effort))
-    list(schedule.in_order(work, spans, None if path else _TITLE))
+    widest = float((parents.high - parents.low).max())
+    spans = schedule.spans(len(indices), pieces_at(path, len(outsides.values) * widest))
+    list(schedule.in_order(work, spans, title_at(path, _TITLE)))
     return outsides
 
 
 def _vote_below(recursion: Recursion, path: Path, outside: Floats, blocks: Blocks) -> Floats:
-    """Add up the leaves in the lowest three levels. A shallower tree starts with question 0."""
-    depth, batch, n_rows = recursion.weights.depth, len(outside), len(blocks.yes)
+    """Add up the leaves in the lowest three levels below a node, for the rows that reach it.
+
+    The kernel knows only trees of height 3. A shallower tree is made one by asking question 0,
+    which leads every row back to the same node, once or twice at the top.
+    """
+    depth = recursion.weights.depth
+    batch = len(outside)
+    n_rows, n_blocks = blocks.rows.shape
     if not n_rows:
         return np.zeros((batch, 0, 2))
-    node, leaf = recursion.counts(path, 1 if depth == 1 else None), recursion.weights.leaves[-1]
-    if depth >= 3:
-        outsides, first_questions = (
-            _outside_children(recursion, path, node, outside),
-            node.questions,
-        )
-    else:
-        outsides, first_questions = _as_bands(outside, 2 * node.questions), 1
-    if depth == 1:
-        node, leaf = node._replace(ask=1.0 * (np.arange(node.questions) == 0)), 0.0
-    bounds = outsides.bounds.reshape(batch, -1, 3)
-    ceiling, stops = bounds[..., 2].max(axis=0), np.zeros((batch, 2 * node.questions, 2))
-    origin, low, high = np.split(bounds[:, : len(node.sizes)], 3, axis=2)
-    errors = _leaf_errors(node)
-    held = (low <= errors) & (errors <= high)
-    stops[:, : len(errors)] = leaf * held * outsides.values[held * (origin + errors)]
-    side_by_side, n_blocks = batch >= _SIDE_BY_SIDE, blocks.rows.shape[1]
-    pairs = np.column_stack(np.triu_indices(n_blocks))
-    share, pairs = 1 / len(pairs), pairs[: {1: 1, 2: n_blocks}.get(depth)]
 
-    def work(span: schedule.Span) -> Floats:
-        out = np.zeros((n_rows, 2, BATCH) if side_by_side else (batch, n_rows, 2))
-        some, square = pairs[slice(*span)].copy(), Square.empty(node)
+    all_pairs = np.column_stack(np.triu_indices(n_blocks))
+    leaf = recursion.weights.leaves[-1]  # It is the same at every height above 0.
+    if depth == 1:
+        node = recursion.counts(path, questions=1)
+        only_question_zero = np.zeros_like(node.ask)
+        only_question_zero[0] = 1.0
+        node = node._replace(ask=only_question_zero)
+        outsides = _as_bands(outside, 2 * node.questions)
+        first_questions = 1
+        pairs = all_pairs[:1]
+        leaf = 0.0  # Stump 0 brings the root's leaves.
+    elif depth == 2:
+        node = recursion.counts(path)
+        outsides = _as_bands(outside, 2 * node.questions)
+        first_questions = 1
+        pairs = all_pairs[:n_blocks]
+    else:
+        node = recursion.counts(path)
+        outsides = _outside_children(recursion, path, node, outside)
+        first_questions = node.questions
+        pairs = all_pairs
+    ceiling = outsides.high.reshape(batch, -1).max(axis=0)
+    stops = _leaf_masses(node, outsides, batch, leaf)
+    side_by_side = batch >= _SIDE_BY_SIDE
+
+    def work(span: Span) -> Floats:
+        some = pairs[slice(*span)].copy()
         sums = Sums.empty(blocks, node, first_questions, batch, side_by_side)
-        arrays = out, some, blocks, sums, outsides, ceiling, stops, square, node
-        way = (None, True) if side_by_side else (True, None)
-        add_votes(arrays, len(some), first_questions, *way)
+        out = np.zeros((n_rows, 2, BATCH) if side_by_side else (batch, n_rows, 2))
+        arrays = out, some, blocks, sums, outsides, ceiling, stops, Square.empty(node), node
+        if side_by_side:
+            add_votes(arrays, len(some), first_questions, None, True)
+        else:
+            add_votes(arrays, len(some), first_questions, True, None)
         return out
 
-    a_pair = share * cost.squares_cost(node.questions, node.sizes[0]) + 4 * node.questions * n_rows
-    spans = schedule.spans(len(pairs), 1 if path else schedule.pieces(len(pairs) * a_pair))
-    total = reduce(iadd, schedule.in_order(work, spans, None if path else _TITLE))
+    pair_cost = cost.block_pair_cost(node.questions, node.sizes[0], len(all_pairs), n_rows)
+    spans = schedule.spans(len(pairs), pieces_at(path, len(pairs) * pair_cost))
+    total = reduce(iadd, schedule.in_order(work, spans, title_at(path, _TITLE)))
     return total.transpose(2, 0, 1)[:batch] if side_by_side else total
 
 
-def _leaf_errors(node: Counts) -> Ints:
-    """Return the errors of each child, if it is a leaf with the first or the second label."""
-    return np.column_stack([node.sizes - node.errors[:, 0], node.errors[:, 0]])
+def _leaf_masses(node: Counts, outsides: Bands, batch: int, leaf: float) -> Floats:
+    """Return the mass of the trees in which a child is a leaf, by weighting, child and label."""
+    errors = node.leaf_errors()
+    counted = len(errors)
+    bounds = outsides.bounds.reshape(batch, -1, 3)[:, :counted]
+    origin, low, high = np.split(bounds, 3, axis=2)
+    in_band = (low <= errors) & (errors <= high)
+    places = np.where(in_band, origin + errors, 0)
+    masses = np.zeros((batch, 2 * node.questions, 2))
+    masses[:, :counted] = np.where(in_band, leaf * outsides.values[places], 0.0)
+    return masses
 
 
 def _as_bands(outside: Floats, children: int = 1) -> Bands:
     """Return bands in which child 0 has these outside weights, and any others have none."""
-    low, high = np.zeros((2, len(outside) * children), np.int64) - [[0], [1]]
-    for r, weights in enumerate(outside):
-        if len(held := np.flatnonzero(weights)):
-            low[r * children], high[r * children] = held[0], held[-1]
+    low = np.zeros(len(outside) * children, np.int64)
+    high = np.full_like(low, -1)  # An empty band.
+    indices = range(0, len(low), children)
+    for index, weights in zip(indices, outside, strict=True):
+        held = np.flatnonzero(weights)
+        if len(held):
+            low[index] = held[0]
+            high[index] = held[-1]
     bands = Bands.zeros(low, high)
-    for r, weights in enumerate(outside):
-        bands.entries(r * children)[:] = weights[low[r * children] : high[r * children] + 1]
+    for index, weights in zip(indices, outside, strict=True):
+        bands.entries(index)[:] = weights[low[index] : high[index] + 1]
     return bands

@@ -1,4 +1,14 @@
-"""The prior over trees, as the factors that the recursion multiplies."""
+"""The prior over trees, as the factors that the recursions multiply.
+
+A node's *height* is the depth that is left below it. A node of height 0 is a leaf. A higher one
+splits with probability `split`, on a column drawn uniformly and then one of its questions drawn
+uniformly, and is otherwise a leaf. A leaf's label is a fair coin. So a tree's prior is
+
+    pi(h) = product over its splits of ask[question] * product over its leaves of leaves[height],
+
+    ask[c] = split / (number of columns * number of questions in c's column),
+    leaves[height] = 1/2 at height 0, and (1 - split) / 2 above.
+"""
 
 from __future__ import annotations
 
@@ -8,10 +18,14 @@ import numpy as np
 
 from bayesnoise._base.types import Bools, Floats, Ints
 
+_FAIR_COIN = 0.5
+# The prior that the two leaves below a last split have a given pair of labels.
+_TWO_COINS = _FAIR_COIN**2
+
 
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """The prior of each choice at a node. A node's height is the depth that is left below it.
+    """The prior of each choice at a node.
 
     Attributes
     ----------
@@ -33,12 +47,15 @@ class Weights:
 
     @classmethod
     def of(cls, columns: Ints, depth: int, split: float) -> Weights:
-        """Draw a column, then one of its questions. `columns` has each question's column."""
-        _, column, sizes = np.unique(columns, return_inverse=True, return_counts=True)
-        ask = np.concatenate([[0.0], split / (len(sizes) * sizes[column])])
-        leaf = (1 - split) / 2 if len(columns) else 0.5
-        stumps = np.concatenate([[leaf + ask.sum() / 4], ask[1:] / 4])
-        return cls(ask, (0.5, *[leaf] * depth), stumps)
+        """Return the prior of trees whose questions are about these columns."""
+        _, column_of, questions_in = np.unique(columns, return_inverse=True, return_counts=True)
+        n_columns = len(questions_in)
+        ask = np.append(0.0, split / (n_columns * questions_in[column_of]))
+        stop = 1 - split if n_columns else 1.0  # With nothing to ask, every node is a leaf.
+        leaf = stop * _FAIR_COIN
+        stumps = ask * _TWO_COINS
+        stumps[0] = leaf + ask.sum() * _TWO_COINS
+        return cls(ask, (_FAIR_COIN, *[leaf] * depth), stumps)
 
     @property
     def depth(self) -> int:
@@ -47,12 +64,18 @@ class Weights:
 
     def heaviest(self) -> Weights:
         """Return the weights that find the largest prior of a single tree."""
-        constant = max(self.leaves[1], self.ask.max() / 4)
-        return replace(self, stumps=np.concatenate([[constant], self.stumps[1:]]), largest=True)
+        stumps = self.stumps.copy()
+        stumps[0] = max(self.leaves[1], self.ask.max() * _TWO_COINS)
+        return replace(self, stumps=stumps, largest=True)
 
     def without(self, banned: Bools) -> Weights:
-        """Keep the trees that ask a banned question only where all the leaves below agree."""
-        leaves, agreeing = [0.5], 0.5
+        """Keep the trees that ask a banned question only where all the leaves below agree.
+
+        Such a subtree predicts as a leaf does, so its prior is added to the leaf's.
+        """
+        leaves = [_FAIR_COIN]
+        # The prior that all the leaves of a subtree, of the height reached, have one given label.
+        agreeing = _FAIR_COIN
         for leaf in self.leaves[1:]:
             leaves.append(leaf + self.ask[banned].sum() * agreeing**2)
             agreeing = leaf + self.ask.sum() * agreeing**2

@@ -1,53 +1,74 @@
 """How rows, priors and spectra are laid out for the kernels.
 
-Question 0 is always answered yes, so a stump on it is a constant. The two children of a node
-under question c are numbered 2 c (yes) and 2 c + 1 (no). "Stump c" gives the second label to the
-rows that answer yes to question c, and its negation gives it to the others.
+The kernels share these conventions.
+
+- Questions count from 1. Question 0 is answered yes by every row.
+- The *children* of a node under question c are numbered 2 c for yes and 2 c + 1 for no. So child 0
+  is the node itself, and ``child ^ 1`` is a child's sibling.
+- *Stump c* gives the second label to the rows that answer yes to question c, and the first label
+  to the others. Its *negation* does the opposite. Stump 0 and its negation are the two constants.
 """
 
 from __future__ import annotations
 
-from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.types import Bools, Floats, Ints
-from bayesnoise._classes.trees.kernels.lanes import LANES
+from bayesnoise._classes.trees.vectors import LANES, pack_bits, padded
 
+# A set of rows, with one bit for each.
 Words = NDArray[np.uint64]
-
-# The most questions in a block. Their answers fit in a byte.
-_BLOCK = 8
-# The most weightings that are voted at once. Their masses for the two labels fill a strip.
-BATCH = LANES // 2
 
 
 class Rows(NamedTuple):
-    """Training rows as bit sets: `yes[c]` answer yes to c, and stump c errs on `wrong[:, c]`."""
+    """The training rows, as sets.
+
+    Attributes
+    ----------
+    yes : ndarray of shape (questions, words)
+        The rows that answer yes to each question.
+    wrong : ndarray of shape (words, questions)
+        The rows on which each stump errs.
+    """
 
     yes: Words
     wrong: Words
 
     @classmethod
-    def pack(cls, answers: Bools, bits: Bools) -> Rows:
-        """Pack answers of shape (questions, rows) and the labels."""
-        yes = _words(answers)
-        return cls(yes, (yes ^ _words(bits[None])).T)
+    def pack(cls, answers: Bools, labels: Bools) -> Rows:
+        """Pack answers of shape (questions, rows), and labels that are True for the second."""
+        yes = pack_bits(answers, np.uint64)
+        second = pack_bits(labels[None], np.uint64)
+        return cls(yes, (yes ^ second).T)
 
     def wrong_by_strip(self) -> Words:
         """Return `wrong` with shape (strips, words, LANES). The last stump fills the last strip."""
-        stumps = np.minimum(np.arange(padded(len(self.yes))), len(self.yes) - 1)
-        return self.wrong[:, stumps.reshape(-1, LANES)].transpose(1, 0, 2).copy()
+        questions = len(self.yes)
+        stumps = np.minimum(np.arange(padded(questions)), questions - 1)
+        by_word = self.wrong[:, stumps.reshape(-1, LANES)]
+        return by_word.transpose(1, 0, 2).copy()
 
 
 class Counts(NamedTuple):
-    """A node's `rows` as a bit set, each child's number of rows, and each stump's errors there.
+    """One node, with all that the kernels need to know of the rows and the prior.
 
-    `errors` has shape (children, `width`), which is the `questions` padded to whole strips. `yes`
-    and `wrong` describe all training rows, as in `Rows`, and `ask` and `stumps` are the prior, the
-    latter padded with zeros.
+    Attributes
+    ----------
+    rows : ndarray of shape (words,)
+        The rows that reach the node.
+    sizes : ndarray of shape (children,)
+        The number of rows of each child.
+    errors : ndarray of shape (children, width)
+        The errors of each stump on each child's rows.
+    yes, wrong : ndarray
+        `Rows.yes` and `Rows.wrong_by_strip`, for all the training rows.
+    ask, stumps : ndarray
+        The prior, as in `Weights`. `stumps` is padded with zeros to `width`.
+    words, questions, width : int
+        The lengths, which a pointer does not carry. `width` is `questions` in whole strips.
     """
 
     rows: Words
@@ -61,12 +82,17 @@ class Counts(NamedTuple):
     questions: int
     width: int
 
+    def leaf_errors(self) -> Ints:
+        """Return the errors of each child, if it is a leaf with the first or the second label."""
+        all_second = self.errors[:, 0]
+        return np.column_stack([self.sizes - all_second, all_second])
+
 
 class Bands(NamedTuple):
-    """Several arrays over error counts, end to end with zeros between.
+    """Several arrays over error counts, each of which is zero outside a range, its *band*.
 
-    Each has a row (origin, low, high) of `bounds`. Its entry j is ``values[origin + j]``, for j in
-    low..high.
+    They lie end to end in `values`, with a strip of zeros on both sides of each. Each has a row
+    (origin, low, high) of `bounds`, and its entry k is ``values[origin + k]`` for k in low..high.
     """
 
     values: Floats
@@ -74,11 +100,22 @@ class Bands(NamedTuple):
 
     @classmethod
     def zeros(cls, low: Ints, high: Ints) -> Bands:
-        """Allocate these ranges."""
+        """Allocate an array for each range low..high."""
         lengths = np.maximum(high - low + 1, 0) + 2 * LANES
         ends = np.cumsum(lengths)
-        bounds = np.column_stack([ends - lengths + LANES - low, low, high])
+        first_entries = ends - lengths + LANES
+        bounds = np.column_stack([first_entries - low, low, high])
         return cls(np.zeros(ends[-1]), bounds)
+
+    @classmethod
+    def up_to(cls, sizes: Ints) -> Bands:
+        """Allocate a spectrum for each node with one of these numbers of rows."""
+        return cls.zeros(np.zeros_like(sizes), sizes)
+
+    @property
+    def origin(self) -> Ints:
+        """The place in `values` that count 0 of each array has, or would have."""
+        return self.bounds[:, 0]
 
     @property
     def low(self) -> Ints:
@@ -93,21 +130,56 @@ class Bands(NamedTuple):
     def entries(self, index: int) -> Floats:
         """Return a view of one array's entries, from low to high."""
         origin, low, high = self.bounds[index].tolist()
-        return self.values[origin + low : origin + max(low, high + 1)]
+        end = max(low, high + 1)
+        return self.values[origin + low : origin + end]
 
     def take(self, indices: Ints) -> Bands:
         """Return some of the arrays, without copying their values."""
         return Bands(self.values, self.bounds[indices])
 
+    def moved_up(self, steps: Ints) -> Bands:
+        """Return the arrays with what was at k now at k + step, without copying their values."""
+        return Bands(self.values, self.bounds + np.outer(steps, [-1, 1, 1]))
+
+
+class Band(NamedTuple):
+    """Inside a kernel, one array over error counts: ``values[k]``, for k in low..high."""
+
+    values: Any
+    low: int
+    high: int
+
+
+class Atoms(NamedTuple):
+    """Inside a kernel, a spectrum without its zeros: ``masses[i]`` at the sorted ``places[i]``."""
+
+    places: Any
+    masses: Any
+    number: int
+
 
 class Square(NamedTuple):
-    """Room for the four nodes that two questions make, each of which may split once more.
+    """Room for the four nodes, or *corners*, into which two questions cut a node.
 
-    Corner 2 i + j gives answer i to the first question and j to the second, with 0 for yes. Each
-    array but `mask` has a row for each corner. `folded` is the smaller of the `errors` of a stump
-    and of its negation, and `low` the least of those. A corner's spectrum is kept twice: `dense`,
-    from position `LANES`, and as sorted error counts (`places`) with their `masses`, of which there
-    are `n_atoms` on each side of the middle of the row.
+    Corner 2 i + j gives answer i to the first question and j to the second, with 0 for yes. Every
+    array but `mask` has a row for each corner.
+
+    Attributes
+    ----------
+    mask : ndarray
+        The rows of corner 0.
+    sizes : ndarray
+        The number of rows.
+    errors : ndarray
+        The errors of each stump.
+    folded : ndarray
+        The errors of each stump or of its negation, whichever are fewer.
+    low : ndarray
+        The least of those.
+    dense : ndarray
+        The spectrum, with count k at position ``LANES + k`` of a row of length `dense_width`.
+    n_atoms, places, masses : ndarray
+        The spectrum again, as `Atoms`. They lie `n_atoms` on each side of the middle of the row.
     """
 
     mask: Words
@@ -124,6 +196,7 @@ class Square(NamedTuple):
     @classmethod
     def empty(cls, node: Counts) -> Square:
         """Allocate for the squares of a node."""
+        # One strip of margin lies before the counts, and clearing may run two strips past them.
         dense_width = int(node.sizes[0]) + 1 + 3 * LANES
         return cls(
             mask=np.empty_like(node.rows),
@@ -137,112 +210,3 @@ class Square(NamedTuple):
             masses=np.empty((4, 2 * node.width)),
             dense_width=dense_width,
         )
-
-
-class Blocks(NamedTuple):
-    """The rows to vote on. Questions come in blocks, and a row's answers in one are its *state*.
-
-    Block i has the questions from `questions[i]` and the states from `states[i]`, up to the next
-    block's. Bit j of `patterns[state]` is set if the block's question j is answered no.
-    `rows[row, i]` is the row's state, counted from the block's first. `yes[row]` has a bit for each
-    question, set if the row answers yes.
-    """
-
-    questions: Ints
-    states: Ints
-    patterns: Ints
-    rows: NDArray[np.uint8]
-    yes: NDArray[np.uint16]
-
-    @classmethod
-    def of(cls, answers: Bools, columns: Ints, most_states: float) -> Blocks:
-        """Group neighbouring questions, so that each group can be answered in only a few ways."""
-        starts, earlier, latest = [0], 1, 1
-        for c, same_column in enumerate((np.diff(columns, prepend=-1) == 0).tolist(), 1):
-            # Within a column each question adds one state. Across columns the states multiply.
-            earlier, latest = (earlier, latest + 1) if same_column else (earlier * latest, 2)
-            if c - starts[-1] == _BLOCK or earlier * latest > most_states:
-                starts.append(c)
-                earlier, latest = 1, 2
-        starts.append(len(answers))
-        rows, patterns = np.empty((len(starts) - 1, answers.shape[1]), np.uint8), []
-        for block, (start, stop) in enumerate(pairwise(starts)):
-            bits = np.arange(stop - start, dtype=np.uint8)[:, None]
-            codes = np.bitwise_or.reduce((~answers[start:stop]).view(np.uint8) << bits)
-            present = np.bincount(codes, minlength=1) > 0
-            rows[block] = (np.cumsum(present) - 1)[codes]
-            patterns.append(np.flatnonzero(present))
-        states = np.cumsum([0, *map(len, patterns)])
-        yes = np.zeros((answers.shape[1], padded(len(answers))), bool)
-        yes[:, : len(answers)] = answers.T
-        packed = np.packbits(yes, axis=1, bitorder="little").view(np.uint16)
-        return cls(np.array(starts), states, np.concatenate(patterns), rows.T.copy(), packed)
-
-    def take(self, rows: Ints) -> Blocks:
-        """Keep these rows."""
-        return self._replace(rows=self.rows[rows], yes=self.yes[rows])
-
-
-class Sums(NamedTuple):
-    """Room for the weights of the stumps under one pair of blocks, as they are summed.
-
-    A `line` has the stumps and then their negations, each padded. `corners` has a line for each
-    weighting, each child under the second block and each child under the first. Summing over the
-    second block leaves `halves`, and over the first block as well leaves `whole`. Only the `strips`
-    of a line that hold any weight are summed. `order` has the rows sorted by their `pair` of
-    states, and the group of each pair lies between two `edges`.
-    """
-
-    outside: Floats
-    corners: Floats
-    halves: Floats
-    whole: Floats
-    table: Floats
-    strips: Ints
-    pair: NDArray[np.uint16]
-    order: Ints
-    edges: Ints
-    line: int
-    n_rows: int
-    n_blocks: int
-    batch: int
-
-    @classmethod
-    def empty(
-        cls, blocks: Blocks, node: Counts, first_questions: int, batch: int, side_by_side: bool
-    ) -> Sums:
-        """Allocate for a batch of weightings, where only some questions may be asked first."""
-        line, n_rows = 2 * node.width * (BATCH if side_by_side else 1), len(blocks.yes)
-        firsts = 2 * min(first_questions, _BLOCK)
-        return cls(
-            outside=np.zeros(node.sizes[0] + 1 + LANES),
-            corners=_aligned((1 if side_by_side else batch) * 2 * _BLOCK * firsts * line),
-            halves=_aligned(firsts * line),
-            whole=_aligned(line),
-            table=_aligned(2 * max(line, len(blocks.patterns))),
-            strips=np.empty(line // LANES, np.int64),
-            pair=np.empty(n_rows, np.uint16),
-            order=np.zeros(n_rows + LANES, np.int64),
-            edges=np.empty(np.diff(blocks.states).max() ** 2 + 2, np.int64),
-            line=line,
-            n_rows=n_rows,
-            n_blocks=blocks.rows.shape[1],
-            batch=batch,
-        )
-
-
-def padded(length: int) -> int:
-    """Round up to whole strips."""
-    return -(-length // LANES) * LANES
-
-
-def _aligned(length: int) -> Floats:
-    """Return zeros that start a cache line, with a spare strip on each side."""
-    room = np.zeros(length + 3 * LANES)
-    return room[LANES + -room.ctypes.data % 64 // 8 :][:length]
-
-
-def _words(bits: Bools) -> Words:
-    packed = np.zeros((len(bits), -(-bits.shape[1] // 64) * 8), np.uint8)
-    packed[:, : -(-bits.shape[1] // 8)] = np.packbits(bits, axis=1)
-    return packed.view(np.uint64)

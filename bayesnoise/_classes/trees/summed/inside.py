@@ -1,89 +1,102 @@
 """The evidence of all trees, from the leaves up: the inside pass.
 
-A node is the set of rows that its path lets through. With U the sum of u over them, its evidence is
+A noise model gives row i the log-likelihoods loglik[i, 0] and loglik[i, 1] under the two clean
+labels. With u[i] = loglik[i, 1] - loglik[i, 0], the *score* of a tree h is the sum of u over the
+rows to which it gives the second label, and the evidence is
 
-    V = leaf * (1 + exp(U)) + sum over c of ask[c] * V_yes(c) * V_no(c).
+    Z = exp(sum of loglik[i, 0]) * sum over h of pi(h) * exp(score of h).
 
-V would overflow, so a node keeps the best score of any subtree, exactly, and V / exp(best). That
-lies between the prior of the best subtree and 1.
+A node is the set of rows that its path lets through, and U is the sum of u over them. Under the
+prior a node's two subtrees are independent, and their scores add. So the sum V over a node's
+subtrees is
 
-Most of the work is in the last level, whose nodes need U on each side of each question. A path's
-corners share their sums, and only the rows that answer yes to the whole path are visited.
+    V = leaf * (1 + exp(U)) + sum over c of ask[c] * V_yes(c) * V_no(c),
+
+with the factors of `Weights`, and the root's V is the sum in Z.
+
+V would overflow. So a node keeps the `best` score of any subtree, exactly, and its `mass`,
+V / exp(best), which lies between the prior of the best subtree and 1.
+
+Most of the work is in the last level, whose nodes need U on each side of each question. The pass
+has three steps: sum u under each shorter path, weigh the stumps of each last node, and then weigh
+the splits of each level above, up to the root.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from bayesnoise._base.types import Bools, Floats, Ints
+from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.trees import cost, schedule
-from bayesnoise._classes.trees.summed import kernels
-from bayesnoise._classes.trees.summed.kernels import Answers, Bottom, Nodes
+from bayesnoise._classes.trees.summed import options, row_sums
+from bayesnoise._classes.trees.summed.layout import Answers, Bottom, Nodes
 from bayesnoise._classes.trees.summed.paths import Paths
 from bayesnoise._classes.trees.weights import Weights
 
 R = TypeVar("R")
 
 _TITLE = "Summing over trees"
-# In the units of `cost`: a piece should be worth a thread's start, and short enough for Ctrl-C.
-_SMALLEST_PIECE, _LARGEST_PIECE, _ENOUGH_PIECES = 3e7, 2e9, 32
+# In multiply-adds: a piece should be worth a thread's start, and short enough for Ctrl-C.
+_SMALLEST_PIECE = 3e7
+_LARGEST_PIECE = 2e9
+# Between those limits, this many pieces keep the threads evenly busy.
+_ENOUGH_PIECES = 32
 # The weights of this many options fit in a core's cache.
 _BATCH_OPTIONS = 2**16
 
 
-def pack(answers: Bools) -> Answers:
-    """Lay out answers of shape (questions, rows) for the kernels."""
-    masks = np.ascontiguousarray(_words(answers.T, cost.BLOCK).T)
-    return Answers(_words(answers, 64), masks)
+class Splits(NamedTuple):
+    """Some upper nodes, the weights of their options, and their children under each question."""
 
-
-def _words(bits: Bools, size: int) -> NDArray[Any]:
-    """Pack each line into words of `size` bits, with the first entry in the lowest bit."""
-    packed = np.zeros((len(bits), -(-bits.shape[1] // size) * size // 8), np.uint8)
-    packed[:, : -(-bits.shape[1] // 8)] = np.packbits(bits, axis=1, bitorder="little")
-    return packed.view(f"<u{size // 8}")
-
-
-def in_pieces(
-    work: Callable[[slice], R], length: int, cost_of_each: float, title: str, least: float = 0
-) -> Iterator[R]:
-    """Yield `work` on slices of range(length), in order. The slices ignore the thread count."""
-    total = length * cost_of_each
-    size = max(least, _SMALLEST_PIECE, min(total / _ENOUGH_PIECES, _LARGEST_PIECE))
-    pieces = [slice(*span) for span in schedule.spans(length, int(total / size))]
-    return schedule.in_order(work, pieces, title if len(pieces) > 1 else None)
-
-
-def batches(piece: slice, options_of_each: int) -> Iterator[slice]:
-    """Cut a piece into slices whose weights stay in the cache."""
-    step = max(1, _BATCH_OPTIONS // options_of_each)
-    for start in range(piece.start, piece.stop, step):
-        yield slice(start, min(start + step, piece.stop))
+    nodes: Nodes
+    weights: Floats
+    yes: Ints
+    no: Ints
 
 
 class Inside:
-    """The evidence of every node. `levels` has the nodes of each path length, from the root."""
+    """The evidence of every node.
+
+    Attributes
+    ----------
+    last : int
+        The length of the paths to the last level, whose nodes are stumps.
+    levels : list of Nodes
+        The nodes of each path length, from the root.
+    """
 
     def __init__(self, paths: Paths, answers: Answers, weights: Weights, u: Floats) -> None:
-        self.paths, self.weights, self.last = paths, weights, weights.depth - 1
-        width = cost.padded(len(weights.ask))
+        self.paths = paths
+        self.weights = weights
+        self.last = weights.depth - 1
+        self.levels = [
+            Nodes.empty(len(level) * 2**length, len(u))
+            for length, level in enumerate(paths.of_length)
+        ]
+        width = cost.whole_blocks(len(weights.ask))
         factors = np.zeros((2, width))
         factors[:, : len(weights.stumps)] = weights.stumps
-        shorter = np.empty((paths.offsets[self.last], len(u), width))
         self.bottom = Bottom(
-            paths.of_length[-1], paths.terms, paths.offsets, answers, u, shorter, factors.ravel()
+            paths=paths.of_length[self.last],
+            terms=paths.terms,
+            offsets=paths.offsets,
+            answers=answers,
+            u=u,
+            shorter=np.empty((paths.offsets[self.last], len(u), width)),
+            factors=factors.ravel(),
         )
-        self.levels = [self._empty(len(each) << i) for i, each in enumerate(paths.of_length)]
-        for length, each in enumerate(paths.of_length[:-1]):
-            self._run(self._sum_rows, length, len(each), self.path_cost(length, answers.n_rows))
-        self._run(self._fill_last, self.last, len(self.bottom.paths), self.stumps_cost)
+
+        for length in range(self.last):
+            n_paths = len(paths.of_length[length])
+            _run(partial(self._sum_rows, length), n_paths, self.path_cost(length, answers.n_rows))
+        _run(self._fill_last, len(self.bottom.paths), self.stumps_cost)
+        splits_cost = cost.split_options_cost(len(weights.ask))
         for length in reversed(range(self.last)):
-            self._run(self._fill_upper, length, len(self.levels[length].mass), self.splits_cost)
+            _run(partial(self._fill_upper, length), len(self.levels[length].mass), splits_cost)
 
     def path_cost(self, length: int, n_rows: int) -> float:
         """Return the cost of visiting the rows of one path."""
@@ -94,51 +107,63 @@ class Inside:
         """The cost of all the corners of one path of the last level."""
         return cost.stumps_cost(self.last, len(self.weights.ask), self.bottom.answers.n_rows)
 
-    @property
-    def splits_cost(self) -> float:
-        """The cost of one node above the last level."""
-        return cost.split_options_cost(len(self.weights.ask))
-
-    def weigh_splits(self, length: int, nodes: Ints) -> tuple[Nodes, Floats, Ints, Ints]:
-        """Return these upper nodes, their options' weights, and their yes and no children."""
+    def weigh_splits(self, length: int, nodes: Ints) -> Splits:
+        """Weigh the options of these upper nodes: the two leaves, and then each question."""
         yes, no = self.paths.children(length, nodes)
-        options = yes.shape[1] + 2
-        found, weights = self._empty(len(nodes)), np.empty((len(nodes), cost.padded(options)))
+        n_options = 2 + yes.shape[1]
+        found = Nodes.empty(len(nodes), len(self.bottom.u))
+        weights = np.empty((len(nodes), cost.whole_blocks(n_options)))
+        below = self.levels[length + 1]
         leaf = self.weights.leaves[self.weights.depth - length]
-        kernels.weigh_splits(
-            yes, no, self.levels[length + 1], self.weights.ask, leaf, found, weights
-        )
-        return found, weights[:, :options], yes, no
+        options.weigh_splits(yes, no, below, self.weights.ask, leaf, found, weights)
+        return Splits(found, weights[:, :n_options], yes, no)
 
-    def weigh_stumps(self, numbers: Ints) -> tuple[Nodes, Floats]:
-        """Return the nodes at all the corners of these last paths, and their stumps' weights."""
-        found = self._empty(len(numbers) << self.last)
-        weights = np.empty((len(found.mass), len(self.bottom.factors)))
-        kernels.weigh_stumps(numbers, self.bottom, found, weights)
-        return found, weights
-
-    def _run(
-        self, fill: Callable[[int, slice], None], length: int, count: int, cost_of_each: float
-    ) -> None:
-        list(in_pieces(partial(fill, length), count, cost_of_each, _TITLE))
+    def weigh_stumps(self, numbers: Ints) -> Floats:
+        """Return the weights of the stumps and negations at every corner of these last paths."""
+        n_nodes = len(numbers) * 2**self.last
+        found = Nodes.empty(n_nodes, len(self.bottom.u))
+        weights = np.empty((n_nodes, len(self.bottom.factors)))
+        options.weigh_stumps(numbers, self.bottom, found, weights)
+        return weights
 
     def _sum_rows(self, length: int, piece: slice) -> None:
-        sums = self.bottom.shorter[self.paths.offsets[length] :][piece]
         paths = self.paths.of_length[length][piece]
-        kernels.yes_sums(paths, self.bottom.answers, self.bottom.u, sums)
+        sums = self.bottom.shorter[self.paths.offsets[length] :][piece]
+        row_sums.yes_sums(paths, self.bottom.answers, self.bottom.u, sums)
 
-    def _fill_last(self, length: int, piece: slice) -> None:
-        nodes = slice(piece.start << length, piece.stop << length)
-        out = Nodes(*(values[nodes] for values in self.levels[length]))
-        unused = np.empty((1, len(self.bottom.factors)))
-        kernels.weigh_stumps(np.arange(piece.start, piece.stop), self.bottom, out, unused)
+    def _fill_last(self, piece: slice) -> None:
+        corners = 2**self.last
+        nodes = self.levels[self.last].view(slice(piece.start * corners, piece.stop * corners))
+        one_line = np.empty((1, len(self.bottom.factors)))
+        options.weigh_stumps(np.arange(piece.start, piece.stop), self.bottom, nodes, one_line)
 
     def _fill_upper(self, length: int, piece: slice) -> None:
         for batch in batches(piece, len(self.weights.ask)):
-            found = self.weigh_splits(length, np.arange(batch.start, batch.stop))[0]
+            found = self.weigh_splits(length, np.arange(batch.start, batch.stop)).nodes
             for stored, values in zip(self.levels[length], found, strict=True):
                 stored[batch] = values
 
-    def _empty(self, nodes: int) -> Nodes:
-        shape = nodes, len(self.bottom.u)
-        return Nodes(np.empty(nodes), np.empty(shape), np.empty(shape))
+
+def in_pieces(
+    work: Callable[[slice], R], length: int, cost_of_each: float, title: str, least: float = 0
+) -> Iterator[R]:
+    """Yield `work` on slices of range(length), in order, each of which costs at `least` so much.
+
+    The slices do not depend on the number of threads.
+    """
+    total = length * cost_of_each
+    even_share = min(total / _ENOUGH_PIECES, _LARGEST_PIECE)
+    piece_cost = max(least, _SMALLEST_PIECE, even_share)
+    pieces = [slice(*span) for span in schedule.spans(length, int(total / piece_cost))]
+    return schedule.in_order(work, pieces, title if len(pieces) > 1 else None)
+
+
+def batches(piece: slice, options_of_each: int) -> Iterator[slice]:
+    """Cut a piece into slices whose weights stay in the cache."""
+    step = max(1, _BATCH_OPTIONS // options_of_each)
+    for start in range(piece.start, piece.stop, step):
+        yield slice(start, min(start + step, piece.stop))
+
+
+def _run(fill: Callable[[slice], None], length: int, cost_of_each: float) -> None:
+    list(in_pieces(fill, length, cost_of_each, _TITLE))

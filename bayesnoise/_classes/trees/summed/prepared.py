@@ -1,4 +1,4 @@
-"""The second protocol for trees."""
+"""Trees under the protocol of `given`: rows prepared once, and a posterior for each noise model."""
 
 from __future__ import annotations
 
@@ -13,16 +13,17 @@ from numpy.typing import NDArray
 from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._classes.questions import Question
 from bayesnoise._classes.trees.cost import BLOCK
-from bayesnoise._classes.trees.summed import outside
-from bayesnoise._classes.trees.summed.inside import Inside, pack
-from bayesnoise._classes.trees.summed.kernels import Answers
+from bayesnoise._classes.trees.cuts import answer_all
+from bayesnoise._classes.trees.summed import draws, outside
+from bayesnoise._classes.trees.summed.inside import Inside
+from bayesnoise._classes.trees.summed.layout import Answers
 from bayesnoise._classes.trees.summed.paths import Paths
-from bayesnoise._classes.trees.tree import Node, Split, Tree
+from bayesnoise._classes.trees.tree import build_trees
 from bayesnoise._classes.trees.weights import Weights
 from bayesnoise._core.conditional import Conditional, Prepared
 from bayesnoise._core.scores import RowScores
 from bayesnoise._core.tally import Hypothesis
-from bayesnoise._inputs.table import Schema, Table
+from bayesnoise._inputs.table import Table
 
 
 class PreparedTrees(Prepared):
@@ -37,12 +38,14 @@ class PreparedTrees(Prepared):
     def __init__(
         self, rows: Table, classes: NDArray[Any], questions: Sequence[Question], weights: Weights
     ) -> None:
-        self.rows, self.classes = rows, classes
-        self.questions, self.weights = tuple(questions), weights
+        self.rows = rows
+        self.classes = classes
+        self.questions = tuple(questions)
+        self.weights = weights
         answers = answer_all(questions, rows)
         self.reversed = 2 * np.count_nonzero(answers, axis=1) > len(rows)
         self.reversed[0] = False
-        self._answers = pack(answers ^ self.reversed[:, None])
+        self._answers = Answers.pack(answers ^ self.reversed[:, None])
         self._paths = Paths(len(questions), weights.depth)
 
     def read(self, X: TableLike) -> Table:
@@ -53,14 +56,16 @@ class PreparedTrees(Prepared):
         """Return the answers of some rows, as the kernels see them."""
         if X is self.rows:
             return self._answers
-        return pack(answer_all(self.questions, self.read(X)) ^ self.reversed[:, None])
+        answers = answer_all(self.questions, self.read(X))
+        return Answers.pack(answers ^ self.reversed[:, None])
 
     def condition(self, loglik: Floats) -> TreeConditional:
         """Run the inside pass."""
         scores = RowScores.split(loglik)
         inside = Inside(self._paths, self._answers, self.weights, scores.u)
         root = inside.levels[0]
-        terms = (*scores.log_likelihood(root.best[0]), math.log(root.mass[0]))
+        best_log_likelihood = scores.log_likelihood(root.best[0])
+        terms = (*best_log_likelihood, math.log(root.mass[0]))
         return TreeConditional(self, loglik, math.fsum(terms), terms, inside)
 
     def _identity(self) -> Iterator[Any]:
@@ -88,23 +93,23 @@ class TreeConditional(Conditional):
     def draw(self, n: int, rng: np.random.Generator) -> list[Hypothesis]:
         """Draw trees."""
         prepared = self.prepared
-        choices = _unreversed(outside.draw(self._inside, n, rng), prepared.reversed)
-        return build_trees(
-            choices, prepared.questions, prepared.weights, prepared.rows.schema, prepared.classes
-        )
+        heaps = _unreversed(draws.draw(self._inside, n, rng), prepared.reversed)
+        schema = prepared.rows.schema
+        return build_trees(heaps, prepared.questions, prepared.weights, schema, prepared.classes)
 
     def draw_labels(self, n: int, rng: np.random.Generator) -> Bools:
         """Draw h(X), by sending every row down each drawn tree."""
-        masks, rows = self._inside.bottom.answers.masks, np.arange(self.prepared.m)
+        masks = self._inside.bottom.answers.masks
+        rows = np.arange(self.prepared.m)
         labels = np.empty((n, len(rows)), bool)
-        for tree, out in zip(outside.draw(self._inside, n, rng), labels, strict=True):
+        for heap, out in zip(draws.draw(self._inside, n, rng), labels, strict=True):
             positions = np.zeros_like(rows)
             for _ in range(self.prepared.weights.depth):
-                choices = tree[positions]
+                choices = heap[positions]
                 block, bit = np.divmod(choices - 1, BLOCK)
                 yes = masks[block, rows] >> bit & 1
                 positions = np.where(choices < 2, positions, 2 * positions + 2 - yes)
-            out[:] = tree[positions]
+            out[:] = heap[positions]
         return labels
 
     def _evidence_terms(self) -> tuple[float, ...]:
@@ -114,41 +119,17 @@ class TreeConditional(Conditional):
         return [("depth", self.prepared.weights.depth), ("cuts", len(self.prepared.questions))]
 
 
-def _unreversed(choices: Ints, is_reversed: Bools) -> Ints:
+def _unreversed(heaps: Ints, is_reversed: Bools) -> Ints:
     """Swap the two subtrees below each split on a reversed question."""
-    positions = np.zeros((len(choices), 1), np.int64)
-    levels = [choices[:, :1]]
-    while 2 * positions.shape[1] < choices.shape[1]:
-        swapped = is_reversed[np.maximum(levels[-1] - 1, 0)]
-        children = 2 * positions + 1 + swapped, 2 * positions + 2 - swapped
-        positions = np.stack(children, axis=2).reshape(len(choices), -1)
-        levels.append(np.take_along_axis(choices, positions, axis=1))
+    n, size = heaps.shape
+    # Where each node of the current level of the result lies in `heaps`.
+    positions = np.zeros((n, 1), np.int64)
+    levels = [heaps[:, :1]]
+    while 2 * positions.shape[1] < size:
+        questions = np.maximum(levels[-1] - 1, 0)  # A leaf gets question 0, never reversed.
+        swapped = is_reversed[questions]
+        yes = 2 * positions + 1 + swapped
+        no = 2 * positions + 2 - swapped
+        positions = np.stack([yes, no], axis=2).reshape(n, -1)
+        levels.append(np.take_along_axis(heaps, positions, axis=1))
     return np.hstack(levels)
-
-
-def answer_all(questions: Sequence[Question], table: Table) -> Bools:
-    """Answer question 0, which is always yes, and then the others."""
-    answers = np.ones((len(questions) + 1, len(table)), bool)
-    for line, question in zip(answers[1:], questions, strict=True):
-        line[:] = question.ask(table.columns[question.column])
-    return answers
-
-
-def build_trees(
-    choices: Ints,
-    questions: Sequence[Question],
-    weights: Weights,
-    schema: Schema,
-    classes: NDArray[Any],
-) -> list[Hypothesis]:
-    """Turn heaps of choices into trees."""
-
-    def build(tree: list[int], position: int, height: int) -> tuple[Node, float]:
-        if (choice := tree[position]) < 2:
-            return bool(choice), math.log(weights.leaves[height])
-        yes, log_yes = build(tree, 2 * position + 1, height - 1)
-        no, log_no = build(tree, 2 * position + 2, height - 1)
-        log_prior = math.log(weights.ask[choice - 1]) + log_yes + log_no
-        return Split(questions[choice - 2], yes, no), log_prior
-
-    return [Tree(*build(tree, 0, weights.depth), schema, classes) for tree in choices.tolist()]
