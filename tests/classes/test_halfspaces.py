@@ -8,7 +8,7 @@ from angular_sweep import noisy_plane, wedges
 from scipy import stats
 
 import bayesnoise as bn
-from bayesnoise._classes.halfspaces import smc
+from bayesnoise._classes.halfspaces import directions
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._inputs.table import read_table
 
@@ -30,14 +30,14 @@ def people():
 @pytest.mark.parametrize(("m", "rate"), [(60, 0.1), (200, 0.1), (400, 0.25)])
 def test_the_posterior_matches_the_angular_sweep(m, rate):
     X, y = noisy_plane(m, rate, seed=m)
-    directions, prior = wedges(X)
-    exact = bn.Columns(prior=prior).tally(X @ directions.T > 0, y)
+    normals, prior = wedges(X)
+    exact = bn.Columns(prior=prior).tally(X @ normals.T > 0, y)
     tally = bn.HalfSpaces(intercept=False).tally(X, y, rng=0)
     for lam, limit in [(1, 0.01), ("sqrt", 0.05)]:
         truth, post = bn.full_bayes(exact, lam=lam), bn.full_bayes(tally, lam=lam)
         assert np.abs(truth.error_distribution - post.error_distribution).sum() / 2 < limit
         assert post.log_evidence == pytest.approx(truth.log_evidence, abs=0.25)
-        np.testing.assert_allclose(post.vote(X), truth.vote(X @ directions.T > 0), atol=0.04)
+        np.testing.assert_allclose(post.vote(X), truth.vote(X @ normals.T > 0), atol=0.04)
 
 
 def test_the_far_tail_matches_a_closed_form_in_twelve_dimensions():
@@ -194,8 +194,8 @@ def test_batches_between_checks_for_ctrl_c_change_nothing(monkeypatch):
     X = np.random.default_rng(3).normal(size=(40, 3))
     hypotheses, checks = bn.HalfSpaces(particles=16, replicates=2), []
     whole = hypotheses.tally(X, X[:, 0] > 0, rng=0)
-    monkeypatch.setattr(smc, "_BATCH_CELLS", 3 * 40 * 4)
-    monkeypatch.setattr(smc, "stop_if_interrupted", lambda: checks.append(None))
+    monkeypatch.setattr(directions, "_BATCH_CELLS", 3 * 40 * 4)
+    monkeypatch.setattr(directions, "stop_if_interrupted", lambda: checks.append(None))
     batched = hypotheses.tally(X, X[:, 0] > 0, rng=0)
     assert checks
     np.testing.assert_array_equal(batched.spectrum.log_masses, whole.spectrum.log_masses)

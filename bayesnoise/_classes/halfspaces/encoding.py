@@ -15,9 +15,15 @@ from bayesnoise._inputs.parsing import MISSING
 from bayesnoise._inputs.table import Field, Schema, Table
 
 # Values that differ by less than this share of their size are one value, rounded in different ways.
-_DOUBLE_ROUNDING, _SINGLE_ROUNDING = 2.0**-46, 2.0**-21
+# Both are a few units in the last place.
+_DOUBLE_ROUNDING = 2.0**-46
+_SINGLE_ROUNDING = 2.0**-21
 # A difference, such as (x + 0.2) - x, strays further, but only to a few values for each power of 2.
-_CANCELLATION, _FEW_VALUES = 2.0**-36, 32
+_CANCELLATION = 2.0**-36
+_FEW_VALUES = 32
+# Past these, single and double precision start to skip whole numbers.
+_LARGEST_WHOLE_SINGLE = 2**24
+_LARGEST_WHOLE_DOUBLE = 2**53
 # No standardised value is larger, so that sums of them stay finite.
 _FARTHEST = 1e150
 
@@ -41,8 +47,10 @@ class Term:
         """Encode the cells of the term's column."""
         if self.level is None:
             values = np.where(np.isnan(cells), self.mean, cells)
+        elif self.field.kind == "category":
+            values = cells == self.level
         else:
-            values = cells == self.level if self.field.kind == "category" else np.isnan(cells)
+            values = np.isnan(cells)
         with np.errstate(over="ignore"):
             scaled = np.clip(values / self.scale, -_FARTHEST, _FARTHEST)
         return scaled - self.mean / self.scale if centred else scaled
@@ -68,8 +76,10 @@ class Encoding:
     @classmethod
     def of(cls, table: Table) -> Encoding:
         """Take the means, scales and categories from these rows."""
-        columns = enumerate(zip(table.schema.fields, table.columns, strict=True))
-        return cls(table.schema, tuple(t for j, pair in columns for t in _terms(j, *pair)))
+        terms: list[Term] = []
+        for column, field in enumerate(table.schema.fields):
+            terms += _terms(column, field, table.columns[column])
+        return cls(table.schema, tuple(terms))
 
     @property
     def variance(self) -> float:
@@ -93,21 +103,22 @@ def _varies(values: Floats) -> bool:
     if spread > _SINGLE_ROUNDING:
         return True
     with np.errstate(over="ignore"):
-        single = np.array_equal(values, values.astype(np.float32))
-    # Whole numbers are exact up to the size at which floats start to skip them.
-    whole = np.array_equal(values, np.round(values))
-    if whole and size <= (2**24 if single else 2**53):
-        return True
-    if single or spread <= _DOUBLE_ROUNDING:
+        is_single = np.array_equal(values, values.astype(np.float32))
+    is_whole = np.array_equal(values, np.round(values))
+    if is_whole and size <= (_LARGEST_WHOLE_SINGLE if is_single else _LARGEST_WHOLE_DOUBLE):
+        return True  # These are exact.
+    if is_single or spread <= _DOUBLE_ROUNDING:
         return False
-    distinct = np.unique(values).tolist()
+    distinct = set(np.unique(values).tolist())
     if len(distinct) > _FEW_VALUES:
         return True
-    twins = any({value, single_precision_twin(value)} == set(distinct) for value in distinct)
-    return spread > _CANCELLATION and not twins
+    # One number may have come in two precisions.
+    are_twins = any({value, single_precision_twin(value)} == distinct for value in distinct)
+    return spread > _CANCELLATION and not are_twins
 
 
 def _terms(column: int, field: Field, cells: NDArray[Any]) -> Iterator[Term]:
+    """Yield a column's number, if it has one that varies, and then its indicators."""
     if field.kind == "category":
         levels, counts = np.unique(cells[cells >= MISSING], return_counts=True)
         shares = dict(zip(levels.tolist(), (counts / len(cells)).tolist(), strict=True))
@@ -116,9 +127,11 @@ def _terms(column: int, field: Field, cells: NDArray[Any]) -> Iterator[Term]:
         shares = {MISSING: 1 - len(present) / len(cells)}
         if _varies(present):
             unit = np.abs(present).max()  # Squares of the raw values could overflow.
-            mean, scale = unit * (present / unit).mean(), unit * (present / unit).std()
-            scale = max(scale, np.finfo(float).smallest_subnormal)
-            yield Term(column, field, None, float(mean), float(scale), 1 - shares[MISSING])
+            in_units = present / unit
+            mean = float(unit * in_units.mean())
+            scale = float(max(unit * in_units.std(), np.finfo(float).smallest_subnormal))
+            # The missing ones take the mean, and so add nothing to the variance.
+            yield Term(column, field, None, mean, scale, variance=1 - shares[MISSING])
     for level, share in shares.items():
         if 0 < share < 1:
-            yield Term(column, field, level, share, 1.0, share * (1 - share))
+            yield Term(column, field, level, mean=share, scale=1.0, variance=share * (1 - share))

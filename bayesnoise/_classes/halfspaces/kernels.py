@@ -1,9 +1,20 @@
 """The loops of the sampler in `smc`. They avoid BLAS, whose rounding depends on its threads.
 
-`signed` has a row for each weight and a column for each training row. A half-space w errs on the
-training rows whose margin, ``w @ signed``, is negative.
+`signed` has a row for each weight and a column for each training row, which is negated if its label
+is the first. A half-space v then errs on the training rows whose *margin*, ``v @ signed``, is
+negative. Moving v by `step` along a direction changes each margin by `step` times that direction's
+own margin, its *slope*.
 
-The estimator's first fit waits for these to compile. So they allocate nothing and draw only uniform
+The move is elliptical slice sampling (Murray, Adams and MacKay, 2010) of one coordinate t, which is
+standard normal under the prior. For the target pi(v) exp(-beta k(v)):
+
+1. Draw a standard normal `partner`. Every point t cos(angle) + partner sin(angle) of the ellipse
+   through the two is as likely as t under the prior.
+2. Draw a slice: the points with at most k + E / beta errors, where E is a standard exponential.
+3. Draw an angle from a bracket around 0. If its point is in the slice, move there. If not, shrink
+   the bracket to that angle and draw again.
+
+A first fit waits for these loops to compile. So they allocate nothing and draw only uniform
 numbers: the rest of NumPy takes Numba several times as long as the loops themselves.
 """
 
@@ -21,13 +32,13 @@ Singles: TypeAlias = NDArray[np.float32]
 # A bracket this small means that rounding has put the current point outside its own slice.
 _NARROWEST = 1e-9
 
-
-_outer = kernel(_nrt=False, no_cfunc_wrapper=True, fastmath=True)
-_inner = kernel(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, fastmath=True)
+_outer = kernel(_nrt=False, fastmath=True)
+_inner = kernel(_nrt=False, fastmath=True, no_cpython_wrapper=True)
 
 
 @_inner
 def _add(total: Singles, factor: float, values: Singles) -> None:
+    """Add `factor` times `values` to `total`."""
     single = np.float32(factor)
     for i in range(len(total)):
         total[i] += single * values[i]
@@ -35,9 +46,13 @@ def _add(total: Singles, factor: float, values: Singles) -> None:
 
 @_inner
 def _errors(margins: Singles, step: float, slopes: Singles) -> int:
-    single, count = np.float32(step), np.int32(0)
+    """Count the margins that would be negative after this step."""
+    # With 32 bits throughout, a register holds twice as many rows.
+    single = np.float32(step)
+    count = np.int32(0)
     for i in range(len(margins)):
-        count = np.int32(count + np.int32(margins[i] + single * slopes[i] < 0))
+        is_wrong = margins[i] + single * slopes[i] < 0
+        count = np.int32(count + np.int32(is_wrong))
     return count  # type: ignore[return-value]
 
 
@@ -46,7 +61,7 @@ def add_margins(weights: Floats, signed: Singles, margins: Singles) -> None:
     """Add ``weights @ signed`` to `margins`."""
     for row in range(len(weights)):
         for j in range(len(signed)):
-            if weights[row, j] != 0:
+            if weights[row, j] != 0:  # The matrix of directions is triangular.
                 _add(margins[row], weights[row, j], signed[j])
 
 
@@ -58,7 +73,8 @@ def add_products(scaled: Singles, start: int, stop: int, precision: Floats) -> N
             product = np.float32(0)
             for row in range(scaled.shape[1]):
                 product += scaled[i, row] * scaled[j, row]
-            precision[i, j] = precision[j, i] = precision[j, i] + product
+            precision[j, i] += product
+            precision[i, j] = precision[j, i]
 
 
 @_outer
@@ -79,23 +95,26 @@ def sweep(
     errors that its slice allows. `counts` receives each particle's errors.
     """
     rows = margins.shape[1]
+    dimensions = particles.shape[1]
     for p in range(len(particles)):
-        counts[p] = _errors(margins[p], 0.0, margins[p])
+        own_margins = margins[p]
+        counts[p] = _errors(own_margins, 0.0, own_margins)
         for j in range(len(directions)):
             position = 0.0
-            for i in range(particles.shape[1]):
+            for i in range(dimensions):
                 position += particles[p, i] * directions[j, i]
-            most = min(counts[p], rows - counts[p]) + allowances[p, j]
+            folded = min(counts[p], rows - counts[p])
+            most = folded + allowances[p, j]
             low = -widths[p, j] * rng.random()
             high = low + widths[p, j]
             while high - low > _NARROWEST:
                 angle = low + (high - low) * rng.random()
                 step = position * (math.cos(angle) - 1) + partners[p, j] * math.sin(angle)
-                errors = _errors(margins[p], step, slopes[j])
+                errors = _errors(own_margins, step, slopes[j])
                 if errors <= most or rows - errors <= most:
                     counts[p] = errors
-                    _add(margins[p], step, slopes[j])
-                    for i in range(particles.shape[1]):
+                    _add(own_margins, step, slopes[j])
+                    for i in range(dimensions):
                         particles[p, i] += step * directions[j, i]
                     break
                 if angle < 0:

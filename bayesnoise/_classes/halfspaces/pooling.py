@@ -1,4 +1,9 @@
-"""From the runs of the sampler to a tally."""
+"""From the runs of the sampler to a tally.
+
+Each run estimates the prior mass of every folded count. Their mean is the spectrum, once each
+folded count's mass is shared equally between k and m - k, and their differences show its error.
+A few of the visits to each count are kept, as draws from the prior given that count.
+"""
 
 from typing import Any
 
@@ -6,7 +11,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from bayesnoise._base.numerics import LN2, frozen
-from bayesnoise._base.types import Floats, Ints
+from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._classes.halfspaces.hypothesis import Design
 from bayesnoise._classes.halfspaces.kernels import Singles
 from bayesnoise._classes.halfspaces.smc import Run, anneal, coldest
@@ -14,6 +19,9 @@ from bayesnoise._classes.halfspaces.tally import HalfSpaceTally, positive_sides
 from bayesnoise._core.spectrum import Spectrum
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import Table
+
+# The number of draws that are kept has halved this many counts above the least.
+_HALVING_RANK = 4
 
 
 def estimate(
@@ -28,12 +36,11 @@ def estimate(
     matrix = design.matrix(table)
     # Without an intercept, every half-space gives a row at the origin the first label.
     movable = matrix.any(axis=1)
-    fixed_errors, rows = np.count_nonzero(labels.bits[~movable]), np.count_nonzero(movable)
+    rows = np.count_nonzero(movable)
+    fixed_errors = np.count_nonzero(labels.bits[~movable])
     if not rows:
         raise ValueError("Every row of X is at the origin. Use intercept=True.")
-    signed = matrix[movable] / np.abs(matrix[movable]).max(axis=1, keepdims=True)
-    signed *= (np.where(labels.bits[movable], 1, -1) / np.linalg.norm(signed, axis=1))[:, None]
-    runs = anneal(np.ascontiguousarray(signed.T, dtype=np.float32), particles, streams)
+    runs = anneal(_signed_rows(matrix[movable], labels.bits[movable]), particles, streams)
 
     draws, errors = _thin(runs, particles * len(runs), streams[0])
     # The sampler counts in single precision, which now and then puts a row on the wrong side.
@@ -42,13 +49,16 @@ def estimate(
 
     def unfold(log_masses: Floats, **more: Any) -> Spectrum:
         dense = np.full(len(table) + 1, -np.inf)
-        for counts in (folded, rows - folded):
-            np.logaddexp.at(dense, fixed_errors + counts, log_masses[folded] - LN2)
+        log_halves = log_masses[folded] - LN2
+        np.logaddexp.at(dense, fixed_errors + folded, log_halves)
+        np.logaddexp.at(dense, fixed_errors + rows - folded, log_halves)
         return Spectrum.from_log_mass(dense, exact=False, **facts, **more)
 
     estimates = [run.log_masses() for run in runs]
-    spectrum = unfold(logsumexp(estimates, axis=0), replicates=tuple(map(unfold, estimates)))
+    replicates = tuple(map(unfold, estimates))
+    spectrum = unfold(logsumexp(estimates, axis=0), replicates=replicates)
     counts = spectrum.counts - fixed_errors
+    side_of_half = np.sign(2 * counts - rows)
     return HalfSpaceTally(
         spectrum,
         labels,
@@ -57,26 +67,38 @@ def estimate(
         draws=frozen(draws[confirmed]),
         edges=np.append(0, np.cumsum(sizes)),
         groups=np.searchsorted(folded, np.minimum(counts, rows - counts)),
-        negated=(np.sign(2 * counts - rows) + 1) / 2,
+        negated=(side_of_half + 1) / 2,
         coldest=coldest(runs[0].rows),
     )
 
 
+def _signed_rows(matrix: Floats, is_second: Bools) -> Singles:
+    """Return the rows as columns of length 1, negated where the label is the first."""
+    scaled = matrix / np.abs(matrix).max(axis=1, keepdims=True)  # Or the norm could overflow.
+    signs = np.where(is_second, 1, -1)
+    scaled *= (signs / np.linalg.norm(scaled, axis=1))[:, None]
+    return np.ascontiguousarray(scaled.T, dtype=np.float32)
+
+
 def _thin(runs: list[Run], most: int, rng: np.random.Generator) -> tuple[Singles, Ints]:
-    """Keep a random few of the visits to each count, in order of count.
+    """Keep a random few of the visits to each count, in order of count: `most` at the least.
 
     A posterior spreads over more counts the further it is from the least, so that fewer draws at
     each of them give its vote the same precision.
     """
-    errors = np.concatenate([counts for run in runs for counts in run.visited_counts])
-    order = np.lexsort((rng.random(len(errors)), errors))
+    draws = np.concatenate([sweep for run in runs for sweep in run.visited])
+    errors = np.concatenate([sweep for run in runs for sweep in run.visited_counts])
+    order = np.lexsort((rng.random(len(errors)), errors))  # By count, and at random within one.
     _, starts, rank = np.unique(errors[order], return_index=True, return_inverse=True)
-    kept = order[np.arange(len(order)) - starts[rank] < 4 * most / (4 + rank)]
-    return np.concatenate([draws for run in runs for draws in run.visited])[kept], errors[kept]
+    place_in_count = np.arange(len(order)) - starts[rank]
+    quota = _HALVING_RANK * most / (_HALVING_RANK + rank)
+    kept = order[place_in_count < quota]
+    return draws[kept], errors[kept]
 
 
 def _count_errors(matrix: Floats, labels: Labels, draws: Singles) -> Ints:
     errors = np.zeros(len(draws), np.int64)
     for block, positive in positive_sides(matrix, draws):
-        errors += (positive != labels.bits[block, None]).sum(axis=0, dtype=np.int32)
+        is_wrong = positive != labels.bits[block, None]
+        errors += is_wrong.sum(axis=0, dtype=np.int32)
     return errors

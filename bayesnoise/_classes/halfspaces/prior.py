@@ -16,9 +16,15 @@ from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import read_table
 
+# Past this many weights, or this product of rows and weights, a run takes hours.
 MAX_WEIGHTS = 1_000
 MAX_CELLS = 10**8
+# Every visited state is held in memory. Fewer weights save none, since they need more sweeps.
 MAX_PARTICLE_CELLS = 5 * 10**6
+_FEWEST_WEIGHTS_COUNTED = 50
+_FEWEST_PARTICLES = 8
+_FEWEST_REPLICATES = 2  # The error is judged from their differences.
+_REMEDY = "HalfSpaces took its scaling from these rows. Pass other rows as reference."
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -70,8 +76,8 @@ class HalfSpaces:
     def __post_init__(self) -> None:
         checked = {
             "intercept": check_choice("intercept", self.intercept, (True, False)),
-            "particles": check_count("particles", self.particles, 8),
-            "replicates": check_count("replicates", self.replicates, 2),
+            "particles": check_count("particles", self.particles, _FEWEST_PARTICLES),
+            "replicates": check_count("replicates", self.replicates, _FEWEST_REPLICATES),
             "reference": None if self.reference is None else read_table(self.reference),
         }
         for name, value in checked.items():
@@ -83,6 +89,7 @@ class HalfSpaces:
         table = self.reference.schema.read(X) if self.reference else read_table(X)
         design = Design(Encoding.of(self.reference or table), self.intercept)
         self._check_size(design.size, len(table))
+        # This import loads Numba, so it waits until the work is accepted.
         from bayesnoise._classes.halfspaces.pooling import estimate
 
         facts = {"independence": "promised"} if self.reference else {"remedy": _REMEDY}
@@ -107,19 +114,20 @@ class HalfSpaces:
                 f"category. The limits of HalfSpaces are {MAX_WEIGHTS:,} weights and {MAX_CELLS:,} "
                 "for their product. Select columns, merge rare categories or sample the rows."
             )
-        if (cells := self.particles * self.replicates * max(weights, 50)) > MAX_PARTICLE_CELLS:
+        cells = self.particles * self.replicates * max(weights, _FEWEST_WEIGHTS_COUNTED)
+        if cells > MAX_PARTICLE_CELLS:
             raise ValueError(
-                f"particles * replicates * weights (counted as at least 50) is {cells:,}, and the "
-                f"limit is {MAX_PARTICLE_CELLS:,}. Lower particles or replicates."
+                f"particles * replicates * weights (counted as at least {_FEWEST_WEIGHTS_COUNTED}) "
+                f"is {cells:,}, and the limit is {MAX_PARTICLE_CELLS:,}. Lower particles or "
+                "replicates."
             )
 
     def __repr__(self) -> str:
-        names = ("intercept", "particles", "replicates")
-        changed = [n for n in names if getattr(self, n) != getattr(HalfSpaces, n)]
-        options = [f"{name}={getattr(self, name)}" for name in changed]
+        options = []
+        for name in ("intercept", "particles", "replicates"):
+            value = getattr(self, name)
+            if value != getattr(HalfSpaces, name):
+                options.append(f"{name}={value}")
         if self.reference:
             options.append("reference=...")
         return f"HalfSpaces({', '.join(options)})"
-
-
-_REMEDY = "HalfSpaces took its scaling from these rows. Pass other rows as reference."

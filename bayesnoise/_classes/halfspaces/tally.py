@@ -1,4 +1,10 @@
-"""The tally of half-spaces: an estimated spectrum, and some draws at each error count."""
+"""The tally of half-spaces: an estimated spectrum, and some draws at each error count.
+
+Given its k errors, a half-space from any rule's posterior is one from the prior. So with the
+posterior probability q[k] of each count, the vote for a label at x is
+
+    sum over k of q[k] * (the share of the draws with k errors that give x that label).
+"""
 
 from __future__ import annotations
 
@@ -20,6 +26,9 @@ from bayesnoise._inputs.table import Table
 
 # The standard error of the evidence, relative to itself. It is 1 if a single run has it all.
 _MOST_DISAGREEMENT = 0.6
+# A block of this many scores stays in the cache, and one of this many rows keeps BLAS efficient.
+_BLOCK_CELLS = 2**19
+_FEWEST_BLOCK_ROWS = 16
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,49 +52,64 @@ class HalfSpaceTally(Tally):
     def label_mass(self, X: TableLike, q: Floats) -> Floats:
         """Let each count's draws share its weight equally."""
         matrix = self.design.matrix(self.rows.schema.read(X))
-        weights, sizes = q[:, self.spectrum.counts], np.diff(self.edges)
-        kept, turned = np.zeros((2, len(sizes), len(q)))
+        weights = q[:, self.spectrum.counts]
+        # Each group's weight under each weighting, for its draws as they are and when negated.
+        kept = np.zeros((len(self.edges) - 1, len(q)))
+        turned = np.zeros_like(kept)
         np.add.at(kept, self.groups, (weights * (1 - self.negated)).T)
         np.add.at(turned, self.groups, (weights * self.negated).T)
         used = (kept + turned).any(axis=1)
         mass = np.zeros((len(q), len(matrix), 2))
         if not used.any():
             return mass
-        draws, sizes = self.draws[np.repeat(used, sizes)], sizes[used]
-        kept, turned = kept[used] / sizes[:, None], turned[used] / sizes[:, None]
+
+        all_sizes = np.diff(self.edges)
+        draws = self.draws[np.repeat(used, all_sizes)]
+        sizes = all_sizes[used]
         starts = np.cumsum(sizes) - sizes
+        kept_each = kept[used] / sizes[:, None]
+        turned_each = turned[used] / sizes[:, None]
         for block, positive in positive_sides(matrix, draws):
             second = np.add.reduceat(positive.view(np.uint8), starts, axis=1, dtype=np.uint32)
-            votes = np.stack([sizes - second, second]).astype(float)
-            mass[:, block] = (votes @ kept + votes[::-1] @ turned).T
+            votes = np.stack([sizes - second, second]).astype(float)  # By label, row and group.
+            mass[:, block] = (votes @ kept_each + votes[::-1] @ turned_each).T
+
         # A row at the origin gets the first label from a half-space and from its negation.
-        mass[:, ~matrix.any(axis=1)] = weights.sum(axis=1)[:, None, None] * [1, 0]
+        at_origin = ~matrix.any(axis=1)
+        mass[:, at_origin, 0] = weights.sum(axis=1, keepdims=True)
+        mass[:, at_origin, 1] = 0
         return mass
 
     def sample(self, counts: Ints, rng: np.random.Generator) -> list[Hypothesis]:
         """Pick among the stored draws, so that a large sample has repeats."""
         counts = np.asarray(counts)
-        if (absent := ~np.isin(counts, self.spectrum.counts)).any():
+        absent = ~np.isin(counts, self.spectrum.counts)
+        if absent.any():
             raise ValueError(f"No half-space that was drawn makes {counts[absent][0]} errors.")
         slots = np.searchsorted(self.spectrum.counts, counts)
         groups = self.groups[slots]
-        weights = self.draws[rng.integers(self.edges[groups], self.edges[groups + 1])].astype(float)
-        weights[rng.random(len(slots)) < self.negated[slots]] *= -1
-        return [HalfSpace(self.design, self.labels.classes, row) for row in weights]
+        picks = rng.integers(self.edges[groups], self.edges[groups + 1])
+        weights = self.draws[picks].astype(float)
+        is_negated = rng.random(len(slots)) < self.negated[slots]
+        weights[is_negated] *= -1
+        return [HalfSpace(self.labels.classes, self.design, row) for row in weights]
 
     def feature_mass(self, q: Floats) -> dict[Hashable, float]:
         """Give all the mass to each column that varies, since no weight is ever exactly 0."""
         used = set(self.design.features)
-        return {f.key: float(q.sum()) * (f.key in used) for f in self.rows.schema.fields}
+        total = float(q.sum())
+        return {field.key: total if field.key in used else 0.0 for field in self.rows.schema.fields}
 
     def caution(self, q: Floats) -> str | None:
         """Warn if the runs disagree about the mass where `q` lies."""
-        counts, log_masses = self.spectrum.counts, self.spectrum.log_masses
-        log_weights = log(q[counts] / q.sum()) - log_masses
+        counts = self.spectrum.counts
+        log_weights = log(q[counts] / q.sum()) - self.spectrum.log_masses
+        # Each run's estimate of the evidence, over the pooled one.
         shares = [
             np.exp(run.log_mass[counts] + log_weights).sum() for run in self.spectrum.replicates
         ]
-        if np.std(shares, ddof=1) / math.sqrt(len(shares)) > _MOST_DISAGREEMENT:
+        standard_error = np.std(shares, ddof=1) / math.sqrt(len(shares))
+        if standard_error > _MOST_DISAGREEMENT:
             return (
                 "This rule needs a colder part of the spectrum than the half-space sampler "
                 f"resolved: one of its {len(shares)} runs holds {max(shares) / sum(shares):.0%} of "
@@ -101,7 +125,8 @@ def positive_sides(
     matrix: Floats, draws: NDArray[Any]
 ) -> Iterator[tuple[slice, NDArray[np.bool_]]]:
     """Yield blocks of rows, each with whether every draw gives those rows the second label."""
-    weights, step = draws.astype(float).T, max(16, 2**19 // len(draws))
+    weights = draws.astype(float).T
+    step = max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // len(draws))
     for start in range(0, len(matrix), step):
         block = slice(start, start + step)
         yield block, matrix[block] @ weights > 0
