@@ -141,6 +141,8 @@ def _share_out(budget: int, room: Ints) -> Ints:
 def _quantiles(sizes: Ints, count: int) -> Ints:
     """Return after which of the distinct values to cut, for `count` + 1 bins of similar size."""
     bins = count + 1
+    if bins == len(sizes):
+        return np.arange(count)
     # A value that would fill several bins, like the zeros of a sparse column, counts as one. The
     # size of a bin is the least of what is left for each after setting the largest values aside.
     largest = np.sort(sizes)[::-1][:bins]

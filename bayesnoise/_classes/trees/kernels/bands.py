@@ -80,9 +80,16 @@ def correlate(
                 total = larger(total, repeat(masses[i]) * load(values, places[i]))
             store(target.values, j, larger(before, repeat(scale) * total))
         else:
-            for i in range(first, end):
+            # Each sum waits for the one before, so two totals take the atoms in turn.
+            other = repeat(0.0)
+            i = first
+            while i + 1 < end:
                 total += repeat(masses[i]) * load(values, places[i])
-            store(target.values, j, before + repeat(scale) * total)
+                other += repeat(masses[i + 1]) * load(values, places[i + 1])
+                i += 2
+            if i < end:
+                total += repeat(masses[i]) * load(values, places[i])
+            store(target.values, j, before + repeat(scale) * (total + other))
 
         j += LANES
         if wanted.number:

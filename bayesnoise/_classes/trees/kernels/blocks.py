@@ -145,12 +145,15 @@ class Sums(NamedTuple):
             line = 2 * node.width
             n_lines = batch * second_children * first_children
         most_states = np.diff(blocks.states).max()
+        corners = _aligned_empty(n_lines * line)
+        if side_by_side:
+            corners[:] = 0  # The lanes past the last weighting are never written.
         return cls(
             outside=np.zeros(node.sizes[0] + 1 + LANES),
-            corners=_aligned_zeros(n_lines * line),
-            halves=_aligned_zeros(first_children * line),
-            whole=_aligned_zeros(line),
-            table=_aligned_zeros(2 * max(line, len(blocks.patterns))),
+            corners=corners,
+            halves=_aligned_empty(first_children * line),
+            whole=_aligned_empty(line),
+            table=_aligned_empty(2 * max(line, len(blocks.patterns))),
             strips=np.empty(line // LANES, np.int64),
             pair=np.empty(n_rows, np.uint16),
             order=np.zeros(n_rows + LANES, np.int64),  # Prefetching looks a few rows past the end.
@@ -162,9 +165,9 @@ class Sums(NamedTuple):
         )
 
 
-def _aligned_zeros(length: int) -> Floats:
-    """Return zeros that start a cache line, so that no read of a register straddles two."""
-    room = np.zeros(length + LANES)
+def _aligned_empty(length: int) -> Floats:
+    """Return room that starts a cache line, so that no read of a register straddles two."""
+    room = np.empty(length + LANES)
     skipped_bytes = -room.ctypes.data % _CACHE_LINE_BYTES
     start = skipped_bytes // room.itemsize
     return room[start : start + length]
