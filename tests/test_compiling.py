@@ -1,9 +1,12 @@
-"""The line that tells a user why the first run is slow."""
+"""The line that tells a user why the first run is slow, and running without the compiler."""
 
 import importlib
+import os
+import subprocess
 import sys
 
 import numba
+import numpy as np
 import pytest
 
 from bayesnoise._base import jit
@@ -67,3 +70,38 @@ def test_without_a_cache_the_line_says_how_to_get_one(start, capsys, monkeypatch
     monkeypatch.setattr(numba.core.dispatcher.Dispatcher, "enable_caching", refuse)
     assert start(0.0).first() == 1
     assert "set NUMBA_CACHE_DIR" in capsys.readouterr().err
+
+
+TREES = """
+import numpy as np
+import bayesnoise as bn
+
+rng = np.random.default_rng(0)
+X = rng.random((70, 3))
+y = (X[:, 0] > 0.5) ^ (rng.random(70) < 0.1)
+results = []
+for trees in (bn.Trees(2, cuts=18), bn.Trees(3, cuts=4)):
+    tally = trees.tally(X, y)
+    post = bn.full_bayes(tally)
+    side_by_side = tally.label_mass(X[:3], rng.random((5, 71)))
+    results += [*tally.spectrum.log_masses, *post.vote(X), *side_by_side.ravel()]
+    results += [tree.log_prior for tree in post.sample(3, rng=0)]
+    results += [*tally.spectrum.log_largest]
+    for scale in (1, 1e5):
+        given = bn.given(trees, X, scale * rng.normal(size=(70, 2)))
+        results += [given.log_evidence, *given.vote(X)]
+"""
+
+
+def test_trees_give_the_same_results_without_the_compiler():
+    """Each vector operation is written twice, and only the NumPy form checks its bounds."""
+    exec(TREES, compiled := {})
+    plain = subprocess.run(
+        [sys.executable, "-W", "error", "-c", TREES + "print(*results)"],
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert plain.returncode == 0, plain.stderr[-2000:]
+    found = np.array(plain.stdout.split(), float)
+    np.testing.assert_allclose(found, compiled["results"], rtol=1e-11, atol=1e-13)
