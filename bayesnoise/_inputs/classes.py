@@ -5,7 +5,8 @@ Results go back to the user's labels only when they are shown. The reader never 
 
 - None, NaN, a masked or blank cell, and the text of a missing value are gaps.
 - A number and its text, such as 1 and "1", are one label, since reading a file mixes the two.
-- Other spellings of one label, such as "Yes" and "yes ", are refused. Once the classes are known,
+- So are texts that look the same, such as "yes" and "yes ".
+- Other spellings of one label, such as "Yes" and "yes", are refused. Once the classes are known,
   a label belongs to the one class that it spells.
 """
 
@@ -24,7 +25,7 @@ from bayesnoise._base.types import Bools, Ints, LabelsLike
 from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.cells import LARGEST_EXACT_FLOAT, as_array, factorise, is_dask
 from bayesnoise._inputs.markers import is_gap, suspected_marker
-from bayesnoise._inputs.spelling import is_number, plain_value, spelled_alike, spelling
+from bayesnoise._inputs.spelling import as_it_looks, is_number, plain_value, spelled_alike, spelling
 
 MISSING = -1
 
@@ -77,9 +78,10 @@ def refuse_gaps(name: str, classes: NDArray[Any], codes: Ints) -> None:
     """Refuse a vector of codes in which a row has no label."""
     gaps = np.flatnonzero(codes == MISSING)
     if gaps.size:
+        others = f"beside the values {some(classes)}" if len(classes) else "and no label at all"
         raise ValueError(
             f"{name} has a missing label (NaN, None or blank) at the positions {some(gaps)}, "
-            f"beside the values {some(classes)}. Drop those rows."
+            f"{others}. Drop those rows."
         )
 
 
@@ -108,6 +110,10 @@ def _sorted_classes(name: str, labels: list[Any], dtype: np.dtype[Any]) -> NDArr
     """Return the classes that some distinct labels stand for."""
     if dtype.kind not in "OUST":  # Numbers and dates have one type and one spelling.
         return np.array(sorted(labels), dtype)
+    looks = Counter(map(as_it_looks, labels))
+    # A label keeps its own spelling, unless another looks the same.
+    merged = [label if looks[as_it_looks(label)] == 1 else as_it_looks(label) for label in labels]
+    labels = list(dict.fromkeys(merged))
     texts = [label for label in labels if isinstance(label, str | bytes)]
     if alike := spelled_alike(texts):
         raise ValueError(

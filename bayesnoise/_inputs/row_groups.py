@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bayesnoise._base.types import Ints, LabelsLike
-from bayesnoise._inputs.cells import as_array, is_blank, is_dask
+from bayesnoise._inputs.cells import as_array, is_dask
+from bayesnoise._inputs.markers import is_gap
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +28,7 @@ def read_row_groups(groups: LabelsLike, n_rows: int) -> tuple[pd.Index, Ints]:
             f"but has shape {values.shape}."
         )
     places, names = pd.factorize(values.ravel(), sort=True)
-    if places.min() < 0 or any(map(is_blank, names)):
+    if places.min() < 0 or any(map(is_gap, names)):
         raise ValueError(
             "groups has a missing value (NaN, None or blank). Give such rows a group of their own."
         )

@@ -38,6 +38,13 @@ def plain_value(cell: Any) -> Hashable:
     return FLAGS.get(text.lower(), text)
 
 
+def as_it_looks(cell: Any) -> Any:
+    """Remove from text what cannot be seen: spaces around it, and how its accents are stored."""
+    if not isinstance(cell, str):
+        return cell
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", cell).strip())
+
+
 def spelling(cell: Any) -> Hashable:
     """Return what all the spellings of a label share.
 
@@ -48,8 +55,7 @@ def spelling(cell: Any) -> Hashable:
         cell = cell.decode(errors="replace")
     if not isinstance(cell, str):
         return cell
-    text = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
-    text = _INVISIBLE.sub("", text).strip()
+    text = unicodedata.normalize("NFKC", as_it_looks(cell)).replace("\N{MINUS SIGN}", "-")
     # A label that is all punctuation, as in tagging parts of speech, keeps it.
     text = text.strip("\"'").rstrip(".") or text
     return plain_value(_JOINER.sub(" ", text).casefold())

@@ -38,16 +38,20 @@ def test_text_stays_text_where_no_label_is_a_number():
     assert read_labels(["02", "01"])[0].tolist() == ["01", "02"]
 
 
+@pytest.mark.parametrize("odd", ["caf\u00e9 ", "\u00a0caf\u00e9", "\ufeffcaf\u00e9", "cafe\u0301"])
+def test_texts_that_look_the_same_are_one_class(odd):
+    classes, codes = read_labels([odd, "tea ", "caf\u00e9"])
+    assert classes.tolist() == ["caf\u00e9", "tea "]
+    assert codes.tolist() == [0, 1, 0]
+
+
 TWO_SPELLINGS = [
     ("yes", "Yes"),
-    ("yes", "yes "),
     ("yes", "yes."),
     ("yes", '"yes"'),
-    ("yes", "\ufeffyes"),
     ("yes", b"yes"),
     ("not spam", "not_spam"),
     ("not spam", "not\u00a0 spam"),
-    ("caf\u00e9", "cafe\u0301"),
     ("1", "1.0"),
     ("-1", "\u22121"),
     ("True", "TRUE"),
@@ -83,6 +87,7 @@ def test_ordinary_classes_are_not_taken_for_markers(y):
 ENTRY_POINTS = {
     "a tally": lambda y: bn.Stumps().tally(np.arange(len(y)), y),
     "label_noise": lambda y: bn.label_noise(y, np.full((len(y), 2), 0.5)),
+    "the estimator": lambda y: bn.NoisyLabelClassifier().fit(np.eye(len(y)), y),
     "consensus": lambda y: bn.consensus(np.column_stack([y, y])),
 }
 
