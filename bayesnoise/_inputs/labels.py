@@ -137,7 +137,3 @@ def _complete_pair(only: NDArray[Any], y: LabelsLike) -> NDArray[Any]:
         f"y has only one class, {some(only)}, so the other label is unknown. Code y as 0/1, as "
         "booleans or as a categorical with both labels."
     )
-
-
-def _check_pairing(X: TableLike, y: LabelsLike, m: int, row_order: None) -> None:
-    check_pairing(X, y, m)
