@@ -13,6 +13,9 @@ from bayesnoise._base.types import Lambda, Support
 
 T = TypeVar("T")
 
+# A message cuts each of the user's values to this many characters.
+_LONGEST_VALUE = 60
+
 
 def check_number(
     name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, strict: bool = False
@@ -23,7 +26,8 @@ def check_number(
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(f"{name} must be a number, got {value!r}.")
     number = float(value)
-    if not (low < number < high if strict else low <= number <= high):
+    inside = low < number < high if strict else low <= number <= high
+    if not inside:
         interval = f"({low:g}, {high:g})" if strict else f"[{low:g}, {high:g}]"
         cause = "negative: " if number < 0 <= low else ""
         raise ValueError(f"{name} must lie in {interval}, but is {cause}{number:g}.")
@@ -40,9 +44,11 @@ def check_count(name: str, value: Any, least: int = 1) -> int:
 
 def check_choice(name: str, value: Any, choices: Collection[T]) -> T:
     """Return `value` if it is one of `choices`."""
-    for choice in choices:
-        if isinstance(value, str | bool | np.bool_) and value == choice:
-            return choice
+    # Other types are not compared: 1 would pass for True, and an array has no one truth value.
+    if isinstance(value, str | bool | np.bool_):
+        for choice in choices:
+            if value == choice:
+                return choice
     raise ValueError(f"{name} must be one of {some(choices)}; got {value!r}.")
 
 
@@ -60,7 +66,8 @@ def check_lambda(lam: Lambda, m: int) -> float:
                 "The rules also take 'auto'."
             )
         return math.sqrt(m)
-    return check_number("lam", lam(m) if callable(lam) else lam, 0)
+    value = lam(m) if callable(lam) else lam
+    return check_number("lam", value, 0)
 
 
 @contextmanager
@@ -74,6 +81,9 @@ def absent_if_refused() -> Iterator[None]:
 
 def some(values: Iterable[Any], limit: int = 8) -> str:
     """List the first few values for a message."""
-    first = [v.item() if isinstance(v, np.generic) else v for v in islice(values, limit + 1)]
-    shown = [repr(value)[:60] for value in first[:limit]]
-    return ", ".join(shown) + (", ..." if len(first) > limit else "")
+    first = list(islice(values, limit + 1))
+    plain = [value.item() if isinstance(value, np.generic) else value for value in first[:limit]]
+    shown = [repr(value)[:_LONGEST_VALUE] for value in plain]
+    if len(first) > limit:
+        shown.append("...")
+    return ", ".join(shown)

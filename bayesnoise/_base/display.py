@@ -1,15 +1,18 @@
 """Text and notebook displays of results. All text is escaped here, and only here."""
 
 import html
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
 
 def show(value: Any) -> str:
     """Format one value for a display."""
-    if value is None or (isinstance(value, float) and value != value):
+    if value is None:
         return "-"
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    if isinstance(value, float):
+        return "-" if math.isnan(value) else f"{value:.4g}"
+    return str(value)
 
 
 def escape(value: Any) -> str:
@@ -24,21 +27,26 @@ def html_table(title: str, rows: Iterable[Sequence[Any]], header: Sequence[Any] 
         inner = "".join(f'<{tag} style="text-align:left">{escape(c)}</{tag}>' for c in cells)
         return f"<tr>{inner}</tr>"
 
-    body = (line(header, "th") if header else "") + "".join(line(row, "td") for row in rows)
+    head = line(header, "th") if header else ""
+    body = "".join(line(row, "td") for row in rows)
     return (
         '<div class="tex2jax_ignore mathjax_ignore">'
-        f"<strong>{escape(title)}</strong><table>{body}</table></div>"
+        f"<strong>{escape(title)}</strong><table>{head}{body}</table></div>"
     )
 
 
 def text_table(title: str, rows: Iterable[Sequence[Any]], header: Sequence[Any] = ()) -> str:
     """Return aligned columns under a title. A cell of the last column may have several lines."""
-    cells = [[show(cell) for cell in row] for row in ([header] if header else []) + list(rows)]
+    if header:
+        rows = [header, *rows]
+    cells = [[show(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = [title]
-    for row in cells:
-        start = "".join(f"  {cell:<{width}}" for cell, width in zip(row[:-1], widths, strict=False))
-        lines.append(f"{start}  " + row[-1].replace("\n", "\n" + " " * (len(start) + 2)))
+    for *leading, last in cells:
+        padded = [cell.ljust(width) for cell, width in zip(leading, widths, strict=False)]
+        start = "  " + "".join(f"{cell}  " for cell in padded)
+        indent = " " * len(start)
+        lines.append(start + last.replace("\n", "\n" + indent))
     return "\n".join(line.rstrip() for line in lines)
 
 

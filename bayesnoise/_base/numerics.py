@@ -12,6 +12,9 @@ A = TypeVar("A", bound=NDArray[Any])
 LN2 = float(np.log(2))
 # exp(-NEGLIGIBLE) times a million terms still vanishes beside 1 in double precision.
 NEGLIGIBLE = 55.0
+# The floats nearest to 0 and to -1, from above.
+_ABOVE_ZERO = np.nextafter(0, 1)
+_ABOVE_MINUS_ONE = np.nextafter(-1, 0)
 
 
 def softplus(x: ArrayLike) -> Floats:
@@ -23,7 +26,9 @@ def entropy(p: ArrayLike) -> Floats:
     """Return the binary entropy H(p)."""
     p = np.asarray(p, dtype=float)
     # The clips only touch logs that are multiplied by 0. SciPy's entr takes twice as long.
-    return 0.0 - p * np.log(np.maximum(p, 5e-324)) - (1 - p) * np.log1p(np.maximum(-p, 2**-53 - 1))
+    log_p = np.log(np.maximum(p, _ABOVE_ZERO))
+    log_rest = np.log1p(np.maximum(-p, _ABOVE_MINUS_ONE))
+    return 0.0 - p * log_p - (1 - p) * log_rest  # Starting from 0.0 avoids a result of -0.0.
 
 
 def log(x: ArrayLike) -> Floats:
@@ -41,7 +46,9 @@ def log_sum(terms: Floats) -> float:
     top = terms.max(initial=-np.inf)
     if not np.isfinite(top):
         return float(top)
-    return float(top + np.log(np.exp(terms[terms >= top - NEGLIGIBLE] - top).sum()))
+    visible = terms[terms >= top - NEGLIGIBLE]
+    total = np.exp(visible - top).sum()
+    return float(top + np.log(total))
 
 
 def log_normalise(terms: Floats) -> Floats:
@@ -60,15 +67,18 @@ def group_max(groups: Ints, values: Floats, size: int) -> Floats:
 def group_log_sum(groups: Ints, terms: Floats, size: int) -> Floats:
     """Return log(sum(exp(terms))) within each group, each on its own scale."""
     top = group_max(groups, terms, size)
-    top[np.isneginf(top)] = 0.0
-    return top + log(np.bincount(groups, np.exp(terms - top[groups]), size))
+    top[np.isneginf(top)] = 0.0  # An empty group needs no scale, and -inf would give NaN.
+    scaled = np.exp(terms - top[groups])
+    return top + log(np.bincount(groups, scaled, minlength=size))
 
 
 def draw_between(weights: Floats, first: Ints, end: Ints, rng: np.random.Generator) -> Ints:
     """Draw a position from each range ``first:end``, in proportion to `weights`."""
     edges = np.concatenate([[0.0], np.cumsum(weights)])
-    points = edges[first] + rng.random(len(first)) * (edges[end] - edges[first])
-    return np.clip(np.searchsorted(edges, points, side="right") - 1, first, end - 1)
+    totals = edges[end] - edges[first]
+    points = edges[first] + rng.random(len(first)) * totals
+    positions = np.searchsorted(edges, points, side="right") - 1
+    return np.clip(positions, first, end - 1)  # Rounding can carry a point just out of its range.
 
 
 def frozen(array: A) -> A:

@@ -8,8 +8,14 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 # Okabe and Ito's palette, which the common kinds of colour blindness leave distinct.
-BLUE, VERMILION, GREEN, PURPLE = "#0072B2", "#D55E00", "#009E73", "#CC79A7"
-ORANGE, SKY, GREY, INK = "#E69F00", "#56B4E9", "#999999", "#222222"
+BLUE = "#0072B2"
+VERMILION = "#D55E00"
+GREEN = "#009E73"
+PURPLE = "#CC79A7"
+ORANGE = "#E69F00"
+SKY = "#56B4E9"
+GREY = "#999999"
+INK = "#222222"
 PALETTE = (BLUE, VERMILION, GREEN, PURPLE, ORANGE, SKY)
 
 # Each rule has its own dashes and marker too, so that no plot relies on colour alone.
@@ -31,7 +37,8 @@ def new_axes(size: tuple[float, float], **grid: Any) -> Any:
     """Return the axes of a new figure. `grid` goes to ``plt.subplots``."""
     import matplotlib.pyplot as plt
 
-    return plt.subplots(figsize=size, layout="constrained", **grid)[1]
+    _, ax = plt.subplots(figsize=size, layout="constrained", **grid)
+    return ax
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.4, 4.0)) -> Axes:

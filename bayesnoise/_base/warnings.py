@@ -21,7 +21,10 @@ class BayesNoiseWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue a `BayesNoiseWarning` that points at the user's own line."""
-    frame, level = sys._getframe(), 1
+    # From Python 3.12, warnings.warn can skip a package's frames by itself.
+    frame = sys._getframe()
+    level = 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, BayesNoiseWarning, stacklevel=level)

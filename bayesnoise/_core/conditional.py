@@ -84,7 +84,8 @@ class Prepared(ABC):
     def log_prior_of(self, bits: ArrayLike) -> float:
         """Return the log prior probability that h gives the second label to just these rows."""
         second = np.asarray(bits, dtype=bool)
-        return self.condition(np.where(second[:, None], [-np.inf, 0], [0, -np.inf])).log_evidence
+        only_these_labels = np.where(second[:, None], [-np.inf, 0], [0, -np.inf])
+        return self.condition(only_these_labels).log_evidence
 
     @cached_property
     def fingerprint(self) -> str:
@@ -104,7 +105,9 @@ class Prepared(ABC):
         Of an unknown class there is only its behaviour, in single precision so that rounding
         does not show.
         """
-        probe = np.sin(np.arange(2.0 * self.m) ** 2).reshape(-1, 2) / math.sqrt(self.m)
+        # These log-likelihoods look random, and are mild enough for every hypothesis to count.
+        scattered = np.sin(np.arange(2.0 * self.m) ** 2)
+        probe = scattered.reshape(-1, 2) / math.sqrt(self.m)
         yield self.condition(probe).label_mass(self.rows).astype(np.float32)
 
 
@@ -150,8 +153,10 @@ class Conditional(Voter):
 
     def draw_labels(self, n: int, rng: np.random.Generator) -> Bools:
         """Draw h(X) on the training rows `n` times, with True for the second label."""
-        rows, second = self.prepared.rows, self.prepared.classes[1]
-        return np.array([h(rows) == second for h in self.draw(n, rng)]).reshape(n, len(rows))
+        rows = self.prepared.rows
+        second = self.prepared.classes[1]
+        labels = [h(rows) == second for h in self.draw(n, rng)]
+        return np.array(labels).reshape(n, len(rows))
 
     @property
     def probabilities(self) -> Floats:
@@ -163,7 +168,8 @@ class Conditional(Voter):
 
     def sample(self, n: int = 1, *, rng: Seed = None) -> list[Hypothesis]:
         """Draw `n` independent hypotheses. Each is callable, and prints readably."""
-        n, generator = check_count("n", n, 0), np.random.default_rng(rng)
+        n = check_count("n", n, 0)
+        generator = np.random.default_rng(rng)
         return self.draw(n, generator) if n else []
 
     def given(self, loglik: ArrayLike) -> Conditional:
@@ -181,7 +187,9 @@ class Conditional(Voter):
         """The likelier label of each row that has one, which stands for y in breaking ties."""
         first, second = self.loglik.T
         informative = first != second
-        bits = (second > first)[informative] if informative.any() else informative
+        bits = second > first
+        if informative.any():
+            bits = bits[informative]
         return Labels(self.prepared.classes, bits)
 
     def _evidence_terms(self) -> Sequence[float]:
@@ -202,18 +210,7 @@ class Conditional(Voter):
 
 def prepare(hypotheses: Any, X: TableLike, classes: ArrayLike = (0, 1)) -> Prepared:
     """Return a class prepared on the rows `X`, or explain why it cannot be summed out."""
-    if isinstance(hypotheses, type) or not hasattr(hypotheses, "prepare"):
-        if isinstance(hypotheses, type) or not hasattr(hypotheses, "tally"):
-            name = getattr(hypotheses, "__name__", f"a {type(hypotheses).__name__}")
-            raise TypeError(
-                f"hypotheses must be a hypothesis class, such as bn.Stumps() with its "
-                f"parentheses; got {name}."
-            )
-        raise TypeError(
-            f"{type(hypotheses).__name__} has no prepare method, so it cannot be summed out "
-            "against a log-likelihood for each row: a tally knows only how many errors each "
-            "hypothesis makes. Add one (see bn.Prepared), or list the hypotheses in bn.Predictors."
-        )
+    _check_can_prepare(hypotheses)
     index = fixed_index("X", X)
     prepared = hypotheses.prepare(X, read_label_pair(classes))
     if not isinstance(prepared, Prepared):
@@ -221,6 +218,22 @@ def prepare(hypotheses: Any, X: TableLike, classes: ArrayLike = (0, 1)) -> Prepa
     prepared = copy(prepared)  # The class may hand the same one out again, for another index.
     prepared._index = index
     return prepared
+
+
+def _check_can_prepare(hypotheses: Any) -> None:
+    is_class = hasattr(hypotheses, "prepare") or hasattr(hypotheses, "tally")
+    if isinstance(hypotheses, type) or not is_class:
+        name = getattr(hypotheses, "__name__", f"a {type(hypotheses).__name__}")
+        raise TypeError(
+            f"hypotheses must be a hypothesis class, such as bn.Stumps() with its "
+            f"parentheses; got {name}."
+        )
+    if not hasattr(hypotheses, "prepare"):
+        raise TypeError(
+            f"{type(hypotheses).__name__} has no prepare method, so it cannot be summed out "
+            "against a log-likelihood for each row: a tally knows only how many errors each "
+            "hypothesis makes. Add one (see bn.Prepared), or list the hypotheses in bn.Predictors."
+        )
 
 
 def condition(prepared: Prepared, loglik: ArrayLike) -> Conditional:
@@ -250,18 +263,25 @@ def prepare_once(
     The rows are private copies and are compared cell by cell, so a result is never stale.
     """
     last = _LATEST.get(hypotheses)
-    if last is None or repr(last.classes) != repr(classes) or not _same_rows(last.rows, rows):
-        last = _LATEST[hypotheses] = build()
-    return last
+    # The labels are compared as text, since 1, 1.0 and True are equal but are different labels.
+    if last is not None and repr(last.classes) == repr(classes) and _same_rows(last.rows, rows):
+        return last
+    prepared = build()
+    _LATEST[hypotheses] = prepared
+    return prepared
 
 
 def _same_rows(one: Table, other: Table) -> bool:
+    if one.schema != other.schema:
+        return False
     pairs = zip(one.columns, other.columns, strict=True)
-    return one.schema == other.schema and all(a.tobytes() == b.tobytes() for a, b in pairs)
+    return all(a.tobytes() == b.tobytes() for a, b in pairs)
 
 
 def _canonical(values: NDArray[Any]) -> NDArray[Any]:
     """Give equal numbers equal bytes, whatever their type, sign of zero or kind of NaN."""
     if values.dtype == bool:
         return np.packbits(values)
-    return np.where(np.isnan(values), np.nan, values.astype(float) + 0.0).astype("<f8")
+    with_one_zero = values.astype(float) + 0.0
+    with_one_nan = np.where(np.isnan(values), np.nan, with_one_zero)
+    return with_one_nan.astype("<f8")

@@ -29,6 +29,8 @@ from bayesnoise._base.types import Floats
 _MILD = 4096.0
 # Of a float's 53 bits, three are left free for the sums and differences of scores.
 _BITS = 50
+# Sums stay this factor below the largest float, so that they can be doubled and rounded up.
+_HEADROOM = 128
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,35 +54,48 @@ class RowScores:
     @classmethod
     def split(cls, loglik: Floats) -> RowScores:
         """Cut log-likelihoods of shape (m, 2) into parts. NaN and +inf give a `base` of NaN."""
-        m, rest, floor = len(loglik), loglik.T, -math.inf
+        m = len(loglik)
+        rest = loglik.T  # What is not yet in any part, as labels by rows.
         largest = largest_loglik(m)
         if not rest.max() <= largest:
-            return cls(np.zeros((1, m)), np.full(1, np.nan), floor)
+            return cls(u=np.zeros((1, m)), base=np.full(1, np.nan), floor=-math.inf)
+
+        floor = -math.inf
         if rest.min() < -largest:
             impossible = rest < -largest
             finite_total = np.abs(rest[~impossible]).sum()
+            # No sum of finite values reaches the floor, and none lifts a penalty back above it.
             floor = -_power_of_two_above(2 * finite_total + _MILD)
             rest = np.where(impossible, 2 * floor, rest)
+
         parts = []
         while np.abs(rest[1] - rest[0]).sum() > _MILD:
             grid = _power_of_two_above(np.abs(rest).sum()) / 2**_BITS
-            parts.append(np.rint(rest / grid) * grid)
-            rest = rest - parts[-1]
+            part = np.rint(rest / grid) * grid
+            parts.append(part)
+            rest = rest - part
         if not parts or rest.any():
             parts.append(rest)
+
         stacked = np.array(parts, order="C")
-        return cls(stacked[:, 1] - stacked[:, 0], stacked[:, 0].sum(axis=1), floor)
+        if_first = stacked[:, 0]
+        if_second = stacked[:, 1]
+        return cls(u=if_second - if_first, base=if_first.sum(axis=1), floor=floor)
 
     def log_likelihood(self, score: Floats) -> list[float]:
         """Return terms that add up to the log-likelihood of a hypothesis with this score."""
         terms = [*self.base.tolist(), *score.tolist()]
-        return [-math.inf] if math.fsum(terms) < self.floor else terms
+        if math.fsum(terms) < self.floor:
+            return [-math.inf]
+        return terms
 
 
 def largest_loglik(m: int) -> float:
     """Return the size past which sums over `m` rows could overflow: 1e300 at 1,000 rows."""
-    return sys.float_info.max / (128 * float(max(m, 1)) ** 2)
+    # A penalty is a few times the sum over m rows, and all m rows may pay it.
+    return sys.float_info.max / (_HEADROOM * float(max(m, 1)) ** 2)
 
 
 def _power_of_two_above(value: float) -> float:
-    return math.ldexp(1.0, math.frexp(value)[1])
+    _, exponent = math.frexp(value)
+    return math.ldexp(1.0, exponent)

@@ -1,4 +1,14 @@
-"""The error spectrum, through which alone the rules see the data."""
+"""The error spectrum, through which alone the rules see the data.
+
+Under y = h(x) XOR Ber(eta), a hypothesis with k errors on m rows has the likelihood
+eta^k (1 - eta)^(m - k) of equation (12). So every rule weighs h by its prior times a function of k,
+and all that it needs of a class and the rows is
+
+    w(k) = sum of prior(h) over the hypotheses h that make k errors.
+
+A class can often find w without listing its hypotheses. MDL picks a single one, so it also needs
+the largest prior(h) at each k.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +27,11 @@ from bayesnoise._base.types import Floats, Ints
 
 Independence = Literal["fixed", "promised", "fitted"]
 
+# An array over every k = 0..m takes 1.6 GB at this many rows.
 MAX_DENSE_ROWS = 2 * 10**8
+# With more than this many rows for each hypothesis, sorting their error counts is cheaper than
+# an array over every k.
+SPARSE_ROWS_EACH = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -89,19 +103,23 @@ class Spectrum(Summarised):
         cls, errors: ArrayLike, m: int, log_prior: ArrayLike | None = None, **facts: Any
     ) -> Spectrum:
         """Build from each hypothesis's error count and log prior, which is uniform by default."""
-        groups = np.asarray(errors)
-        if groups.dtype.kind not in "iu" or not groups.size or groups.min() < 0 or groups.max() > m:
+        k = np.asarray(errors)
+        if k.dtype.kind not in "iu" or not k.size or k.min() < 0 or k.max() > m:
             raise ValueError(f"errors must be whole numbers in 0..m, with m = {m}.")
-        if m > 8 * len(groups):
-            counts, groups = np.unique(groups, return_inverse=True)
+        # A hypothesis's slot is the place of its error count in `counts`.
+        if m > SPARSE_ROWS_EACH * len(k):
+            counts, slots = np.unique(k, return_inverse=True)
         else:
             counts = np.arange(m + 1)
+            slots = k
+
         weights = np.zeros(1) if log_prior is None else np.asarray(log_prior, dtype=float)
         if weights.min() == weights.max():
-            masses, largest = log(np.bincount(groups, minlength=len(counts))), np.zeros(len(counts))
+            masses = log(np.bincount(slots, minlength=len(counts)))
+            largest = np.zeros(len(counts))
         else:
-            masses = group_log_sum(groups, weights, len(counts))
-            largest = group_max(groups, weights, len(counts))
+            masses = group_log_sum(slots, weights, len(counts))
+            largest = group_max(slots, weights, len(counts))
         kept = ~np.isneginf(masses)
         return cls._normalised(m, counts[kept], masses[kept], largest[kept], facts)
 
@@ -109,8 +127,10 @@ class Spectrum(Summarised):
     def _normalised(
         cls, m: int, counts: Ints, masses: Floats, largest: Floats | None, facts: dict[str, Any]
     ) -> Spectrum:
+        """Build from log masses and log priors of the heaviest, both up to the same constant."""
         total = log_sum(masses)
-        largest = None if largest is None else largest - total
+        if largest is not None:
+            largest = largest - total
         return cls(m, counts.astype(np.int64), masses - total, largest, **facts)
 
     @property

@@ -1,4 +1,14 @@
-"""The protocol between hypothesis classes and everything built on them."""
+"""The protocol between hypothesis classes and everything built on them.
+
+Every rule's posterior has the form Q(h) = q(k) P_prior(h | k), where k is the number of training
+errors of h, and q is a distribution over k (equations 11, 14 and 15). The rule chooses q from the
+spectrum. All else is a question about the prior within each k, which a `Tally` answers:
+
+    Q(h(x) = label) = sum over k of q(k) P_prior(h(x) = label | k).
+
+A class that can list its hypotheses has a `ListedTally`. There P_prior(h | k) is prior(h) / w(k),
+the hypothesis's *share* of its error count, and every answer is a sum over the list.
+"""
 
 from __future__ import annotations
 
@@ -13,8 +23,11 @@ from numpy.typing import ArrayLike, NDArray
 from bayesnoise._base.display import Summarised
 from bayesnoise._base.numerics import draw_between, log_normalise
 from bayesnoise._base.types import Floats, Ints, LabelsLike, Seed, TableLike
-from bayesnoise._core.spectrum import Spectrum
+from bayesnoise._core.spectrum import SPARSE_ROWS_EACH, Spectrum
 from bayesnoise._inputs.labels import Labels
+
+# A list's weightings are made this many weightings times hypotheses at a time: 128 MB of floats.
+_BATCH_CELLS = 2**24
 
 
 class Hypothesis(Protocol):
@@ -71,8 +84,7 @@ class Tally(Summarised, ABC):
     Every rule's posterior is the prior, reweighted by a function of k (equations 11, 14 and 15).
     So a distribution q over k, with the prior within each k, describes it in full. A subclass
     sets the three attributes and writes `label_mass` and `sample`, and `best` if its prior is
-    discrete. If it also has `errors` and `log_prior`, with an entry for each hypothesis, and
-    ``hypothesis(index)``, then it is a list, and a posterior has `probabilities`.
+    discrete. A class that can list its hypotheses has less to write as a `ListedTally`.
 
     Attributes
     ----------
@@ -142,7 +154,11 @@ class Tally(Summarised, ABC):
         return []
 
     def as_list(self) -> ListedTally | None:
-        """Return the tally as a `ListedTally`, or None if its hypotheses cannot be listed."""
+        """Return the tally as a `ListedTally`, or None if its hypotheses cannot be listed.
+
+        Any tally is a list if it has that protocol's `errors`, `log_prior` and `hypothesis`, and
+        they add up to its spectrum.
+        """
         return self._own_list
 
     @cached_property
@@ -189,23 +205,27 @@ class ListedTally(Tally):
 
     def weighted_mass(self, X: TableLike, weights: Floats) -> Floats:
         """Turn weights of shape (r, hypotheses) into each label's mass, as in `label_mass`."""
+        weighted = np.flatnonzero(weights.any(axis=0)).tolist()
         mass = np.zeros(())
-        for index in np.flatnonzero(weights.any(axis=0)).tolist() or [0]:
-            bits = self.labels.encode(self.hypothesis(index)(X))
-            mass = mass + np.multiply.outer(weights[:, index], np.column_stack([~bits, bits]))
+        for index in weighted or [0]:  # With no weight at all, one hypothesis gives the shape.
+            second = self.labels.encode(self.hypothesis(index)(X))
+            gives_label = np.column_stack([~second, second])
+            mass = mass + np.multiply.outer(weights[:, index], gives_label)
         return mass
 
     def positives(self) -> Ints:
         """Count, for each hypothesis, the training rows to which it gives the second label."""
         hypotheses = map(self.hypothesis, range(len(self.errors)))
-        return np.array([np.count_nonzero(self.labels.encode(h(self.rows))) for h in hypotheses])
+        predictions = (self.labels.encode(h(self.rows)) for h in hypotheses)
+        return np.array([np.count_nonzero(second) for second in predictions])
 
     def log_share(self) -> Floats:
         """Return each hypothesis's log prior probability among those with as many errors."""
         slots = self.slots()
         rough = self.log_prior - self.spectrum.log_masses[slots]
         # A log prior as low as -1e17 has no digits left for the number of hypotheses that share it.
-        return rough - np.log(np.bincount(slots, np.exp(rough)))[slots]
+        rough_totals = np.bincount(slots, np.exp(rough))
+        return rough - np.log(rough_totals)[slots]
 
     def share(self) -> Floats:
         """Return each hypothesis's prior probability among those with as many errors."""
@@ -214,17 +234,21 @@ class ListedTally(Tally):
     def slots(self) -> Ints:
         """Return each hypothesis's place in the spectrum's counts; any place if it has no mass."""
         counts = self.spectrum.counts
-        if self.spectrum.m > 8 * len(self.errors):
+        if self.spectrum.m > SPARSE_ROWS_EACH * len(self.errors):
             return np.minimum(np.searchsorted(counts, self.errors), len(counts) - 1)
-        lookup = np.zeros(self.spectrum.m + 1, np.intp)
-        lookup[counts] = np.arange(len(counts))
-        return lookup[self.errors]
+        slot_of_count = np.zeros(self.spectrum.m + 1, np.intp)
+        slot_of_count[counts] = np.arange(len(counts))
+        return slot_of_count[self.errors]
 
     def label_mass(self, X: TableLike, q: Floats) -> Floats:
         """Spread each count's weight over its hypotheses, a few weightings at a time."""
-        share, step = self.share(), max(1, 2**24 // len(self.errors))
-        batches = (q[start : start + step, self.errors] * share for start in range(0, len(q), step))
-        return np.concatenate([self.weighted_mass(X, weights) for weights in batches])
+        share = self.share()
+        step = max(1, _BATCH_CELLS // len(self.errors))
+        masses = []
+        for start in range(0, len(q), step):
+            weights = q[start : start + step, self.errors] * share
+            masses.append(self.weighted_mass(X, weights))
+        return np.concatenate(masses)
 
     def sample_indices(self, counts: Ints, rng: np.random.Generator) -> Ints:
         """Draw positions in the list from the prior given each k in `counts`."""
@@ -232,13 +256,19 @@ class ListedTally(Tally):
         members = np.flatnonzero(self.errors <= np.max(counts, initial=0))
         members = members[np.isin(self.errors[members], counts)]
         members = members[self.log_prior[members] > -np.inf]
+
+        # Once they are sorted by their errors, each k owns one range of the members.
         members = members[np.argsort(self.errors[members], kind="stable")]
         errors = self.errors[members]
-        first, end = np.searchsorted(errors, counts), np.searchsorted(errors, counts, side="right")
-        if (first == end).any():
-            raise ValueError(f"No hypothesis makes {np.asarray(counts)[first == end][0]} errors.")
-        log_total = self.spectrum.log_masses[np.searchsorted(self.spectrum.counts, errors)]
-        return members[draw_between(np.exp(self.log_prior[members] - log_total), first, end, rng)]
+        first = np.searchsorted(errors, counts)
+        end = np.searchsorted(errors, counts, side="right")
+        unattained = np.asarray(counts)[first == end]
+        if len(unattained):
+            raise ValueError(f"No hypothesis makes {unattained[0]} errors.")
+
+        slots = np.searchsorted(self.spectrum.counts, errors)
+        shares = np.exp(self.log_prior[members] - self.spectrum.log_masses[slots])
+        return members[draw_between(shares, first, end, rng)]
 
     def hypotheses(self, indices: Ints) -> list[Hypothesis]:
         """Return the hypotheses at these positions, building each only once."""
@@ -269,8 +299,10 @@ class _OwnList(ListedTally):
     """A user's own tally, seen through its `errors`, `log_prior` and `hypothesis`."""
 
     def __init__(self, tally: Any) -> None:
-        self._tally, self.spectrum = tally, tally.spectrum
-        self.labels, self.rows = getattr(tally, "labels", None), getattr(tally, "rows", None)  # type: ignore[assignment]
+        self._tally = tally
+        self.spectrum = tally.spectrum
+        self.labels = getattr(tally, "labels", None)  # type: ignore[assignment]
+        self.rows = getattr(tally, "rows", None)
         self.errors = np.asarray(tally.errors)
         self.log_prior = log_normalise(np.asarray(tally.log_prior, dtype=float))
 
@@ -284,8 +316,9 @@ class _OwnList(ListedTally):
             complete = callable(tally.hypothesis) and listed.log_prior.shape == listed.errors.shape
         except (AttributeError, TypeError, ValueError):  # These names may mean something else.
             return None
-        agrees = np.allclose(implied.log_mass, spectrum.log_mass)
-        return listed if complete and agrees and spectrum.discrete else None
+        if not (complete and spectrum.discrete and np.array_equal(implied.counts, spectrum.counts)):
+            return None
+        return listed if np.allclose(implied.log_masses, spectrum.log_masses) else None
 
     def hypothesis(self, index: int) -> Hypothesis:
         """Return the hypothesis at a position of the list."""

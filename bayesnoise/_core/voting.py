@@ -1,4 +1,9 @@
-"""From the weight behind each label to votes and predictions, in one way for every result."""
+"""From the weight behind each label to votes and predictions, in one way for every result.
+
+A distribution Q over hypotheses puts the *mass* Q(h(x) = label) behind each of the two labels on a
+row x. The *vote* is the second label's share of that mass, and the prediction is the label with
+more. On a training row, the mass against the given label is Q(h errs on the row).
+"""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -11,7 +16,10 @@ from bayesnoise._base.types import Bools, Floats, TableLike
 from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.labels import Labels
 
+# A tally gets weightings in batches of about this many weightings times rows: 128 MB of floats.
 _BATCH_CELLS = 2**24
+# Two masses that differ by less than this share of their sum differ only by rounding.
+_TIE = 1e-12
 
 
 class Voter(Summarised, ABC):
@@ -43,27 +51,33 @@ def normalised(mass: Floats) -> Floats:
 def predicted_labels(mass: Floats, labels: Labels) -> NDArray[Any]:
     """Return the label with more mass on each row, or else the commoner training label."""
     second_is_commoner = bool(labels.bits.mean() > 0.5)
-    return labels.decode(majority(mass[:, 0], mass[:, 1], second_is_commoner))
+    second_wins = majority(mass[:, 0], mass[:, 1], second_is_commoner)
+    return labels.decode(second_wins)
 
 
 def majority(first: Floats, second: Floats, second_wins_ties: Bools | bool) -> Bools:
     """Return where the second label has more mass. Differences within rounding are ties."""
-    tied = np.abs(second - first) <= 1e-12 * (first + second)
+    tied = np.abs(second - first) <= _TIE * (first + second)
     return np.where(tied, second_wins_ties, second > first)
 
 
 def wrong_and_right(mass: Floats, bits: Bools) -> tuple[Floats, Floats]:
     """Split label masses on the training rows into those against and for each row's label."""
-    first, second = mass[..., 0], mass[..., 1]
-    return np.where(bits, first, second), np.where(bits, second, first)
+    first = mass[..., 0]
+    second = mass[..., 1]
+    wrong = np.where(bits, first, second)
+    right = np.where(bits, second, first)
+    return wrong, right
 
 
 def batched_mass(tally: Tally, X: TableLike, weights: Floats) -> Floats:
     """Return the tally's label masses for weightings that run over the spectrum's counts."""
-    spectrum = tally.spectrum
     step = batch_size(tally)
-    batches = (weights[start : start + step] for start in range(0, len(weights), step))
-    return np.concatenate([tally.label_mass(X, spectrum.spread_out(batch)) for batch in batches])
+    masses = []
+    for start in range(0, len(weights), step):
+        q = tally.spectrum.spread_out(weights[start : start + step])
+        masses.append(tally.label_mass(X, q))
+    return np.concatenate(masses)
 
 
 def batch_size(tally: Tally) -> int:
