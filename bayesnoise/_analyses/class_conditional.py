@@ -8,6 +8,11 @@ labelled otherwise, and the second to n1 rows, of which f1 are. Then equation (1
 
 so that Beta priors are conjugate. The negation of h, with rates 1 - eta1 and 1 - eta0, explains the
 labels just as well. Requiring that the mean of the rates is at most 1/2 tells the two apart.
+
+So each hypothesis has a *table* (f0, n0 - f0, f1, n1 - f1). Added to the priors' four *shapes*, it
+gives those of the two rates' posterior given h. The likelihood of h, with the rates integrated out,
+is the product of two Beta functions at those shapes, times the chance that the rates meet the
+requirement. `beta_pair` has that chance, and the rates' moments and draws under it.
 """
 
 from __future__ import annotations
@@ -26,13 +31,14 @@ from bayesnoise._core.tally import Hypothesis, ListedTally, Tally, check_tally, 
 from bayesnoise._core.voting import Voter, normalised, wrong_and_right
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._posterior.solution import check_draws
-from bayesnoise._posterior.summaries import LEADER_PROBABILITY
+from bayesnoise._posterior.summaries import LEADER_PROBABILITY, _largest
 
 if TYPE_CHECKING:
     import pandas as pd
 
 # Past this sum of shapes, rounding in the Beta functions moves probabilities in their fourth digit.
 _MAX_SHAPES = 1e11
+# The series of all the hypotheses may have this many terms, which take some seconds.
 _MAX_TERMS = 3e8
 
 
@@ -65,6 +71,7 @@ class ClassConditional(Voter):
     rates: Floats
     rates_sd: Floats
     log_evidence: float
+    # The prior's shapes are (4, 1). Each hypothesis has a column of shapes, and one of mean rates.
     _prior_shapes: Floats = field(kw_only=True)
     _shapes: Floats = field(kw_only=True)
     _rates_given_h: Floats = field(kw_only=True)
@@ -79,9 +86,8 @@ class ClassConditional(Voter):
         """Return the `n` likeliest hypotheses, each with its errors and its own mean rates."""
         import pandas as pd
 
-        order = np.argsort(-self.log_probabilities, kind="stable")[: check_count("n", n)]
-        order = order[self.log_probabilities[order] > -np.inf]
-        eta0, eta1 = beta_pair.moments(self._shapes[:, order], restricted=self._restricted)[0]
+        order = _largest(self.log_probabilities, check_count("n", n))
+        (eta0, eta1), _ = beta_pair.moments(self._shapes[:, order], restricted=self._restricted)
         columns = {
             "hypothesis": self.tally.hypotheses(order),
             "probability": self.probabilities[order],
@@ -100,19 +106,24 @@ class ClassConditional(Voter):
 
     def sample(self, n: int = 1, *, rng: Seed = None) -> list[Hypothesis]:
         """Draw `n` independent hypotheses from Q. Each is callable, and prints readably."""
-        return self.tally.hypotheses(self._draw_indices(check_count("n", n, 0), rng))
+        positions = self._draw_indices(check_count("n", n, 0), rng)
+        return self.tally.hypotheses(positions)
 
     def predict_proba(self, X: TableLike) -> Floats:
         """Return the probabilities of each row's noisy label, with shape (n, 2)."""
-        rates = self._rates_given_h
-        mass = self.tally.weighted_mass(X, self.probabilities * np.vstack([rates, 1 - rates]))
-        labels = np.column_stack([mass[2, :, 0] + mass[1, :, 1], mass[0, :, 0] + mass[3, :, 1]])
-        return normalised(labels)
+        eta0, eta1 = self._rates_given_h
+        weights = self.probabilities * np.array([eta0, eta1, 1 - eta0, 1 - eta1])
+        flipped0, flipped1, kept0, kept1 = self.tally.weighted_mass(X, weights)
+        # A label is seen if h gives it and it is kept, or h gives the other and that is flipped.
+        first = kept0[:, 0] + flipped1[:, 1]
+        second = flipped0[:, 0] + kept1[:, 1]
+        return normalised(np.column_stack([first, second]))
 
     def flip_probability(self) -> Floats:
         """Return, for each training row, the probability that its label was flipped."""
         mass = normalised(self._label_mass(self.tally.rows))
-        return wrong_and_right(mass, self.tally.labels.bits)[0]
+        wrong, _ = wrong_and_right(mass, self.tally.labels.bits)
+        return wrong
 
     def to_arviz(
         self,
@@ -127,6 +138,7 @@ class ClassConditional(Voter):
 
         The arguments are those of `Posterior.to_arviz`. Every draw's log-likelihood is the exact
         log P(y_i | other rows) in nats, so that ``az.compare`` can rank this against one rate.
+        The group ``log_prior`` serves ArviZ's prior sensitivity.
 
         Examples
         --------
@@ -176,16 +188,20 @@ class ClassConditional(Voter):
         rates grows when row i leaves its cell of h's table.
         """
         bulk = self.log_probabilities > self.log_probabilities.max() - NEGLIGIBLE
-        table, weights = _table(self.tally), np.zeros((4, len(bulk)))
+        table = _table(self.tally)
+        weights = np.zeros(table.shape)
         for cell in range(4):
             kept = bulk & (table[cell] > 0)
             whole = self._shapes[:, kept]
-            less = whole - np.eye(4)[:, [cell]]
+            less = whole.copy()
+            less[cell] -= 1
             gain = _log_integral(less, self._restricted) - _log_integral(whole, self._restricted)
             weights[cell, kept] = np.exp(self.log_probabilities[kept] + gain)
         wrong0, right0, wrong1, right1 = self.tally.weighted_mass(self.tally.rows, weights)
-        if_one, if_zero = wrong0[:, 0] + right1[:, 1], right0[:, 0] + wrong1[:, 1]
-        return -np.log(np.where(self.tally.labels.bits, if_one, if_zero))
+        # A row's cell follows from its own label and the label that h gives it.
+        if_second = wrong0[:, 0] + right1[:, 1]
+        if_first = right0[:, 0] + wrong1[:, 1]
+        return -np.log(np.where(self.tally.labels.bits, if_second, if_first))
 
     def _log_prior_of(self, rates: Floats) -> Floats:
         """Return the joint log prior density of each pair of rates, given with shape (n, 2)."""
@@ -273,25 +289,31 @@ def class_conditional(
     _check_prior(prior, shapes, restricted)
     log_joint = listed.log_prior + _log_integral(shapes, restricted)
     log_q = log_normalise(log_joint)
+    log_evidence = log_sum(log_joint) - float(_log_integral(prior, restricted)[0])
+
     bulk = log_q > log_q.max() - NEGLIGIBLE
-    q, means = np.exp(log_q[bulk]), np.full((2, len(log_q)), 0.5)
-    means[:, bulk], variances = beta_pair.moments(shapes[:, bulk], restricted=restricted)
-    rates = means[:, bulk] @ q
-    variance = (variances + (means[:, bulk] - rates[:, None]) ** 2) @ q
+    q = np.exp(log_q[bulk])
+    rates_given_h = np.full((2, len(log_q)), 0.5)  # Outside the bulk, any value will do.
+    rates_given_h[:, bulk], variances = beta_pair.moments(shapes[:, bulk], restricted=restricted)
+    means = rates_given_h[:, bulk]
+    rates = means @ q
+    # The law of total variance: within each hypothesis, and between them.
+    variance = (variances + (means - rates[:, None]) ** 2) @ q
     return ClassConditional(
-        listed,
-        frozen(log_q),
-        frozen(rates),
-        frozen(np.sqrt(variance)),
-        log_sum(log_joint) - float(_log_integral(prior, restricted)[0]),
+        tally=listed,
+        log_probabilities=frozen(log_q),
+        rates=frozen(rates),
+        rates_sd=frozen(np.sqrt(variance)),
+        log_evidence=log_evidence,
         _prior_shapes=prior,
         _shapes=shapes,
-        _rates_given_h=means,
+        _rates_given_h=rates_given_h,
         _restricted=restricted,
     )
 
 
 def _read_shapes(noise: Any) -> Floats:
+    """Return the column (a0, b0, a1, b1) of the priors' shapes."""
     pair = noise if isinstance(noise, tuple | list) else (noise, noise)
     shapes = [beta_pair.beta_shapes(prior) for prior in pair]
     if len(shapes) != 2 or None in shapes:
@@ -304,6 +326,7 @@ def _read_shapes(noise: Any) -> Floats:
 
 def _check_prior(prior: Floats, shapes: Floats, restricted: bool) -> None:
     """Refuse a prior that is too sharp to integrate accurately, or soon."""
+    # Where the rows outweigh the prior, the series are no longer than the rows make them.
     outweighs_rows = 2 * prior.sum() > shapes[:, 0].sum()
     slow = restricted and outweighs_rows and beta_pair.series_length(shapes).sum() > _MAX_TERMS
     if slow or prior.sum() > _MAX_SHAPES:
@@ -315,12 +338,19 @@ def _check_prior(prior: Floats, shapes: Floats, restricted: bool) -> None:
 
 def _table(tally: ListedTally) -> Floats:
     """Return each hypothesis's wrong and right rows among those it gives each label."""
-    n1, ones = tally.positives().astype(float), np.count_nonzero(tally.labels.bits)
-    wrong1 = (tally.errors + n1 - ones) / 2
+    n1 = tally.positives().astype(float)
+    n0 = tally.spectrum.m - n1
+    labelled_second = np.count_nonzero(tally.labels.bits)
+    # The errors are wrong0 + wrong1, and the rows labelled second are wrong0 + (n1 - wrong1).
+    wrong1 = (tally.errors + n1 - labelled_second) / 2
     wrong0 = tally.errors - wrong1
-    return np.array([wrong0, tally.spectrum.m - n1 - wrong0, wrong1, n1 - wrong1])
+    return np.array([wrong0, n0 - wrong0, wrong1, n1 - wrong1])
 
 
 def _log_integral(shapes: Floats, restricted: bool) -> Floats:
-    unrestricted = betaln(*shapes[:2]) + betaln(*shapes[2:])
-    return unrestricted + beta_pair.log_chance(shapes) if restricted else unrestricted
+    """Return the log of the integral over both rates, for each column of shapes."""
+    a0, b0, a1, b1 = shapes
+    log_integral = betaln(a0, b0) + betaln(a1, b1)
+    if restricted:
+        log_integral += beta_pair.log_chance(shapes)
+    return log_integral

@@ -61,4 +61,5 @@ def given(
     >>> given.vote(X).round(2).tolist()
     [0.0, 0.15, 0.5, 0.65, 1.0]
     """
-    return condition(prepare(hypotheses, X, classes), loglik)
+    prepared = prepare(hypotheses, X, classes)
+    return condition(prepared, loglik)

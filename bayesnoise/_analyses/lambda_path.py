@@ -1,4 +1,9 @@
-"""Every rule along lambda, from one tally."""
+"""Every rule along lambda, from one tally.
+
+Lambda weighs the prior against the rows in equation (4), m H(L_S(Q)) + lambda KL(Q || prior). A
+rule at a new lambda only reweights the same spectrum, so a whole path costs little more than the
+passes over the rows for leave-one-out and the certificates. Several lambdas share each pass.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +25,7 @@ from bayesnoise._core.tally import Tally
 from bayesnoise._core.voting import batch_size
 from bayesnoise._posterior import certificate
 from bayesnoise._posterior.diagnostics import unreliable_estimate
+from bayesnoise._posterior.loo import WEIGHTINGS_EACH
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._posterior.tuning import default_lambdas, least_loss, solve
 
@@ -56,10 +62,12 @@ class LambdaPath(Summarised):
     @property
     def best(self) -> dict[str, float]:
         """The lambda with the least leave-one-out loss, for each rule that has one."""
-        return {
-            str(rule): float(rows["lam"].iloc[least_loss(rows["lam"], rows["loo_loss"])])
-            for rule, rows in self.table.dropna(subset="loo_loss").groupby("rule", sort=False)
-        }
+        scored = self.table.dropna(subset="loo_loss")
+        best = {}
+        for rule, rows in scored.groupby("rule", sort=False):
+            place = least_loss(rows["lam"], rows["loo_loss"])
+            best[str(rule)] = float(rows["lam"].iloc[place])
+        return best
 
     def plot(self, column: str | None = None, *, ax: Axes | None = None) -> Any:
         """Draw one column of the table against lambda, and return the axes.
@@ -68,17 +76,18 @@ class LambdaPath(Summarised):
         `ax`, draw the leave-one-out loss, or the training error if there is none.
         """
         known = [name for name in PATH_LABELS if self.table[name].notna().any()]
-        if column is not None:
-            check_choice("column", column, known)
-        elif ax is not None:
+        if column is None and ax is None:
+            main = [name for name in known if name not in ("loo_error", "vote_bound")]
+            return plot_path(self.table, main, ax)
+        if column is None:
             column = "loo_loss" if "loo_loss" in known else "train_error"
-        main = [name for name in known if name not in ("loo_error", "vote_bound")]
-        panels = plot_path(self.table, main if column is None else [column], ax)
-        return panels if column is None else panels[0]
+        check_choice("column", column, known)
+        return plot_path(self.table, [column], ax)[0]
 
     def _tables(self) -> list[tuple[str, list[list[Any]], list[str]]]:
         shown = self.table.dropna(axis=1, how="all")
-        return [("\n".join(["Lambda path", *self.notes]), shown.to_numpy().tolist(), list(shown))]
+        title = "\n".join(["Lambda path", *self.notes])
+        return [(title, shown.to_numpy().tolist(), list(shown))]
 
 
 def lambda_path(
@@ -119,30 +128,43 @@ def lambda_path(
     """
     import pandas as pd
 
-    by_name, m = rules(tally, noise, support), tally.spectrum.m
+    by_name = rules(tally, noise, support)
     delta = check_number("delta", delta, 0, 1, strict=True)
-    if isinstance(lams, str) or not isinstance(lams, Iterable | None):
-        raise TypeError(f"lams must be a list of values of lambda, got {lams!r}.")
-    values = default_lambdas(m) if lams is None else [check_lambda(lam, m) for lam in lams]
-    if not values:
-        raise ValueError("lams is empty. Give at least one value of lambda.")
-    step = max(1, batch_size(tally) // 8)
+    values = _read_lambdas(lams, tally.spectrum.m)
+    step = max(1, batch_size(tally) // WEIGHTINGS_EACH)
 
     def rows() -> Iterator[dict[str, Any]]:
         for rule in by_name.values():
             for start in range(0, len(values), step):
-                yield from _describe([solve(tally, rule, v) for v in values[start:][:step]], delta)
+                solutions = [solve(tally, rule, lam) for lam in values[start : start + step]]
+                yield from _describe(solutions, delta)
 
     table = pd.DataFrame(with_progress(rows(), len(by_name) * len(values), "Tracing lambda"))
-    doubtful = table.loc[table.pop("doubtful"), "lam"]
-    if len(doubtful):
-        warn(f"The estimated spectrum is unreliable for some rules at lam <= {doubtful.max():.3g}.")
+    is_doubtful = table.pop("doubtful")
+    if is_doubtful.any():
+        highest = table.loc[is_doubtful, "lam"].max()
+        warn(f"The estimated spectrum is unreliable for some rules at lam <= {highest:.3g}.")
     notes = [*table.pop("note"), certificate.refusal(tally) or ""]
-    return LambdaPath(table, tuple(dict.fromkeys(filter(None, notes))))
+    distinct_notes = dict.fromkeys(filter(None, notes))
+    return LambdaPath(table, tuple(distinct_notes))
+
+
+def _read_lambdas(lams: Iterable[Lambda] | None, m: int) -> list[float]:
+    if lams is None:
+        return default_lambdas(m)
+    if isinstance(lams, str) or not isinstance(lams, Iterable):
+        raise TypeError(f"lams must be a list of values of lambda, got {lams!r}.")
+    values = [check_lambda(lam, m) for lam in lams]
+    if not values:
+        raise ValueError("lams is empty. Give at least one value of lambda.")
+    return values
 
 
 def _describe(solutions: list[Solution], delta: float) -> Iterator[dict[str, Any]]:
-    first, tally, absent = solutions[0], solutions[0].tally, [None] * len(solutions)
+    """Yield a row of the table for each of some posteriors of one rule."""
+    first = solutions[0]
+    tally = first.tally
+    absent = [None] * len(solutions)
     scores = absent if first.loo_refusal else first.leave_one_out_each(solutions)
     bounds = absent if certificate.refusal(tally) else first.certificate_each(solutions, delta)
     for solution, score, bound in zip(solutions, scores, bounds, strict=True):
@@ -157,6 +179,7 @@ def _describe(solutions: list[Solution], delta: float) -> Iterator[dict[str, Any
             "loo_exact": bool(score and score.exact),
             "gibbs_bound": bound.gibbs if bound else np.nan,
             "vote_bound": bound.vote if bound else np.nan,
+            # These two leave the table again, as a warning and as notes.
             "doubtful": unreliable_estimate(solution) is not None,
             "note": first.loo_refusal or "",
         }

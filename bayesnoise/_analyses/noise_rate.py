@@ -1,9 +1,17 @@
-"""How noisy the labels are."""
+"""How noisy the labels are: the posterior of the flip rate eta, with h summed out.
 
+By equation (12), its density on [0, 1/2] is proportional to
+
+    P(eta) * sum over k of w(k) eta^k (1 - eta)^(m - k).
+
+That is a mixture over k, with the weights q(k) of full Bayes at lambda = 1. So its mean and its
+distribution function are averages over k, and the interval's ends are roots of the latter.
+"""
+
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from scipy.special import expit
 
 from bayesnoise._base.checks import check_number
@@ -11,9 +19,13 @@ from bayesnoise._base.display import Summarised
 from bayesnoise._base.warnings import warn
 from bayesnoise._core.noise.density import check_noise
 from bayesnoise._core.tally import Tally, check_tally, has_rows
-from bayesnoise._posterior.diagnostics import unreliable_estimate, warn_about_flips
+from bayesnoise._posterior.diagnostics import unreliable_estimate
+from bayesnoise._posterior.flip_checks import warn_about_flips
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.full_bayes import FullBayes
+
+# The ends of the interval are found to this accuracy in logit(eta), as fine as the integrals allow.
+_TOLERANCE = 1e-11
 
 
 @dataclass(frozen=True, repr=False)
@@ -88,8 +100,6 @@ def noise_rate(tally: Tally, *, prob: float = 0.95, noise: Any = None) -> NoiseR
       mean          0.1078
       95% interval  0.0556 to 0.175
     """
-    from scipy.optimize import brentq
-
     prob = check_number("prob", prob, 0, 1, strict=True)
     spectrum = check_tally(tally).spectrum
     fit = FullBayes(spectrum, 1.0, noise=check_noise(noise, "half"))
@@ -98,17 +108,24 @@ def noise_rate(tally: Tally, *, prob: float = 0.95, noise: Any = None) -> NoiseR
     solution = Solution(tally, fit, 1.0)
     if has_rows(tally):
         warn_about_flips(solution.training_mass, tally.labels, tally.rows)
-    if message := unreliable_estimate(solution):
+    message = unreliable_estimate(solution)
+    if message:
         warn(message)
+
     below = fit.prior.distribution_function(spectrum.counts[fit.bulk], fit.q[fit.bulk])
+    lower = _quantile(below, (1 - prob) / 2, fit.logit_eta)
+    upper = _quantile(below, (1 + prob) / 2, fit.logit_eta)
+    return NoiseRate(fit.eta, lower, upper, prob, spectrum.exact)
 
-    def quantile(level: float) -> float:
-        low = fit.logit_eta - 1
-        while below(low) > level:
-            low *= 2
-        if below(0.0) <= level:
-            return 0.5
-        return float(expit(brentq(lambda theta: below(theta) - level, low, 0.0, xtol=1e-11)))
 
-    ends = np.array([1 - prob, 1 + prob]) / 2
-    return NoiseRate(fit.eta, quantile(ends[0]), quantile(ends[1]), prob, spectrum.exact)
+def _quantile(below: Callable[[float], float], level: float, centre: float) -> float:
+    """Return the eta at which the distribution function of logit(eta) reaches `level`."""
+    from scipy.optimize import brentq
+
+    if below(0.0) <= level:
+        return 0.5
+    low = centre - 1
+    while below(low) > level:
+        low *= 2
+    theta = brentq(lambda theta: below(theta) - level, low, 0.0, xtol=_TOLERANCE)
+    return float(expit(theta))

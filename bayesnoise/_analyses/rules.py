@@ -98,7 +98,8 @@ def empirical_bayes(
     >>> [(round(point.eta, 3), point.is_maximum) for point in post.fixed_points]
     [(0.132, True), (0.386, True), (0.254, False)]
     """
-    support, constrained = check_support(support), _check_constrained(constrained)
+    support = check_support(support)
+    constrained = _check_constrained(constrained)
     if constrained and noise is not None:
         raise ValueError(
             "constrained=True solves equation (3), which has no noise prior. Drop one."
@@ -139,7 +140,8 @@ def profile(
     >>> [round(float(bn.profile(tally, **each).probabilities[0]), 3) for each in options]
     [0.873, 0.571, 0.148]
     """
-    support, constrained = check_support(support), _check_constrained(constrained)
+    support = check_support(support)
+    constrained = _check_constrained(constrained)
     rule = partial(Profile, support="full" if constrained else support, constrained=constrained)
     return _posterior(tally, rule, lam)
 
@@ -171,7 +173,8 @@ def mdl(
     ([1.0, 0.0], [0.0, 1.0])
     """
     check_choice("code", code, ("entropy", "binomial"))
-    return _posterior(tally, partial(MDL, support=check_support(support), code=code), lam)
+    rule = partial(MDL, support=check_support(support), code=code)
+    return _posterior(tally, rule, lam)
 
 
 def gibbs(
@@ -211,21 +214,24 @@ def gibbs(
     """
     if isinstance(beta, str):
         check_choice("beta, unless a number,", beta, ("bound",))
-    given = None if isinstance(beta, str) else check_number("beta", beta, 0)
-    rule = partial(Gibbs, beta=given, delta=check_number("delta", delta, 0, 1, strict=True))
-    return _posterior(tally, rule, 1.0)
+        given = None
+    else:
+        given = check_number("beta", beta, 0)
+    delta = check_number("delta", delta, 0, 1, strict=True)
+    return _posterior(tally, partial(Gibbs, beta=given, delta=delta), lam=1.0)
 
 
 def rules(tally: Tally, noise: Any, support: Support) -> dict[str, Rule]:
     """Return the paper's rules that apply. The noise prior goes to the two that take one."""
     noise = check_noise(noise, check_support(support))
-    averaging: dict[str, Rule] = {
+    by_name: dict[str, Rule] = {
         "full_bayes": partial(FullBayes, support=support, noise=noise),
         "empirical_bayes": partial(EmpiricalBayes, support=support, noise=noise),
         "profile": partial(Profile, support=support),
     }
-    discrete = check_tally(tally).spectrum.discrete
-    return averaging | ({"mdl": partial(MDL, support=support)} if discrete else {})
+    if check_tally(tally).spectrum.discrete:
+        by_name["mdl"] = partial(MDL, support=support)
+    return by_name
 
 
 def _posterior(tally: Tally, rule: Rule, lam: Lambda) -> Posterior:

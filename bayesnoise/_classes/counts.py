@@ -1,4 +1,8 @@
-"""A tally of error counts alone."""
+"""A tally of error counts alone.
+
+The likelihood of equation (12) depends on a hypothesis only through its number of errors, so that
+is enough for every rule. Whatever needs the rows themselves is refused.
+"""
 
 from typing import Any, NoReturn
 
@@ -41,7 +45,9 @@ class CountTally(ListedTally):
     def __init__(
         self, errors: Ints, m: int, log_prior: Floats, names: tuple[Any, ...] | None
     ) -> None:
-        self.errors, self.log_prior, self.names = errors, log_prior, names
+        self.errors = errors
+        self.log_prior = log_prior
+        self.names = names
         self.spectrum = Spectrum.from_errors(errors, m, log_prior, independence="promised")
 
     def hypothesis(self, index: int) -> CountedHypothesis:
@@ -100,7 +106,9 @@ def tally_errors(
         )
     if counts.dtype.kind not in "iuf":
         raise TypeError(f"errors must be numbers, got {some(counts, 3)}.")
-    if len(wrong := counts[~((counts >= 0) & (counts <= m) & (counts == np.floor(counts)))]):
+    valid = (counts >= 0) & (counts <= m) & (counts == np.floor(counts))
+    wrong = counts[~valid]
+    if len(wrong):
         raise ValueError(f"errors must be whole numbers in 0..m, with m = {m}; got {some(wrong)}.")
     index = pandas_index(errors)
     names = None if index is None else tuple(index)

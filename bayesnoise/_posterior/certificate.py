@@ -1,9 +1,20 @@
 """Certificates: what error a posterior can promise, and what the promise rests on.
 
-Maurer's inequality is applied to three losses, and delta is split between them in advance: half to
-the Gibbs error, and a quarter each to the tandem loss and the disagreement. Every number in a
-certificate is a consequence of those three events, so all hold together, and taking the best of
-the three bounds on the vote costs nothing more.
+For any loss in [0, 1] on m independent rows, Maurer's inequality says that with probability
+1 - delta, for every Q at once,
+
+    kl(training loss || true loss) <= (n KL(Q || prior) + ln(2 sqrt(m) / delta)) / m,
+
+where the loss depends on n independent draws from Q. This sharpens equation (18). With W the share
+of Q that errs on a row, it is applied to three losses, and delta is split between them in advance:
+
+    loss                            n   share of delta   gives a bound on the vote's error of
+    Gibbs error, W                  1   1/2              twice it
+    tandem loss, W^2                2   1/4              four times it
+    disagreement, 2 W (1 - W)       2   1/4              the C-bound, with the Gibbs error
+
+Every number in a certificate is a consequence of those three events, so all hold together, and
+taking the best of the three bounds on the vote costs nothing more.
 
 A single hypothesis also has the exact binomial bound. Maurer's constant 2 sqrt(m) is larger than it
 need be, so his three events leave about a third of delta unspent, and that part pays for a fourth.
@@ -26,8 +37,8 @@ from bayesnoise.bounds._pac_bayes import maurer_budget
 from bayesnoise.bounds._union import binomial_tail
 from bayesnoise.bounds._vote import cantelli
 
-_SHARES_OF_DELTA = np.array([0.5, 0.25, 0.25])
-_DRAWS = np.array([1, 2, 2])
+# A printed bound has this many decimals.
+_DECIMALS = 4
 
 _INDEPENDENT_ROWS = "the rows are independent draws from the distribution of new rows"
 _INDEPENDENT_GROUPS = "the groups are independent, and a new row is a random one of a new group"
@@ -100,12 +111,14 @@ class Certificate(Summarised):
 
 def _at_most(bound: float) -> str:
     """Round up, so that the printed number is a bound too."""
-    return f"at most {np.ceil(bound * 1e4) / 1e4:.4f}"
+    scale = 10**_DECIMALS
+    return f"at most {np.ceil(bound * scale) / scale:.{_DECIMALS}f}"
 
 
 def refusal(tally: Tally) -> str | None:
     """Return why no certificate is valid for this tally and how to get one, or None if one is."""
-    spectrum, reasons = tally.spectrum, []
+    spectrum = tally.spectrum
+    reasons = []
     if not spectrum.exact:
         reasons.append(
             "The spectrum is an estimate, so the training error and KL are too. For a certificate, "
@@ -135,14 +148,15 @@ def certify(
     `point_mass` is its one hypothesis, so the Gibbs bound holds for it.
     """
     delta = check_number("delta", delta, 0, 1, strict=True)
-    if (reason := refusal(tally)) is not None:
+    reason = refusal(tally)
+    if reason is not None:
         raise ValueError(reason)
     m = tally.spectrum.m
     gibbs, votes = _noisy_bounds(rate("train_error", train_error), kl, m, row_errors, delta)
     if point_mass:
-        if (unspent := delta * _unspent_share(m)) > 0:
-            exact = binomial_tail(round(train_error * m), m, length=kl, delta=unspent)
-            gibbs = min(gibbs, float(exact))
+        unspent = delta * _unspent_share(m)
+        if unspent > 0:
+            gibbs = min(gibbs, _binomial_bound(train_error, kl, m, unspent))
         votes = {"one hypothesis": gibbs}
     assumptions = [_INDEPENDENT_ROWS, _PRIOR_ASSUMPTIONS[tally.spectrum.independence]]
     return _assemble(gibbs, votes, train_error, kl, m, assumptions, delta, least_noise)
@@ -156,12 +170,19 @@ def certify_choice(
     The caller answers for having fixed the prior without the rows. If `grouped`, each of them was
     drawn from a different group.
     """
-    delta, m = check_number("delta", delta, 0, 1, strict=True), fit.spectrum.m
-    bound = float(binomial_tail(round(fit.train_error * m), m, length=fit.kl, delta=delta))
-    assumptions = [_INDEPENDENT_GROUPS if grouped else _INDEPENDENT_ROWS]
-    assumptions.append(_PRIOR_ASSUMPTIONS["fixed"])
+    delta = check_number("delta", delta, 0, 1, strict=True)
+    m = fit.spectrum.m
+    bound = _binomial_bound(fit.train_error, fit.kl, m, delta)
+    independence = _INDEPENDENT_GROUPS if grouped else _INDEPENDENT_ROWS
+    assumptions = [independence, _PRIOR_ASSUMPTIONS["fixed"]]
     votes = {"one hypothesis": bound}
     return _assemble(bound, votes, fit.train_error, fit.kl, m, assumptions, delta, least_noise)
+
+
+def _binomial_bound(train_error: float, kl: float, m: int, delta: float) -> float:
+    """Bound the error of one hypothesis, whose KL is its description length -ln prior(h)."""
+    errors = round(train_error * m)
+    return float(binomial_tail(errors, m, length=kl, delta=delta))
 
 
 def _unspent_share(m: int) -> float:
@@ -187,7 +208,8 @@ def _assemble(
     """Take the least of the bounds on the vote, and add the bounds on clean labels."""
     method = min(votes, key=lambda name: min(votes[name], 1.0))
     vote = min(votes[method], 1.0)
-    clean_gibbs = clean_vote = None
+    clean_gibbs = None
+    clean_vote = None
     if least_noise is not None:
         least_noise = _check_least_noise(least_noise, min(gibbs, vote))
         clean_gibbs = _clean(gibbs, least_noise)
@@ -220,13 +242,17 @@ def _noisy_bounds(
         gibbs = float(upper(train_error, maurer_budget(kl, m, delta)))
         return gibbs, {"first-order": 2 * gibbs}
     wrong = rate("row_errors", row_errors)
-    budgets = maurer_budget(kl, m, delta * _SHARES_OF_DELTA, _DRAWS)
-    first, second = upper(np.array([train_error, np.mean(wrong**2)]), budgets[:2])
-    disagreement = lower(np.array(np.mean(2 * wrong * (1 - wrong))), budgets[2])
-    return float(first), {
-        "first-order": float(2 * first),
-        "tandem": float(4 * second),
-        "C-bound": float(cantelli(first, disagreement)),
+    train_tandem = np.array(np.mean(wrong**2))
+    train_disagreement = np.array(np.mean(2 * wrong * (1 - wrong)))
+    budget_of_one = maurer_budget(kl, m, delta / 2)
+    budget_of_pair = maurer_budget(kl, m, delta / 4, draws=2)
+    gibbs_error = upper(train_error, budget_of_one)
+    tandem_loss = upper(train_tandem, budget_of_pair)
+    disagreement = lower(train_disagreement, budget_of_pair)
+    return float(gibbs_error), {
+        "first-order": float(2 * gibbs_error),
+        "tandem": float(4 * tandem_loss),
+        "C-bound": float(cantelli(gibbs_error, disagreement)),
     }
 
 
@@ -247,4 +273,6 @@ def _clean(noisy: float, least_noise: float) -> float:
 
     Above 1/2 the worst eta is a large one, at which the clean error can be 1.
     """
-    return (noisy - least_noise) / (1 - 2 * least_noise) if noisy <= 0.5 else 1.0
+    if noisy > 0.5:
+        return 1.0
+    return (noisy - least_noise) / (1 - 2 * least_noise)

@@ -1,4 +1,9 @@
-"""The posterior of MDL (equation 1), which puts all its mass on one hypothesis."""
+"""The posterior of MDL (equation 1), which puts all its mass on one hypothesis.
+
+MDL takes the h with the least m H(k / m) + lambda log(1 / prior(h)). Within one error count k that
+is the hypothesis with the largest prior, so the rule chooses k, and the tally names its heaviest
+member. Every average over Q is then that hypothesis's own value.
+"""
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -7,9 +12,9 @@ from functools import cached_property
 import numpy as np
 
 from bayesnoise._base.numerics import frozen, log
-from bayesnoise._base.types import Floats, Ints, TableLike
+from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._core.spectrum import Spectrum
-from bayesnoise._core.tally import Hypothesis, need_list
+from bayesnoise._core.tally import Hypothesis, ListedTally, need_list
 from bayesnoise._posterior.loo import LeaveOneOut, scored
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.mdl import MDL, winners
@@ -52,7 +57,8 @@ class PointMass(Solution):
     def total_variation(self, other: Solution) -> float:
         """Return the mass that the other posterior does not give to the chosen hypothesis."""
         assert other.log_largest is not None
-        return abs(float(np.expm1(other.log_largest[self.fit.slot])))
+        log_shared = other.log_largest[self.fit.slot]
+        return abs(float(np.expm1(log_shared)))
 
     def feature_mass(self) -> dict[Hashable, float]:
         """Return 1 for the columns that the chosen hypothesis uses, and 0 for the others."""
@@ -69,7 +75,9 @@ class PointMass(Solution):
     def draw_indices(self, counts: Ints, rng: np.random.Generator) -> Ints | None:
         """Repeat the chosen position, or return None if the class is no list."""
         listed = self.tally.as_list()
-        return None if listed is None else np.full(len(counts), listed.best_index(self._count))
+        if listed is None:
+            return None
+        return np.full(len(counts), listed.best_index(self._count))
 
     def draw_hypotheses(self, counts: Ints, rng: np.random.Generator) -> list[Hypothesis]:
         """Repeat the chosen hypothesis."""
@@ -98,27 +106,47 @@ class PointMass(Solution):
         which its case holds.
         """
         tally = need_list(self.tally, "Leave-one-out for MDL")
-        m, lam, size = tally.spectrum.m, self.lam_without_row, len(tally.errors)
+        m = tally.spectrum.m
+        # Only its flip rate at a given count is used, which no spectrum affects.
+        smaller = self.fit.refit(Spectrum.from_errors([0], m - 1), self.lam_without_row)
+        wrong = np.zeros(m)
+        rate = np.zeros(m)
+        open_rows = np.ones(m, bool)
+        for index, count, is_right in self._candidates(tally):
+            settled = open_rows & (_rows_right(tally, index) == is_right)
+            wrong[settled] = not is_right
+            rate[settled] = smaller.rate(np.array([count]))[0]
+            open_rows &= ~settled
+            if not open_rows.any():
+                break
+        score = log(np.where(wrong, rate, 1 - rate))
+        return scored(tally, wrong, 1 - wrong, score, held=False)
+
+    def _candidates(self, tally: ListedTally) -> Iterator[tuple[int, int, bool]]:
+        """Yield (position, errors on m - 1 rows, whether right on the row), shortest code first."""
+        m = tally.spectrum.m
+        size = len(tally.errors)
+        index = np.tile(np.arange(size), 2)
+        is_right = np.repeat([False, True], size)
         counts = np.concatenate([tally.errors - 1, tally.errors])
-        priors = np.tile(tally.log_prior, 2)
-        candidates = np.flatnonzero((counts >= 0) & (counts < m) & (priors > -np.inf))
-        codes = self.fit.code_length(np.arange(m), m - 1)
-        smaller = self.fit.refit(Spectrum.from_errors([0], m - 1), lam)
-        wrong, rate, open_rows = np.zeros(m), np.zeros(m), np.ones(m, bool)
-        while open_rows.any():
-            tied = winners(priors[candidates], codes[counts[candidates]], lam)
-            for candidate in sorted(candidates[tied], key=lambda c: (counts[c], c % size)):
-                is_right, index = divmod(int(candidate), size)
-                predicted = tally.labels.encode(tally.hypothesis(index)(tally.rows))
-                settled = open_rows & ((predicted == tally.labels.bits) == is_right)
-                wrong[settled] = not is_right
-                rate[settled] = smaller.rate(counts[[candidate]])[0]
-                open_rows &= ~settled
-                if not open_rows.any():
-                    break
-            candidates = candidates[~tied]
-        return scored(tally, wrong, 1 - wrong, log(np.where(wrong, rate, 1 - rate)), held=False)
+        log_prior = tally.log_prior[index]
+        code_length = self.fit.code_length(np.arange(m), m - 1)
+
+        left = np.flatnonzero((counts >= 0) & (counts < m) & (log_prior > -np.inf))
+        while len(left):
+            shortest = winners(log_prior[left], code_length[counts[left]], self.lam_without_row)
+            # As in MDL itself, a tie goes to the fewest errors and then to the lowest position.
+            for c in sorted(left[shortest], key=lambda c: (counts[c], index[c])):
+                yield int(index[c]), int(counts[c]), bool(is_right[c])
+            left = left[~shortest]
 
     def _weighted(self, X: TableLike, weights: Floats) -> Floats:
-        bits = self.tally.labels.encode(self.chosen(X))
-        return weights.sum(axis=1)[:, None, None] * np.column_stack([~bits, bits])
+        second = self.tally.labels.encode(self.chosen(X))
+        gives_label = np.column_stack([~second, second])
+        return np.multiply.outer(weights.sum(axis=1), gives_label)
+
+
+def _rows_right(tally: ListedTally, index: int) -> Bools:
+    """Return which training rows the hypothesis at a position gets right."""
+    hypothesis = tally.hypothesis(index)
+    return tally.labels.encode(hypothesis(tally.rows)) == tally.labels.bits

@@ -16,7 +16,7 @@ from bayesnoise._core.voting import Voter
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._posterior import summaries
 from bayesnoise._posterior.certificate import Certificate
-from bayesnoise._posterior.diagnostics import warn_about_flips
+from bayesnoise._posterior.flip_checks import warn_about_flips
 from bayesnoise._posterior.loo import LeaveOneOut
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._posterior.vote_estimate import VoteEstimate, estimate_vote
@@ -110,7 +110,7 @@ class Posterior(Voter):
         """The inverse temperature -m logit(eta) of a posterior of the form (11), in nats."""
         if self.rule not in ("gibbs", "empirical_bayes"):
             raise AttributeError(f"A {self.rule} posterior has no single inverse temperature beta.")
-        return -self.tally.spectrum.m * self.logit_eta + 0.0
+        return -self.tally.spectrum.m * self.logit_eta + 0.0  # Adding 0 turns -0.0 into 0.0.
 
     @property
     def train_error(self) -> float:
@@ -189,13 +189,17 @@ class Posterior(Voter):
         >>> post.credible_set(0.9).index.tolist(), post.credible_set(0.5).index.tolist()
         ([0, 1, 2], [0])
         """
-        return summaries.credible_set(self._solution, check_number("prob", prob, 0, 1, strict=True))
+        prob = check_number("prob", prob, 0, 1, strict=True)
+        return summaries.credible_set(self._solution, prob)
 
     def sample(self, n: int = 1, *, rng: Seed = None) -> list[Hypothesis]:
         """Draw `n` independent hypotheses from Q. Each is callable, and prints readably."""
         generator = np.random.default_rng(rng)
-        counts = self._solution.draw_counts(check_count("n", n, 0), generator)
-        return self._solution.draw_hypotheses(counts, generator) if len(counts) else []
+        n = check_count("n", n, 0)
+        if n == 0:
+            return []
+        counts = self._solution.draw_counts(n, generator)
+        return self._solution.draw_hypotheses(counts, generator)
 
     def vote_estimate(self, X: TableLike, *, draws: int = 200, rng: Seed = None) -> VoteEstimate:
         """Estimate `vote` from hypotheses drawn from Q, which is much faster for deep trees.

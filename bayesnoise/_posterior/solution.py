@@ -1,4 +1,13 @@
-"""A tally joined to a fitted rule: the arrays from which every public result is made."""
+"""A tally joined to a fitted rule: the arrays from which every public result is made.
+
+The rule gives q(k), the posterior probability of each number of errors, and a flip rate r(k). The
+tally knows the prior within each k. Together they give
+
+    Q(h)            = q(k) prior(h) / w(k), for a hypothesis with k errors
+    Q(h(x) = label) = sum over k of q(k) P_prior(h(x) = label | k)
+
+and the chance of seeing a label, which is the same sum with each k's answer flipped at rate r(k).
+"""
 
 from __future__ import annotations
 
@@ -16,6 +25,7 @@ from bayesnoise._core.voting import batched_mass, normalised, wrong_and_right
 from bayesnoise._posterior import loo
 from bayesnoise._posterior.certificate import Certificate, certify, refusal
 
+# Each draw may be a Python object, so this many take about a gigabyte.
 MAX_DRAWS = 10**7
 # A vote may leave out the error counts that are less probable than this.
 _LEAST_VOTING_MASS = 1e-30
@@ -46,26 +56,31 @@ class Solution(loo.Fitted):
     def log_probabilities(self) -> Floats:
         """The log posterior probability of each hypothesis of a list."""
         listed = need_list(self.tally, "A probability for each hypothesis")
-        return frozen(np.minimum(self.fit.log_q[listed.slots()] + listed.log_share(), 0))
+        log_q = self.fit.log_q[listed.slots()] + listed.log_share()
+        return frozen(np.minimum(log_q, 0))  # Rounding can pass 0.
 
     @cached_property
     def log_largest(self) -> Floats | None:
         """The log posterior probability of the heaviest hypothesis at each count, if discrete."""
         largest = self.fit.spectrum.log_largest
-        return None if largest is None else np.minimum(largest + self.fit.log_density, 0)
+        if largest is None:
+            return None
+        return np.minimum(largest + self.fit.log_density, 0)
 
     @property
     def effective_hypotheses(self) -> float:
         """The size of a uniform distribution with the entropy of Q; NaN unless for a list."""
         if self.tally.as_list() is None:
             return np.nan
-        possible = self.log_probabilities[self.log_probabilities > -np.inf]
-        return float(np.exp(-np.exp(possible) @ possible))
+        log_q = self.log_probabilities[self.log_probabilities > -np.inf]
+        entropy = -np.exp(log_q) @ log_q
+        return float(np.exp(entropy))
 
     def total_variation(self, other: Solution) -> float:
         """Return the total variation over hypotheses from another posterior of the same tally."""
         if other.is_point_mass:
             return other.total_variation(self)
+        # Both follow the prior within each count, so only the counts' probabilities differ.
         return float(np.abs(self.fit.q - other.fit.q).sum() / 2)
 
     def feature_mass(self) -> dict[Hashable, float]:
@@ -84,7 +99,8 @@ class Solution(loo.Fitted):
     @property
     def row_errors(self) -> Floats:
         """Q(h errs on row i) for each training row."""
-        return wrong_and_right(self.training_mass, self.tally.labels.bits)[0]
+        wrong, _ = wrong_and_right(self.training_mass, self.tally.labels.bits)
+        return wrong
 
     def label_mass(self, X: TableLike) -> Floats:
         """Return Q(h(x) = label), with shape (n, 2)."""
@@ -100,8 +116,10 @@ class Solution(loo.Fitted):
         fit = self.fit
         rate = np.zeros(len(fit.q))
         rate[fit.bulk] = fit.rate(fit.spectrum.counts[fit.bulk])
-        kept, flipped = self._weighted(X, fit.q * fit.bulk * np.array([1 - rate, rate]))
-        return normalised(kept + flipped[:, ::-1])
+        q = fit.q * fit.bulk
+        kept, flipped = self._weighted(X, np.array([q * (1 - rate), q * rate]))
+        flipped_into = flipped[:, ::-1]  # What one label loses, the other gains.
+        return normalised(kept + flipped_into)
 
     def draw_counts(self, size: int, rng: np.random.Generator) -> Ints:
         """Draw error counts."""
@@ -119,9 +137,11 @@ class Solution(loo.Fitted):
 
     def certificate(self, delta: float, least_noise: float | None = None) -> Certificate:
         """Certify the posterior, or refuse before any pass over the rows."""
-        if reason := refusal(self.tally):
+        reason = refusal(self.tally)
+        if reason:
             raise ValueError(reason)
-        return self._certify(self.row_errors if has_rows(self.tally) else None, delta, least_noise)
+        row_errors = self.row_errors if has_rows(self.tally) else None
+        return self._certify(row_errors, delta, least_noise)
 
     @classmethod
     def certificate_each(cls, solutions: Sequence[Solution], delta: float) -> list[Certificate]:
@@ -129,7 +149,8 @@ class Solution(loo.Fitted):
         tally = solutions[0].tally
         if cls.is_point_mass or not has_rows(tally):
             return [solution.certificate(delta) for solution in solutions]
-        masses = batched_mass(tally, tally.rows, np.array([each.fit.q for each in solutions]))
+        weights = np.array([each.fit.q for each in solutions])
+        masses = batched_mass(tally, tally.rows, weights)
         wrong, _ = wrong_and_right(normalised(masses), tally.labels.bits)
         return [each._certify(errors, delta) for each, errors in zip(solutions, wrong, strict=True)]
 
@@ -178,4 +199,5 @@ class Solution(loo.Fitted):
         return normalised(self._weighted(X, q[None])[0])
 
     def _weighted(self, X: TableLike, weights: Floats) -> Floats:
+        """Return the label masses for each weighting of the spectrum's counts."""
         return batched_mass(self.tally, X, weights)

@@ -1,9 +1,13 @@
-"""Readable summaries of a posterior."""
+"""Readable summaries of a posterior: its leading hypotheses, and sets that hold most of it.
+
+A list shows single hypotheses. A larger class is shown by error counts, each with its heaviest
+hypothesis or, under a continuous prior, with one drawn as an example.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,16 +20,33 @@ if TYPE_CHECKING:
     import pandas as pd
 
 LEADER_PROBABILITY = "P(it is the true rule, if one is)"
+# A sum of probabilities may fall short of its target by this share through rounding alone.
+_ROUNDING = 1e-12
+# Log densities that are closer than this are tied.
+_TIE = 1e-9
+
+
+class _Leaders(NamedTuple):
+    """The most probable hypotheses, with their positions if the class is a list."""
+
+    hypotheses: list[Hypothesis]
+    probabilities: Floats
+    errors: Ints
+    positions: Ints | None
 
 
 def top(solution: Solution, n: int) -> pd.DataFrame:
     """Tabulate the most probable hypotheses."""
     import pandas as pd
 
-    hypotheses, probabilities, errors, index = _most_probable(solution, n)
-    column = np.fromiter(hypotheses, dtype=object, count=len(hypotheses))
-    columns = {"hypothesis": column, "probability": probabilities, "errors": errors}
-    return pd.DataFrame(columns, index=index)
+    leaders = _most_probable(solution, n)
+    columns = {
+        # An array of objects, so that pandas does not look inside a hypothesis.
+        "hypothesis": np.fromiter(leaders.hypotheses, dtype=object),
+        "probability": leaders.probabilities,
+        "errors": leaders.errors,
+    }
+    return pd.DataFrame(columns, index=leaders.positions)
 
 
 def credible_set(solution: Solution, prob: float) -> pd.DataFrame:
@@ -34,7 +55,8 @@ def credible_set(solution: Solution, prob: float) -> pd.DataFrame:
 
     if solution.tally.as_list() is not None:
         log_q = solution.log_probabilities
-        return top(solution, len(_densest(log_q, np.exp(log_q), prob)))
+        members = _densest(log_q, np.exp(log_q), prob)
+        return top(solution, len(members))
     if solution.is_point_mass:
         return top(solution, 1)
     fit = solution.fit
@@ -45,14 +67,15 @@ def credible_set(solution: Solution, prob: float) -> pd.DataFrame:
 def _densest(log_density: Floats, mass: Floats, prob: float) -> Ints:
     """Return the places of highest density that hold `prob` of the mass, ties included."""
     order = np.argsort(-log_density, kind="stable")
-    last = np.searchsorted(np.cumsum(mass[order]), prob * mass.sum() * (1 - 1e-12))
-    return order[log_density[order] >= log_density[order[last]] - 1e-9]
+    needed = prob * mass.sum() * (1 - _ROUNDING)
+    last = order[np.searchsorted(np.cumsum(mass[order]), needed)]
+    return order[log_density[order] >= log_density[last] - _TIE]
 
 
 def leader(solution: Solution) -> tuple[Hypothesis, float]:
     """Return the most probable hypothesis and its probability, or a typical one and NaN."""
-    hypotheses, probabilities, *_ = _most_probable(solution, 1)
-    return hypotheses[0], float(probabilities[0])
+    leaders = _most_probable(solution, 1)
+    return leaders.hypotheses[0], float(leaders.probabilities[0])
 
 
 def probabilities_by_name(mass: Mapping[Any, float], name: str) -> pd.Series:
@@ -65,36 +88,42 @@ def probabilities_by_name(mass: Mapping[Any, float], name: str) -> pd.Series:
 
 def spread(solution: Solution) -> dict[str, float]:
     """Apply the rule to each replicate, and return the standard deviations."""
-    fit, names = solution.fit, ("train_error", "kl_bits", "log_evidence")
+    fit = solution.fit
+    names = ("train_error", "kl_bits", "log_evidence")
     fits = [fit.refit(replicate, fit.lam) for replicate in fit.spectrum.replicates]
     if len(fits) < 2:
         return dict.fromkeys(names, 0.0 if fit.spectrum.exact else np.nan)
     values = [(each.train_error, each.kl / LN2, each.log_evidence) for each in fits]
-    with np.errstate(invalid="ignore"):
-        return dict(zip(names, np.std(values, axis=0, ddof=1).tolist(), strict=True))
+    with np.errstate(invalid="ignore"):  # An evidence of -inf has no spread.
+        deviations = np.std(values, axis=0, ddof=1)
+    return dict(zip(names, deviations.tolist(), strict=True))
 
 
-def _most_probable(
-    solution: Solution, n: int
-) -> tuple[list[Hypothesis], Floats, Ints, Ints | None]:
-    """Return hypotheses with their probabilities, errors and, in a list, positions."""
-    tally, listed = solution.tally, solution.tally.as_list()
+def _most_probable(solution: Solution, n: int) -> _Leaders:
+    tally = solution.tally
+    listed = tally.as_list()
     if listed is not None:
-        index = _largest(solution.log_probabilities, n)
-        probabilities = np.exp(solution.log_probabilities[index])
-        return listed.hypotheses(index), probabilities, listed.errors[index], index
-    largest = solution.log_largest
-    slots = _largest(solution.fit.log_q if largest is None else largest, n)
-    counts = tally.spectrum.counts[slots]
-    if largest is None:
+        positions = _largest(solution.log_probabilities, n)
+        probabilities = np.exp(solution.log_probabilities[positions])
+        hypotheses = listed.hypotheses(positions)
+        return _Leaders(hypotheses, probabilities, listed.errors[positions], positions)
+
+    if solution.log_largest is None:
+        counts = tally.spectrum.counts[_largest(solution.fit.log_q, n)]
         examples = tally.sample(counts, np.random.default_rng(0))
-        return examples, np.full(len(slots), np.nan), counts, None
-    return [tally.best(k) for k in counts.tolist()], np.exp(largest[slots]), counts, None
+        return _Leaders(examples, np.full(len(counts), np.nan), counts, None)
+
+    slots = _largest(solution.log_largest, n)
+    counts = tally.spectrum.counts[slots]
+    heaviest = [tally.best(k) for k in counts.tolist()]
+    return _Leaders(heaviest, np.exp(solution.log_largest[slots]), counts, None)
 
 
 def _largest(log_values: Floats, n: int) -> Ints:
     """Return the places of the `n` largest finite values, with ties in input order."""
+    # A partition finds the nth largest without sorting a long list.
     cut = max(len(log_values) - n, 0)
     least = np.partition(log_values, cut)[cut]
     places = np.flatnonzero((log_values >= least) & (log_values > -np.inf))
-    return places[np.argsort(-log_values[places], kind="stable")[:n]]
+    order = np.argsort(-log_values[places], kind="stable")
+    return places[order[:n]]

@@ -17,10 +17,15 @@ from bayesnoise._rules.mdl import MDL
 
 Rule = Callable[[Spectrum, float], Fit]
 
+# Mean losses, in nats a row, that are closer than this differ only by rounding.
+_TIE = 1e-12
+
 
 def default_lambdas(m: int) -> list[float]:
     """Return the powers of sqrt(2) from 1/2 up to 4 sqrt(m)."""
-    return (2 ** (np.arange(-2, 5 + int(np.log2(m))) / 2)).tolist()
+    last = 4 + int(np.log2(m))  # sqrt(2)^4 is 4, and sqrt(2)^log2(m) is sqrt(m).
+    powers = np.arange(-2, last + 1)
+    return (2 ** (powers / 2)).tolist()
 
 
 def solve(tally: Tally, rule: Rule, lam: Lambda) -> Solution:
@@ -29,7 +34,7 @@ def solve(tally: Tally, rule: Rule, lam: Lambda) -> Solution:
     if isinstance(lam, str) and lam == "auto":
         return _best_by_leave_one_out(tally, rule)
     fit = rule(spectrum, check_lambda(lam, spectrum.m))
-    _ = fit.log_density
+    _ = fit.log_density  # A fit is lazy, and this is where it would refuse.
     try:
         lam_without_row = check_lambda(lam, max(spectrum.m - 1, 1))
     except (ValueError, ArithmeticError, LookupError):  # A schedule need not extend below m.
@@ -40,16 +45,20 @@ def solve(tally: Tally, rule: Rule, lam: Lambda) -> Solution:
 
 
 def _best_by_leave_one_out(tally: Tally, rule: Rule) -> Solution:
-    if reason := solve(tally, rule, 1.0).loo_refusal:
+    reason = solve(tally, rule, 1.0).loo_refusal
+    if reason:
         raise ValueError(f"lam='auto' is chosen by leave-one-out. {reason}")
-    solutions = [solve(tally, rule, lam) for lam in default_lambdas(tally.spectrum.m)]
+    m = tally.spectrum.m
+    lams = default_lambdas(m)
+    solutions = [solve(tally, rule, lam) for lam in lams]
     scores = solutions[0].leave_one_out_each(solutions)
-    losses = [-score.elpd / tally.spectrum.m for score in scores]
-    return solutions[least_loss([solution.fit.lam for solution in solutions], losses)]
+    losses = [-score.elpd / m for score in scores]
+    return solutions[least_loss(lams, losses)]
 
 
 def least_loss(lams: ArrayLike, losses: ArrayLike) -> int:
     """Return the place of the least loss. Where only rounding differs, stay nearest lambda = 1."""
     values = np.asarray(losses)
-    tied = np.flatnonzero(values <= values.min() + 1e-12)
-    return int(tied[np.argmin(np.abs(log(np.asarray(lams)))[tied])])
+    tied = np.flatnonzero(values <= values.min() + _TIE)
+    distance_from_one = np.abs(log(np.asarray(lams)))
+    return int(tied[np.argmin(distance_from_one[tied])])

@@ -1,4 +1,8 @@
-"""The vote of some hypotheses drawn from a posterior, where the exact vote is dear."""
+"""The vote of some hypotheses drawn from a posterior, where the exact vote is dear.
+
+Each of n independent draws gives a row the second label with probability Q(h(x) = second label).
+So their share is an unbiased estimate of the vote, with the binomial's standard error.
+"""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -70,10 +74,14 @@ def estimate_vote(
     need_rows(tally, "A vote")
     if isinstance(tally.rows, Table):
         X = tally.rows.schema.read(X)  # Once, and not by each hypothesis.
-    hypotheses = solution.draw_hypotheses(solution.draw_counts(draws, rng), rng)
-    distinct = {id(h): h for h in hypotheses}  # A hypothesis need not be hashable.
+    counts = solution.draw_counts(draws, rng)
+    hypotheses = solution.draw_hypotheses(counts, rng)
+
+    # Each distinct hypothesis is run once. It need not be hashable, so its identity is the key.
+    distinct = {id(h): h for h in hypotheses}
     repeats = Counter(map(id, hypotheses))
     votes = (repeats[key] * tally.labels.encode(h(X)) for key, h in distinct.items())
-    second = np.asarray(sum(votes))
-    labels = predicted_labels(np.column_stack([draws - second, second]), tally.labels)
-    return VoteEstimate(frozen(second / draws), frozen(labels), draws)
+    for_second = np.asarray(sum(votes))
+    mass = np.column_stack([draws - for_second, for_second])
+    labels = predicted_labels(mass, tally.labels)
+    return VoteEstimate(frozen(for_second / draws), frozen(labels), draws)

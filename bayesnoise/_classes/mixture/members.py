@@ -8,9 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from bayesnoise._base.types import TableLike
-from bayesnoise._core.tally import (
-    Hypothesis,
-)
+from bayesnoise._core.tally import Hypothesis
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,6 +2,9 @@
 
 With weights pi_c, the evidence is Z = sum over c of pi_c Z_c, and class c holds the share
 pi_c Z_c / Z of the posterior.
+
+The classes may share a huge penalty, beside which rounding would hide their differences. So each
+log(pi_c Z_c) is kept as a list of terms, and two lists are subtracted exactly.
 """
 
 from __future__ import annotations
@@ -17,16 +20,15 @@ from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._classes.lists import draw_indices
 from bayesnoise._classes.mixture.members import Member, MixtureRows, rows_for
 from bayesnoise._core.conditional import Conditional, Prepared
-from bayesnoise._core.tally import (
-    Hypothesis,
-)
+from bayesnoise._core.tally import Hypothesis
 
 
 class PreparedMixture(Prepared):
     """Several classes on the same rows, by name in `parts`."""
 
     def __init__(self, parts: dict[str, Prepared], log_weights: Floats) -> None:
-        self.parts, self._log_weights = parts, log_weights
+        self.parts = parts
+        self._log_weights = log_weights
         first = next(iter(parts.values()))
         self.classes = first.classes
         self.rows = MixtureRows({name: part.rows for name, part in parts.items()}, first.m)
@@ -34,7 +36,8 @@ class PreparedMixture(Prepared):
     def read(self, X: TableLike) -> MixtureRows:
         """Let each class read new rows in its own way."""
         parts = {name: part.read(rows_for(name, X)) for name, part in self.parts.items()}
-        return MixtureRows(parts, len(next(iter(parts.values()))))
+        first = next(iter(parts.values()))
+        return MixtureRows(parts, len(first))
 
     def condition(self, loglik: Floats) -> MixtureConditional:
         """Condition each class, and share the posterior out by weight times evidence."""
@@ -44,26 +47,28 @@ class PreparedMixture(Prepared):
             for log_weight, part in zip(self._log_weights, parts.values(), strict=True)
         ]
         best = max(joint, key=math.fsum)
-        if not math.isfinite(math.fsum(best)):
-            return MixtureConditional(
-                self, loglik, math.fsum(best), best, parts, np.ones(len(parts))
-            )
+        if not math.isfinite(math.fsum(best)):  # No class explains the rows, so any shares will do.
+            shares = np.ones(len(parts))
+            return MixtureConditional(self, loglik, math.fsum(best), best, parts, shares)
 
-        def gap(terms: list[float]) -> float:
-            """Subtract exactly, since the classes may share a huge penalty."""
-            return math.fsum([*terms, *(-term for term in best)])
-
+        # Rounded sums may tie where the exact ones do not.
         for terms in joint:
-            if gap(terms) > 0:
+            if _exact_difference(terms, best) > 0:
                 best = terms
-        shares = np.exp([gap(terms) for terms in joint])
-        terms = [*best, math.log(shares.sum())]
-        shares /= shares.sum()
-        return MixtureConditional(self, loglik, math.fsum(terms), terms, parts, shares)
+        relative = np.exp([_exact_difference(terms, best) for terms in joint])
+        evidence = [*best, math.log(relative.sum())]
+        shares = relative / relative.sum()
+        return MixtureConditional(self, loglik, math.fsum(evidence), evidence, parts, shares)
 
     def _identity(self) -> Iterator[Any]:
         yield self._log_weights.astype(np.float32)
         yield from (part.fingerprint for part in self.parts.values())
+
+
+def _exact_difference(terms: list[float], others: list[float]) -> float:
+    """Return sum(terms) - sum(others), rounded only once."""
+    negated = [-term for term in others]
+    return math.fsum([*terms, *negated])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -107,7 +112,8 @@ class MixtureConditional(Conditional):
         """Yield each class that is drawn, with the places of its draws."""
         chosen = draw_indices(self._shares, n, rng)
         for index, name in enumerate(self._parts):
-            if len(places := np.flatnonzero(chosen == index)):
+            places = np.flatnonzero(chosen == index)
+            if len(places):
                 yield name, places
 
     def _evidence_terms(self) -> list[float]:

@@ -13,15 +13,12 @@ from bayesnoise._base.types import Floats, LabelsLike, Seed, TableLike
 from bayesnoise._classes.mixture.prepared import PreparedMixture
 from bayesnoise._classes.mixture.tally import ListedMixtureTally, MixtureTally
 from bayesnoise._core.conditional import Prepared, prepare
-from bayesnoise._core.tally import (
-    HypothesisClass,
-    Tally,
-    has_rows,
-)
+from bayesnoise._core.tally import HypothesisClass, Tally, has_rows
 from bayesnoise._inputs.dask import is_dask_frame
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.prior import read_log_prior
 
+# A class whose repr is longer than this is named by its type.
 _LONGEST_NAME = 60
 
 
@@ -67,7 +64,8 @@ class Mixture:
                     f"{member!r}. Fitted models go in bn.Predictors."
                 )
         given = list(classes) if isinstance(classes, Mapping) else list(map(_name, members))
-        self._classes = dict(zip(distinct_names(map(str, given)), members, strict=True))
+        names = distinct_names(map(str, given))
+        self._classes = dict(zip(names, members, strict=True))
         self._log_weights = read_log_prior(
             weights, None, len(members), names=given, name="weights", of="classes"
         )
@@ -91,8 +89,9 @@ class Mixture:
         for name, part in parts.items():
             if not isinstance(part, Tally) or not has_rows(part):
                 raise TypeError(f"The tally method of {name} must return a Tally with labels.")
-        listed = all(part.as_list() is not None for part in parts.values())
-        return (ListedMixtureTally if listed else MixtureTally)(parts, self._log_weights)
+        if all(part.as_list() is not None for part in parts.values()):
+            return ListedMixtureTally(parts, self._log_weights)
+        return MixtureTally(parts, self._log_weights)
 
     def prepare(self, X: TableLike, classes: NDArray[Any]) -> Prepared:
         """Prepare each class on these rows, for `given`."""
@@ -101,10 +100,12 @@ class Mixture:
 
     def __repr__(self) -> str:
         pairs = zip(self._classes, self.weights, strict=True)
-        return f"Mixture({' + '.join(f'{weight:.3g} {name}' for name, weight in pairs)})"
+        terms = " + ".join(f"{weight:.3g} {name}" for name, weight in pairs)
+        return f"Mixture({terms})"
 
 
 def _name(member: HypothesisClass) -> str:
+    """Return a class's repr if that is short and says something, and else its type's name."""
     text = repr(member)
     readable = len(text) <= _LONGEST_NAME and "\n" not in text and " at 0x" not in text
     return text if readable else type(member).__name__

@@ -7,9 +7,10 @@ shares of q, and the answers add up.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -18,17 +19,13 @@ from scipy.special import logsumexp
 from bayesnoise._base.types import Floats, Ints, TableLike
 from bayesnoise._classes.mixture.members import Member, MixtureRows, rows_for
 from bayesnoise._core.spectrum import Spectrum
-from bayesnoise._core.tally import (
-    Estimate,
-    Hypothesis,
-    ListedTally,
-    Tally,
-    need_list,
-)
+from bayesnoise._core.tally import Estimate, Hypothesis, ListedTally, Tally, need_list
 from bayesnoise._inputs.table import Table
 
 # Doubts about a class with less of the posterior than this are not passed on.
 _LEAST_SHARE = 0.01
+# A mixture is only as independent of the rows as its least independent class.
+_LEAST_INDEPENDENT_FIRST = ("fitted", "promised", "fixed")
 
 
 class MixtureTally(Tally):
@@ -49,36 +46,43 @@ class MixtureTally(Tally):
     """
 
     def __init__(self, parts: dict[str, Tally], log_weights: Floats) -> None:
-        self.parts, self._log_weights = parts, log_weights
+        self.parts = parts
+        self._log_weights = log_weights
         self.labels = next(iter(parts.values())).labels
         spectra = [part.spectrum for part in parts.values()]
         self.spectrum = _mix(spectra, log_weights)
         self.rows = _shared_rows(parts)
         # The probability of each class given k, at the counts of the spectrum.
-        joint = np.array([spectrum.log_mass[self.spectrum.counts] for spectrum in spectra])
-        joint += log_weights[:, None]
-        self._shares = np.exp(joint - logsumexp(joint, axis=0))
+        log_w = np.array([spectrum.log_mass[self.spectrum.counts] for spectrum in spectra])
+        log_joint = log_w + log_weights[:, None]
+        self._shares = np.exp(log_joint - logsumexp(log_joint, axis=0))
 
     def _split(self, q: Floats) -> Iterator[tuple[str, Tally, Floats]]:
+        """Yield each class's name, its tally, and its own part of `q`."""
         for (name, part), share in zip(self.parts.items(), self._shares, strict=True):
             yield name, part, q * self.spectrum.spread_out(share)
 
     def label_mass(self, X: TableLike, q: Floats) -> Floats:
         """Add the masses that the classes give each label."""
         split = list(self._split(q))
-        needed = [entry for entry in split if entry[2].any()] or split[:1]
-        masses = (part.label_mass(rows_for(name, X), own) for name, part, own in needed)
-        return sum(masses, np.zeros(()))
+        weighted = [(name, part, own) for name, part, own in split if own.any()]
+        mass = np.zeros(())
+        for name, part, own in weighted or split[:1]:  # With no weight, one class gives the shape.
+            mass = mass + part.label_mass(rows_for(name, X), own)
+        return mass
 
     def sample(self, counts: Ints, rng: np.random.Generator) -> list[Hypothesis]:
         """Draw a class given each k, and then a hypothesis from it."""
         counts = np.asarray(counts)
         edges = np.cumsum(self._shares[:, self._slots(counts)], axis=0)
-        chosen = (rng.random(len(counts)) * edges[-1] >= edges).sum(axis=0)
+        points = rng.random(len(counts)) * edges[-1]
+        chosen = np.count_nonzero(points >= edges, axis=0)
+
         drawn: dict[int, Hypothesis] = {}
         for index, (name, part) in enumerate(self.parts.items()):
-            if len(places := np.flatnonzero(chosen == index)):
-                members = (Member(name, h) for h in part.sample(counts[places], rng))
+            places = np.flatnonzero(chosen == index)
+            if len(places):
+                members = [Member(name, h) for h in part.sample(counts[places], rng)]
                 drawn.update(zip(places.tolist(), members, strict=True))
         return [drawn[place] for place in range(len(counts))]
 
@@ -86,13 +90,15 @@ class MixtureTally(Tally):
         """Return the hypothesis with `k` errors and the largest prior, from the earliest class."""
         if not self.spectrum.discrete:
             return super().best(k)
-        self._slots(np.array([k]))
-        largest = [_log_largest(part.spectrum)[k] for part in self.parts.values()]
-        name = list(self.parts)[np.argmax(self._log_weights + largest)]
+        self._slots(np.array([k]))  # This refuses a count that no class attains.
+        log_largest = [_log_largest(part.spectrum)[k] for part in self.parts.values()]
+        name = list(self.parts)[np.argmax(self._log_weights + log_largest)]
         return Member(name, self.parts[name].best(k))
 
     def _slots(self, counts: Ints) -> Ints:
-        if (absent := ~np.isin(counts, self.spectrum.counts)).any():
+        """Return the places of some counts in the spectrum."""
+        absent = ~np.isin(counts, self.spectrum.counts)
+        if absent.any():
             raise ValueError(f"No hypothesis makes {counts[absent][0]} errors.")
         return np.searchsorted(self.spectrum.counts, counts)
 
@@ -115,15 +121,16 @@ class MixtureTally(Tally):
             for _, part, own in self._split(q)
             if own.sum() > _LEAST_SHARE * q.sum()
         ]
-        return " ".join(dict.fromkeys(filter(None, cautions))) or None
+        return _joined(cautions) or None
 
     def _estimates(self) -> list[Estimate]:
-        return [
-            estimate._replace(log_weight=estimate.log_weight + log_weight)
-            for part, log_weight in zip(self.parts.values(), self._log_weights, strict=True)
-            if log_weight > -np.inf
-            for estimate in part._estimates()
-        ]
+        estimates = []
+        for part, log_weight in zip(self.parts.values(), self._log_weights, strict=True):
+            if log_weight == -np.inf:
+                continue
+            for estimate in part._estimates():
+                estimates.append(estimate._replace(log_weight=estimate.log_weight + log_weight))
+        return estimates
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
         title, facts = super()._summary()
@@ -136,10 +143,11 @@ class ListedMixtureTally(MixtureTally, ListedTally):
     def __init__(self, parts: dict[str, Tally], log_weights: Floats) -> None:
         super().__init__(parts, log_weights)
         self._lists = [(name, need_list(part, name)) for name, part in parts.items()]
-        self._starts = np.cumsum([0] + [len(part.errors) for _, part in self._lists])
+        sizes = [len(part.errors) for _, part in self._lists]
+        self._starts = np.cumsum([0, *sizes])
         self.errors = np.concatenate([part.errors for _, part in self._lists])
         self.log_prior = np.concatenate([part.log_prior for _, part in self._lists])
-        self.log_prior += np.repeat(log_weights, np.diff(self._starts))
+        self.log_prior += np.repeat(log_weights, sizes)
 
     def hypothesis(self, index: int) -> Hypothesis:
         """Return the hypothesis at a position of the joined list."""
@@ -149,9 +157,11 @@ class ListedMixtureTally(MixtureTally, ListedTally):
 
     def weighted_mass(self, X: TableLike, weights: Floats) -> Floats:
         """Give each class its stretch of the weights."""
-        pairs = zip(self._lists, np.split(weights, self._starts[1:-1], axis=1), strict=True)
-        masses = (part.weighted_mass(rows_for(name, X), own) for (name, part), own in pairs)
-        return sum(masses, np.zeros(()))
+        stretches = np.split(weights, self._starts[1:-1], axis=1)
+        mass = np.zeros(())
+        for (name, part), own in zip(self._lists, stretches, strict=True):
+            mass = mass + part.weighted_mass(rows_for(name, X), own)
+        return mass
 
     def positives(self) -> Ints:
         """Join the classes' counts of rows with the second label."""
@@ -159,38 +169,58 @@ class ListedMixtureTally(MixtureTally, ListedTally):
 
 
 def _mix(spectra: list[Spectrum], log_weights: Floats) -> Spectrum:
-    held = np.isfinite(log_weights)
-    spectra, shifts = [spectra[c] for c in np.flatnonzero(held)], log_weights[held]
-    stances = {spectrum.independence for spectrum in spectra}
-    runs = min((len(s.replicates) for s in spectra if s.replicates), default=0)
+    """Return the spectrum sum over c of pi_c w_c(k). A class with no weight has no say in it."""
+    weighted = np.isfinite(log_weights)
+    spectra = list(compress(spectra, weighted))
+    log_weights = log_weights[weighted]
+
+    log_joint = log_weights[:, None] + [spectrum.log_mass for spectrum in spectra]
+    stances = [spectrum.independence for spectrum in spectra]
     mixed = Spectrum.from_log_mass(
-        logsumexp(shifts[:, None] + [spectrum.log_mass for spectrum in spectra], axis=0),
+        logsumexp(log_joint, axis=0),
         exact=all(spectrum.exact for spectrum in spectra),
-        independence=next(s for s in ("fitted", "promised", "fixed") if s in stances),
-        remedy=" ".join(dict.fromkeys(s.remedy for s in spectra if s.remedy)),
-        replicates=tuple(
-            _mix([s.replicates[run] if s.replicates else s for s in spectra], shifts)
-            for run in range(runs)
-        ),
+        independence=min(stances, key=_LEAST_INDEPENDENT_FIRST.index),
+        remedy=_joined(spectrum.remedy for spectrum in spectra),
+        replicates=_mix_replicates(spectra, log_weights),
     )
     if not all(spectrum.discrete for spectrum in spectra):
         return mixed
-    return replace(mixed, _largest=partial(_heaviest, spectra, shifts, mixed.counts))
+    return replace(mixed, _largest=partial(_heaviest, spectra, log_weights, mixed.counts))
+
+
+def _mix_replicates(spectra: list[Spectrum], log_weights: Floats) -> tuple[Spectrum, ...]:
+    """Mix the first run of every estimated class, then the second, and so on."""
+    runs_each = [len(spectrum.replicates) for spectrum in spectra if spectrum.replicates]
+    replicates = []
+    for run in range(min(runs_each, default=0)):
+        # An exact class is the same in every run.
+        of_run = [each.replicates[run] if each.replicates else each for each in spectra]
+        replicates.append(_mix(of_run, log_weights))
+    return tuple(replicates)
 
 
 def _heaviest(spectra: list[Spectrum], log_weights: Floats, counts: Ints) -> Floats:
-    return np.max(log_weights[:, None] + list(map(_log_largest, spectra)), axis=0)[counts]
+    """Return the log prior of the heaviest hypothesis of any class, at each count."""
+    by_class = log_weights[:, None] + [_log_largest(spectrum) for spectrum in spectra]
+    return by_class.max(axis=0)[counts]
+
+
+def _joined(sentences: Iterable[str | None]) -> str:
+    """Join the classes' messages, each only once."""
+    return " ".join(dict.fromkeys(filter(None, sentences)))
 
 
 def _shared_rows(parts: dict[str, Tally]) -> Table | MixtureRows:
-    first, *others = (part.rows for part in parts.values())
-    if all(isinstance(rows, Table) and rows.schema == first.schema for rows in (first, *others)):
-        return first
-    n_rows = next(iter(parts.values())).spectrum.m
-    return MixtureRows({name: part.rows for name, part in parts.items()}, n_rows)
+    """Return one table if all the classes read the rows alike, and else each class's own form."""
+    rows = {name: part.rows for name, part in parts.items()}
+    first = next(iter(parts.values()))
+    if all(isinstance(own, Table) and own.schema == first.rows.schema for own in rows.values()):
+        return first.rows
+    return MixtureRows(rows, first.spectrum.m)
 
 
 def _log_largest(spectrum: Spectrum) -> Floats:
+    """Return the log prior of one class's heaviest hypothesis, for every k = 0..m."""
     if spectrum.log_largest is None:
         return np.full(spectrum.m + 1, -np.inf)
     return spectrum.spread_out(spectrum.log_largest, -np.inf)
