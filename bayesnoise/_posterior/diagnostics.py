@@ -21,6 +21,7 @@ from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.fit import Fit
 
 __all__ = [
+    "collapse",
     "constant_winner",
     "reversed_classes",
     "unreliable_estimate",
@@ -58,20 +59,27 @@ def warn_about_fit(*solutions: Solution) -> None:
 
 
 def collapsed_to_prior(solution: Solution) -> str | None:
-    """Notice a posterior that has learnt nothing, although much better hypotheses exist."""
+    """Apply `collapse` to a posterior that averages."""
+    if solution.is_point_mass:
+        return None
     fit = solution.fit
     best = fit.spectrum.counts[0] / fit.spectrum.m
-    if fit.kl > _PRIOR_KL or fit.train_error - best <= _MATERIAL_GAIN or solution.is_point_mass:
+    return collapse(fit.name, fit.kl, fit.train_error, best)
+
+
+def collapse(rule: str, kl: float, train_error: float, best: float) -> str | None:
+    """Notice a posterior that has learnt nothing, although the `best` training error is low."""
+    if kl > _PRIOR_KL or train_error - best <= _MATERIAL_GAIN:
         return None
     if best >= 0.5:
         remedy = f"No hypothesis beats a coin. {REVERSED}"
-    elif fit.name == "gibbs":
+    elif rule == "gibbs":
         remedy = "Raise beta."
     else:
         remedy = "Lower lam, or pass lam='auto'."
     return (
-        f"The {fit.name} posterior has collapsed to the prior: its training error is "
-        f"{fit.train_error:.3g}, where the best hypothesis has {best:.3g}. {remedy}"
+        f"The {rule} posterior has collapsed to the prior: its training error is "
+        f"{train_error:.3g}, where the best hypothesis has {best:.3g}. {remedy}"
     )
 
 

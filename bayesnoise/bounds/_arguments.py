@@ -45,11 +45,12 @@ def lambdas(lam: ArrayLike) -> Floats:
 
 
 def sample(m: ArrayLike, delta: ArrayLike) -> tuple[Floats, Floats]:
-    """Return the number of rows, and ln(1 / delta)."""
+    """Return the number of rows, and the *surprise* ln(1 / delta) of a failure, in nats."""
     rows = within("m", m, 0, strict=True)
     if (rows != np.floor(rows)).any():
         raise ValueError(f"m must be a whole number of rows, got {m!r}.")
-    return rows, -np.log(within("delta", delta, 0, 1, strict=True))
+    surprise = -np.log(within("delta", delta, 0, 1, strict=True))
+    return rows, surprise
 
 
 def result(values: ArrayLike) -> Any:

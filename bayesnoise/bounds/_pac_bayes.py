@@ -3,6 +3,13 @@
 A union bound pays ln(1 / prior(h)) for choosing h. These bounds pay KL(Q || prior) for choosing a
 distribution Q, which is less when many hypotheses fit, and finite for a continuous prior. Each
 holds for all Q at once, so Q may depend on the rows in any way. The prior may not.
+
+Most of them have the form of equation (18). With L_S(Q) the training error and L_D(Q) the true one,
+
+    kl(L_S(Q) || L_D(Q)) <= (KL(Q || prior) + ln(C / delta)) / m,
+
+for a constant C that depends on m. The right side is the *budget*, and the bound is the largest
+true error within it.
 """
 
 import numpy as np
@@ -18,7 +25,9 @@ from bayesnoise.bounds._tempering import T_inverse
 def maurer_budget(kl: ArrayLike, m: ArrayLike, delta: ArrayLike, draws: ArrayLike = 1) -> Floats:
     """Return the budget on kl for a loss that depends on `draws` independent hypotheses."""
     rows, surprise = sample(m, delta)
-    return (np.multiply(draws, within("kl", kl, 0)) + np.log(2 * np.sqrt(rows)) + surprise) / rows
+    complexity = np.multiply(draws, within("kl", kl, 0))
+    log_constant = np.log(2 * np.sqrt(rows))
+    return (complexity + log_constant + surprise) / rows
 
 
 def mcallester(
@@ -46,8 +55,9 @@ def mcallester(
     """
     rows, surprise = sample(m, delta)
     cost = within("kl", kl, 0) + np.log(2 * rows) + surprise
-    with np.errstate(divide="ignore"):
-        return capped(rate("train_error", train_error) + np.sqrt(cost / (2 * (rows - 1))))
+    with np.errstate(divide="ignore"):  # One row gives no bound.
+        gap = np.sqrt(cost / (2 * (rows - 1)))
+    return capped(rate("train_error", train_error) + gap)
 
 
 def seeger(
@@ -73,7 +83,9 @@ def seeger(
     >>> round(bounds.seeger(0.1, 5.0, m=1_000), 4)
     0.1596
     """
-    return result(upper(rate("train_error", train_error), _seeger_budget(kl, m, delta)))
+    error = rate("train_error", train_error)
+    budget = _seeger_budget(kl, m, delta)
+    return result(upper(error, budget))
 
 
 def _seeger_budget(kl: ArrayLike, m: ArrayLike, delta: ArrayLike) -> Floats:
@@ -104,7 +116,9 @@ def maurer(
     >>> round(bounds.maurer(0.1, 5.0, m=1_000), 4)
     0.1531
     """
-    return result(upper(rate("train_error", train_error), maurer_budget(kl, m, delta)))
+    error = rate("train_error", train_error)
+    budget = maurer_budget(kl, m, delta)
+    return result(upper(error, budget))
 
 
 def catoni(
@@ -134,10 +148,13 @@ def catoni(
     0.1421
     """
     rows, surprise = sample(m, delta)
-    price, error = within("c", c, 0, strict=True), rate("train_error", train_error)
-    exponent = price * error + (within("kl", kl, 0) + surprise) / rows
+    price = within("c", c, 0, strict=True)
+    error = rate("train_error", train_error)
+    budget = (within("kl", kl, 0) + surprise) / rows
+    exponent = price * error + budget
     with np.errstate(over="ignore"):
-        return capped(np.maximum(np.expm1(-exponent) / np.expm1(-price), error))
+        bound = np.expm1(-exponent) / np.expm1(-price)
+    return capped(np.maximum(bound, error))  # Only rounding can put it below the training error.
 
 
 def oracle(
@@ -183,7 +200,9 @@ def oracle(
     [0.438, 0.304, 0.278]
     """
     rows, surprise = sample(m, delta)
-    lam, error = lambdas(lam), rate("competitor_error", competitor_error)
+    lam = lambdas(lam)
+    error = rate("competitor_error", competitor_error)
+    # Half of delta pays for the chance in Q*'s training error, and half for equation (18).
     deviation = np.log(rows) * np.sqrt(2 * (LN2 + surprise) / rows)
     with np.errstate(invalid="ignore", over="ignore"):
         price = lam * _seeger_budget(kl, m, np.divide(delta, 2))

@@ -1,4 +1,15 @@
-"""Bounds for one chosen hypothesis, by a union bound over all that could have been chosen."""
+"""Bounds for one chosen hypothesis, by a union bound over all that could have been chosen.
+
+A hypothesis that is fixed before the rows has a binomial number of errors, so a tail bound turns
+its training error into a bound that fails with probability delta. To cover a choice made on the
+rows, give each hypothesis the share prior(h) of delta. That replaces ln(1 / delta) by
+
+    ln(1 / delta) + ln(1 / prior(h)),
+
+whose second term is the hypothesis's description length. The bounds differ in the tail that they
+use: Hoeffding's, Chernoff's, or the binomial's own. The VC bound counts the ways in which an
+infinite class can label the rows.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,7 +19,10 @@ from bayesnoise._base.types import Floats
 from bayesnoise.bounds._arguments import capped, rate, result, sample, within
 from bayesnoise.bounds._divergence import divergence, upper
 
-_HALVINGS, _TINY_NATS = 52, 500.0
+# Bisection gains one bit a step, and a float has this many after its first.
+_HALVINGS = 52
+# A tail below exp(-500) nears the smallest float, exp(-745), and loses its accuracy.
+_TINY_NATS = 500.0
 # The tail is computed to a relative error well below this.
 _MARGIN = 1e-11
 
@@ -38,7 +52,8 @@ def finite_class(
     """
     rows, surprise = sample(m, delta)
     complexity = np.log(within("size", size, 1))
-    return capped(rate("train_error", train_error) + np.sqrt((complexity + surprise) / (2 * rows)))
+    gap = np.sqrt((complexity + surprise) / (2 * rows))
+    return capped(rate("train_error", train_error) + gap)
 
 
 def occam(
@@ -105,20 +120,23 @@ def binomial_tail(
     [0.117, 0.1416]
     """
     rows, surprise = sample(m, delta)
-    k, rows, nats = np.broadcast_arrays(
-        within("errors", errors, 0), rows, within("length", length, 0) + surprise
-    )
-    if (invalid := (k != np.floor(k)) | (k > rows)).any():
+    k = within("errors", errors, 0)
+    nats = within("length", length, 0) + surprise
+    k, rows, nats = np.broadcast_arrays(k, rows, nats)
+    invalid = (k != np.floor(k)) | (k > rows)
+    if invalid.any():
         raise ValueError(
             f"errors must be a whole number of rows from 0 to m, but holds {k[invalid][0]:g}. "
             "Give the count, and not the rate."
         )
     # Chernoff's bound lies above the answer. Bisection keeps `high` on that safe side.
-    low, high = np.zeros(k.shape), upper(k / rows, nats / rows)
+    low = np.zeros(k.shape)
+    high = upper(k / rows, nats / rows)
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         is_excluded = _log_tail(k, rows, middle) < -nats * (1 + _MARGIN)
-        low, high = np.where(is_excluded, low, middle), np.where(is_excluded, middle, high)
+        low = np.where(is_excluded, low, middle)
+        high = np.where(is_excluded, middle, high)
     return result(high)
 
 
@@ -129,9 +147,11 @@ def _log_tail(k: Floats, m: Floats, p: Floats) -> Floats:
     """
     with np.errstate(all="ignore"):
         exact = np.where(k < m, np.log(betaincc(k + 1, m - k, p)), 0.0)
-        peak = np.minimum(-np.log(2 * np.pi * k * (1 - k / m)) / 2, 0)
-        series = np.log((m - k + 1) * p / ((m + 1) * p - k))
-        return np.where(exact > -_TINY_NATS, exact, peak - m * divergence(k / m, p) + series)
+        # The log probability of exactly k errors, if the rate were k / m, and at the rate p.
+        log_peak = np.minimum(-np.log(2 * np.pi * k * (1 - k / m)) / 2, 0)
+        log_last_term = log_peak - m * divergence(k / m, p)
+        log_series = np.log((m - k + 1) * p / ((m + 1) * p - k))
+        return np.where(exact > -_TINY_NATS, exact, log_last_term + log_series)
 
 
 def vc(

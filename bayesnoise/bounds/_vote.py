@@ -20,6 +20,9 @@ from bayesnoise.bounds._arguments import ROUNDING, capped, rate, result, sample,
 from bayesnoise.bounds._divergence import lower, upper
 from bayesnoise.bounds._pac_bayes import maurer, maurer_budget
 
+# Past this many rows, the moment's series is more accurate than its closed form.
+_CLOSED_FORM_ROWS = 1_000
+
 
 def first_order(
     train_error: ArrayLike, kl: ArrayLike, m: ArrayLike, *, delta: ArrayLike = 0.05
@@ -70,7 +73,9 @@ def tandem(
     >>> round(bounds.tandem(0.05, 2.0, m=1_000), 4)
     0.3572
     """
-    return capped(4 * upper(rate("tandem_loss", tandem_loss), maurer_budget(kl, m, delta, draws=2)))
+    loss = rate("tandem_loss", tandem_loss)
+    budget = maurer_budget(kl, m, delta, draws=2)
+    return capped(4 * upper(loss, budget))
 
 
 def c_bound(
@@ -105,25 +110,33 @@ def c_bound(
     0.5605
     """
     rows, surprise = sample(m, delta)
-    error, split = rate("train_error", train_error), within("disagreement", disagreement, 0, 0.5)
+    error = rate("train_error", train_error)
+    split = within("disagreement", disagreement, 0, 0.5)
     if (split > 2 * error * (1 - error) + ROUNDING).any():
         raise ValueError(
             "disagreement cannot exceed 2 train_error (1 - train_error). Measure both on the same "
             "rows and under the same Q."
         )
-    complexity, confidence = within("kl", kl, 0), np.log(_moment(rows)) + LN2 + surprise
-    gibbs = upper(error, (complexity + confidence) / rows)
-    return result(cantelli(gibbs, lower(split, (2 * complexity + confidence) / rows)))
+    complexity = within("kl", kl, 0)
+    confidence = np.log(_moment(rows)) + LN2 + surprise  # The ln 2 halves delta.
+    most_error = upper(error, (complexity + confidence) / rows)
+    least_split = lower(split, (2 * complexity + confidence) / rows)
+    return result(cantelli(most_error, least_split))
 
 
 def cantelli(gibbs: Floats, disagreement: Floats) -> Floats:
     """Return the C-bound from an upper bound on the Gibbs error and a lower one on disagreement."""
-    return np.maximum(1 - (1 - 2 * np.minimum(gibbs, 0.5)) ** 2 / (1 - 2 * disagreement), 0.0)
+    # The margin of the vote on a row is 1 - 2 W.
+    mean_margin = 1 - 2 * np.minimum(gibbs, 0.5)
+    mean_squared_margin = 1 - 2 * disagreement
+    return np.maximum(1 - mean_margin**2 / mean_squared_margin, 0.0)
 
 
 def _moment(m: Floats) -> Floats:
     """Return E exp(m kl(k/m || p)) for a binomial k, which is 1 plus Ramanujan's Q(m)."""
-    few = np.minimum(m, 1_000)
-    exact = np.exp(gammaln(few + 1) + few - few * np.log(few)) * gammaincc(few, few)
-    series = np.sqrt(np.pi * m / 2) * (1 + (1 + 1 / (24 * m)) / (12 * m)) - 1 / 3 - 4 / (135 * m)
-    return 1 + np.where(m <= 1_000, exact, series)
+    few = np.minimum(m, _CLOSED_FORM_ROWS)
+    log_factor = gammaln(few + 1) + few - few * np.log(few)  # This is m! e^m / m^m.
+    closed_form = np.exp(log_factor) * gammaincc(few, few)
+    stirling_correction = 1 + (1 + 1 / (24 * m)) / (12 * m)
+    series = np.sqrt(np.pi * m / 2) * stirling_correction - 1 / 3 - 4 / (135 * m)
+    return 1 + np.where(m <= _CLOSED_FORM_ROWS, closed_form, series)

@@ -14,7 +14,7 @@ Examples
 """
 
 from bayesnoise.bounds._tempering import T, T_inverse, U, U_inverse
-from bayesnoise.theory._coverage import coverage, simulate
+from bayesnoise.theory._coverage import Simulation, coverage, simulate
 from bayesnoise.theory._curves import learning_curve
 from bayesnoise.theory._limits import (
     best_lambda,
@@ -34,8 +34,8 @@ from bayesnoise.theory._plot_rules import (
     plot_joint_posterior,
     plot_marginal_likelihood,
     plot_noise_prior,
-    plot_spectrum,
 )
+from bayesnoise.theory._plot_spectrum import plot_spectrum
 from bayesnoise.theory._plot_vote import plot_vote
 from bayesnoise.theory._problems import (
     FiniteProblem,
@@ -48,6 +48,7 @@ from bayesnoise.theory._problems import (
 __all__ = [
     "FiniteProblem",
     "Problem",
+    "Simulation",
     "T",
     "T_inverse",
     "TwoHypotheses",

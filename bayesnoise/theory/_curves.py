@@ -8,7 +8,6 @@ the same on any number of workers, and adding a size leaves the other rows as th
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -93,19 +92,26 @@ def learning_curve(
         raise TypeError(f"problem must be an instance such as theory.WorstCase(); got {problem!r}.")
     ms = distinct("sizes", [check_count("sizes", m) for m in listed(sizes)])
     names = distinct("rules", [check_choice("rules", rule, RULES) for rule in listed(rules)])
-    schedules, count = _named(lam), check_count("replicates", replicates)
+    schedules = _named(lam)
+    count = check_count("replicates", replicates)
+
     # Schedules are evaluated here, so that workers receive numbers and not functions.
-    values = {m: [check_lambda(each, m) for each in schedules.values()] for m in ms}
-    settings = {m: (problem, values[m], names, noise, support) for m in ms}
+    lams = {m: [check_lambda(each, m) for each in schedules.values()] for m in ms}
+    settings = {m: (problem, lams[m], names, noise, support) for m in ms}
     title = "Learning curve" if progress else None
+    # Both are sizes by schedules by rules by measures.
     means, errors = replicate(_one_sample, settings, count, rng, n_jobs, title)
 
     rows = []
-    for (s, schedule), (r, rule), (i, m) in product(*map(enumerate, (schedules, names, ms))):
-        row = {"schedule": schedule, "rule": rule, "m": m, "lam": values[m][s]}
-        for name, mean, error in zip(_MEASURES, means[i, s, r], errors[i, s, r], strict=True):
-            row |= {name: mean, f"{name}_se": error}
-        rows.append(row | {"replicates": count})
+    for s, schedule in enumerate(schedules):
+        for r, rule in enumerate(names):
+            for i, m in enumerate(ms):
+                row = {"schedule": schedule, "rule": rule, "m": m, "lam": lams[m][s]}
+                for j, measure in enumerate(_MEASURES):
+                    row[measure] = means[i, s, r, j]
+                    row[f"{measure}_se"] = errors[i, s, r, j]
+                row["replicates"] = count
+                rows.append(row)
     return pd.DataFrame(rows)
 
 
@@ -118,13 +124,17 @@ def _one_sample(
     noise: Any,
     support: Support,
 ) -> Floats:
+    """Draw one tally, and return its measures as schedules by rules by measures."""
     tally = problem.tally(m, rng=rng)
     rules = rules_of(tally, noise, support)
     if "mdl" in names and "mdl" not in rules:
         raise ValueError(CONTINUOUS_PRIOR)
-    posteriors = (Posterior(solve(tally, rules[name], lam)) for lam, name in product(lams, names))
-    measured = [(problem.risk(post), post.train_error, post.kl_bits) for post in posteriors]
-    return np.reshape(measured, (len(lams), len(names), len(_MEASURES)))
+    measured = np.empty((len(lams), len(names), len(_MEASURES)))
+    for s, lam in enumerate(lams):
+        for r, name in enumerate(names):
+            post = Posterior(solve(tally, rules[name], lam))
+            measured[s, r] = [problem.risk(post), post.train_error, post.kl_bits]
+    return measured
 
 
 def _named(lam: Any) -> dict[str, Lambda]:
@@ -133,7 +143,8 @@ def _named(lam: Any) -> dict[str, Lambda]:
         pairs = [(str(name), each) for name, each in lam.items()]
     else:
         pairs = [(_name(each), each) for each in listed(lam)]
-    if len(distinct("lam", [name for name, _ in pairs])) < len(pairs):
+    names = distinct("lam", [name for name, _ in pairs])
+    if len(names) < len(pairs):
         raise ValueError("Two schedules in lam have the same name. Pass a dict that names each.")
     if any(isinstance(each, str) and each == "auto" for _, each in pairs):
         raise ValueError("lam='auto' is no schedule. Give a number, 'sqrt' or a function of m.")
@@ -142,5 +153,8 @@ def _named(lam: Any) -> dict[str, Lambda]:
 
 def _name(lam: Lambda) -> str:
     if callable(lam):
-        return getattr(lam, "__name__", "<lambda>").replace("<lambda>", "f(m)")
-    return lam if isinstance(lam, str) else f"{check_lambda(lam, 1):g}"
+        name = getattr(lam, "__name__", "<lambda>")
+        return "f(m)" if name == "<lambda>" else name
+    if isinstance(lam, str):
+        return lam
+    return f"{check_lambda(lam, 1):g}"

@@ -1,4 +1,14 @@
-"""What the paper's theorems predict as the number of rows grows."""
+"""What the paper's theorems predict as the number of rows grows.
+
+The rules trade m H(L_S(Q)) against lambda KL(Q || prior), so all depends on how lambda grows with
+m. Let L* be the error of a good hypothesis that has a fixed share of the prior.
+
+- At a fixed lambda, both terms can grow as m. A hypothesis with a worse true error q then wins by
+  luck whenever U_lambda(q) < H(L*), so the worst limiting error is U's inverse at H(L*): this is
+  equation (6).
+- If lambda grows, but slower than m / log m, luck costs too much and the good hypothesis wins.
+- If lambda grows as m, the rows move the posterior only by a bounded amount, and it underfits.
+"""
 
 import math
 from collections.abc import Callable
@@ -23,6 +33,14 @@ GOOD_PRIOR = 0.1
 
 # ln m doubles from each of these sizes to the next.
 _HUGE_SIZES = np.array([1e25, 1e50, 1e100])
+# Between those sizes, the second step of log log m is as long as the first, and that of
+# log log log m is 0.86 of it. That of a value that settles as 1 + 1 / log m is half of it.
+_DIVERGING_STEP_RATIO = 0.75
+# A step in a log that is smaller than this is rounding.
+_ROUNDING = 1e-9
+# The tilt of empirical Bayes lies between 0 and logit(1e-300), which is about 690.
+_LEAST_ERROR = 1e-300
+_TILT_BRACKET = (-1.0, 1e3)
 
 
 def limiting_error(best: ArrayLike, lam: ArrayLike = 1.0) -> Floats:
@@ -44,7 +62,8 @@ def limiting_error(best: ArrayLike, lam: ArrayLike = 1.0) -> Floats:
     >>> theory.limiting_error(0.1, lam=[0.5, 1, 2, 100]).round(3).tolist()
     [0.478, 0.278, 0.166, 0.101]
     """
-    return U_inverse(entropy(within("best", best, 0, 0.5)), lam=lam)
+    level = entropy(within("best", best, 0, 0.5))
+    return U_inverse(level, lam=lam)
 
 
 def critical_noise(lam: ArrayLike) -> Floats:
@@ -63,7 +82,8 @@ def critical_noise(lam: ArrayLike) -> Floats:
     >>> round(theory.critical_noise(0.5), 4)
     0.11
     """
-    return U_inverse(np.minimum(lambdas(lam), 1.0) * LN2, lam=np.inf)
+    nats = np.minimum(lambdas(lam), 1.0) * LN2
+    return U_inverse(nats, lam=np.inf)  # At an infinite lambda, U is the entropy.
 
 
 def best_lambda(m: ArrayLike, kl: ArrayLike = 0.0) -> Floats:
@@ -85,9 +105,11 @@ def best_lambda(m: ArrayLike, kl: ArrayLike = 0.0) -> Floats:
     >>> theory.best_lambda([1_024, 2**20]).round(1).tolist()
     [10.1, 229.0]
     """
-    rows = within("m", within("m", m, 1), 0, strict=True)
+    rows = within("m", m, 1)
+    rows = within("m", rows, 0, strict=True)  # This refuses an infinite m.
+    cost_in_nats = within("kl", kl, 0) + np.log(rows)
     with np.errstate(divide="ignore"):
-        return result(np.sqrt(rows * LN2 / (within("kl", kl, 0) + np.log(rows))))
+        return result(np.sqrt(rows * LN2 / cost_in_nats))
 
 
 def regime(lam: Lambda) -> Regime:
@@ -121,15 +143,21 @@ def regime(lam: Lambda) -> Regime:
     ('tempered overfitting', 'consistent', 'underfitting')
     """
     log_lam = log([_far_out(lam, m) for m in _HUGE_SIZES])
-    growth, log_m = _trend(log_lam), np.log(_HUGE_SIZES)
-    if growth <= 0:
-        return "catastrophic overfitting" if growth else "tempered overfitting"
-    if _trend(log_lam - log_m + np.log(log_m)) < 0:
+    if _trend(log_lam) < 0:
+        return "catastrophic overfitting"
+    if _trend(log_lam) == 0:
+        return "tempered overfitting"
+    log_m = np.log(_HUGE_SIZES)
+    log_lam_over_m = log_lam - log_m
+    if _trend(log_lam_over_m + np.log(log_m)) < 0:
         return "consistent"
-    return "undecided" if _trend(log_lam - log_m) < 0 else "underfitting"
+    if _trend(log_lam_over_m) < 0:
+        return "undecided"
+    return "underfitting"
 
 
 def _far_out(lam: Lambda, m: float) -> float:
+    """Return a schedule's value at a huge m, or inf if it overflows there."""
     try:
         with np.errstate(all="ignore"):
             return check_lambda(lam, float(m))  # type: ignore[arg-type]
@@ -141,9 +169,9 @@ def _trend(logs: Floats) -> int:
     """Return 1 if three logs head for inf, -1 if for -inf, and 0 if they settle."""
     if np.isinf(logs[-1]):
         return int(np.sign(logs[-1]))
-    # The steps of log m are equal and those of log log m shrink by 0.86, but 1 + 1/log m's halve.
     first, second = np.diff(logs)
-    return int(np.sign(second)) if abs(second) > max(0.75 * abs(first), 1e-9) else 0
+    diverges = abs(second) > max(_DIVERGING_STEP_RATIO * abs(first), _ROUNDING)
+    return int(np.sign(second)) if diverges else 0
 
 
 def underfitting_error(
@@ -177,11 +205,13 @@ def underfitting_error(
     >>> round(theory.underfitting_error(0.1, 0.4, 20, rule="full_bayes"), 4)
     0.3077
     """
-    good, bad, ratio = np.broadcast_arrays(
-        rate("best", best), rate("rest", rest), within("ratio", ratio, 1)
-    )
+    good = rate("best", best)
+    bad = rate("rest", rest)
+    ratio = within("ratio", ratio, 1)
+    good, bad, ratio = np.broadcast_arrays(good, bad, ratio)
     if (good > bad).any():
         raise ValueError("best must not exceed rest. Swap them.")
+    # A rule's tilt is what the rows add to the log odds of the good hypothesis.
     tilt = _TILTS[check_choice("rule", rule, _TILTS)]
     with np.errstate(invalid="ignore"):
         q = expit(logit(GOOD_PRIOR) + tilt(good, bad, ratio))
@@ -193,20 +223,28 @@ def _empirical_bayes_tilt(good: Floats, bad: Floats, ratio: Floats) -> Floats:
     from scipy.optimize.elementwise import find_root
 
     def gap(tilt: Floats, good: Floats, bad: Floats, ratio: Floats) -> Floats:
-        error = good + (bad - good) * expit(-logit(GOOD_PRIOR) - tilt)
-        return tilt + (bad - good) / ratio * logit(np.clip(error, 1e-300, 0.5))
+        share_of_bad = expit(-logit(GOOD_PRIOR) - tilt)
+        error = good + (bad - good) * share_of_bad
+        theta = logit(np.clip(error, _LEAST_ERROR, 0.5))
+        return tilt + (bad - good) / ratio * theta
 
-    return find_root(gap, (-1.0, 1e3), args=(good, bad, ratio)).x
+    return find_root(gap, _TILT_BRACKET, args=(good, bad, ratio)).x
 
 
 def _profile_tilt(good: Floats, bad: Floats, ratio: Floats) -> Floats:
-    return (entropy(np.minimum(bad, 0.5)) - entropy(np.minimum(good, 0.5))) / ratio
+    cost_of_good = entropy(np.minimum(good, 0.5))
+    cost_of_bad = entropy(np.minimum(bad, 0.5))
+    return (cost_of_bad - cost_of_good) / ratio
 
 
 def _full_bayes_tilt(good: Floats, bad: Floats, ratio: Floats) -> Floats:
     def log_weight(error: Floats) -> Floats:
-        a, b = error / ratio, (1 - error) / ratio
-        return np.log(hyp2f1(a, 1 - b, a + 1, 0.5)) - a * LN2 - log(error)
+        """Return log B(1/2; a, b) less log(ratio), in a form that holds at ratio = inf."""
+        a = error / ratio
+        b = (1 - error) / ratio
+        # B(x; a, b) is x^a / a times this hypergeometric function.
+        series = hyp2f1(a, 1 - b, a + 1, 0.5)
+        return np.log(series) - a * LN2 - log(error)
 
     return log_weight(good) - log_weight(bad)
 

@@ -13,8 +13,14 @@ from bayesnoise._base.style import GREY, INK, PALETTE, RULE_STYLES, axes, litera
 from bayesnoise._base.types import Lambda, Seed
 from bayesnoise.bounds._arguments import lambdas
 from bayesnoise.theory._curves import RULES, learning_curve
-from bayesnoise.theory._limits import critical_noise, limiting_error, regime, underfitting_error
-from bayesnoise.theory._problems import TwoHypotheses, WorstCase
+from bayesnoise.theory._limits import (
+    Regime,
+    critical_noise,
+    limiting_error,
+    regime,
+    underfitting_error,
+)
+from bayesnoise.theory._problems import Problem, TwoHypotheses, WorstCase
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -22,6 +28,21 @@ if TYPE_CHECKING:
 
 _DASHES = ("-", "--", "-.", ":", (0, (5, 1, 1, 1, 1, 1)))
 _LEGEND_AT_RIGHT: dict[str, Any] = {"frameon": False, "loc": "upper left", "bbox_to_anchor": (1, 1)}
+# A legend with more entries than this would hide the curves, and goes beside them.
+_MOST_ENTRIES_INSIDE = 4
+# Each rule's marker is smaller than the last, so that all show where they coincide.
+_MARKER_SIZES = dict(zip(RULES, (7.5, 6.0, 4.5, 3.0), strict=True))
+
+# In the figure of the regimes, the best hypothesis has this error, and lambda / m this large value.
+_BEST = 0.1
+_RATIO = 20
+# Its panels: the schedule as mathematics and as a value, and the error of the other hypotheses.
+_REGIME_PANELS: list[tuple[str, Lambda, float]] = [
+    (r"1/\sqrt{m}", lambda m: m**-0.5, 0.8),
+    ("1", 1, 0.25),
+    (r"\sqrt{m}", "sqrt", 0.25),
+    (rf"{_RATIO}\,m", lambda m: _RATIO * m, 0.4),
+]
 
 
 def series_style(position: int) -> dict[str, Any]:
@@ -47,16 +68,18 @@ def plot_limiting_error(lam: ArrayLike = (0.1, 0.5, 1, 2, 10), *, ax: Axes | Non
     >>> from bayesnoise import theory
     >>> ax = theory.plot_limiting_error([0.5, 1, 2])
     """
-    values, best = lambdas(lam).ravel(), 0.5 * np.linspace(1e-3, 1, 300) ** 2
+    values = lambdas(lam).ravel()
+    best = 0.5 * np.linspace(1e-3, 1, 300) ** 2  # Finest near 0, where the curves are steep.
     ax = axes(ax)
     for position, value in enumerate(values):
         label = rf"$\lambda$ = {value:g}"
         ax.plot(best, limiting_error(best, value), label=label, **series_style(position))
     ax.plot(best, best, color=INK, linewidth=0.8, label="no overfitting")
     ax.axhline(0.5, color=GREY, linewidth=0.8, zorder=1)
-    if len(small := values[(values > 0) & (values < 1)]):
-        dots = critical_noise(small), np.full(len(small), 0.5)
-        ax.plot(*dots, "o", color=INK, markersize=5, label="as bad as a coin")
+    small = values[(values > 0) & (values < 1)]
+    if len(small):
+        coin = np.full(len(small), 0.5)
+        ax.plot(critical_noise(small), coin, "o", color=INK, markersize=5, label="as bad as a coin")
     ax.set(xlim=(0, 0.5), ylim=(0, 1.02), xlabel="error $L^*$ of the best hypothesis")
     ax.set(ylabel="worst error with unlimited data")
     ax.legend(**_LEGEND_AT_RIGHT)
@@ -80,28 +103,34 @@ def plot_learning_curve(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     >>> ax = theory.plot_learning_curve(table)
     """
     needed = ("schedule", "rule", "m", "risk", "risk_se")
-    if missing := [name for name in needed if name not in getattr(table, "columns", ())]:
+    missing = [name for name in needed if name not in getattr(table, "columns", ())]
+    if missing:
         raise ValueError(f"table lacks {some(missing)}. Pass the result of learning_curve.")
     if table.empty:
         raise ValueError("table has no rows. Check how it was filtered.")
-    ax, schedules = axes(ax), table["schedule"].unique().tolist()
+    ax = axes(ax)
+    schedules = table["schedule"].unique().tolist()
     for (schedule, rule), unsorted in table.groupby(["schedule", "rule"], sort=False):
-        rows, style = unsorted.sort_values("m"), dict(RULE_STYLES[rule])
+        rows = unsorted.sort_values("m")
+        style = RULE_STYLES[rule] | {"markersize": _MARKER_SIZES[rule]}
         if len(schedules) > 1:
             # The rule keeps its marker, and the schedule takes the colour and the dashes.
             style |= series_style(schedules.index(schedule))
             style["label"] += f", {_schedule_label(schedule)}"
-        size = 7.5 - 1.5 * RULES.index(rule)
-        ax.errorbar(rows["m"], rows["risk"], rows["risk_se"], ms=size, elinewidth=0.8, **style)
+        ax.errorbar(rows["m"], rows["risk"], rows["risk_se"], elinewidth=0.8, **style)
     ax.set(xscale="log", xlabel="training rows $m$", ylabel="true error")
     if len(schedules) == 1:
         ax.set_title(_schedule_label(schedules[0]))
-    ax.legend(**(_LEGEND_AT_RIGHT if len(ax.containers) > 4 else {"frameon": False}))
+    if len(ax.containers) > _MOST_ENTRIES_INSIDE:
+        ax.legend(**_LEGEND_AT_RIGHT)
+    else:
+        ax.legend(frameon=False)
     return ax
 
 
 def _schedule_label(name: str) -> str:
-    return r"$\lambda$ = " + (r"$\sqrt{m}$" if name == "sqrt" else literal(name))
+    value = r"$\sqrt{m}$" if name == "sqrt" else literal(name)
+    return rf"$\lambda$ = {value}"
 
 
 def plot_coverage(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
@@ -122,12 +151,16 @@ def plot_coverage(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     """
     if not {"rule", "m", "coverage", "coverage_se", "prob"} <= set(getattr(table, "columns", ())):
         raise TypeError("table must be the result of theory.coverage.")
-    ax, prob, sizes = axes(ax), table["prob"].iloc[0], sorted(set(table["m"]))
+    prob = table["prob"].iloc[0]
+    sizes = sorted(set(table["m"]))
+    ax = axes(ax)
     ax.axhline(prob, color=INK, linewidth=1, label="what the sets claim")
     for rule, rows in table.sort_values("m", kind="stable").groupby("rule", sort=False):
-        style, margin = RULE_STYLES[rule], 2 * rows["coverage_se"]
-        band = rows["coverage"] - margin, rows["coverage"] + margin
-        ax.fill_between(rows["m"], *band, color=style["color"], alpha=0.1, linewidth=0)
+        style = RULE_STYLES[rule]
+        margin = 2 * rows["coverage_se"]
+        low = rows["coverage"] - margin
+        high = rows["coverage"] + margin
+        ax.fill_between(rows["m"], low, high, color=style["color"], alpha=0.1, linewidth=0)
         ax.plot(rows["m"], rows["coverage"], **style)
     ax.set(xscale="log", xlabel="rows $m$", ylabel=f"share of {prob:.0%} sets that hold the truth")
     ax.set_xticks(sizes, [f"{m:,}" for m in sizes])
@@ -165,29 +198,30 @@ def plot_regimes(
         raise ValueError(
             "ax must hold four axes, one for each regime, as plt.subplots(2, 2) gives."
         )
-    best, ratio, ms, generator = 0.1, 20, list(sizes), np.random.default_rng(rng)
-    cases: list[tuple[str, Lambda, float]] = [
-        (r"1/\sqrt{m}", lambda m: m**-0.5, 0.8),
-        ("1", 1, 0.25),
-        (r"\sqrt{m}", "sqrt", 0.25),
-        (rf"{ratio}\,m", lambda m: ratio * m, 0.4),
-    ]
+    ms = list(sizes)
+    generator = np.random.default_rng(rng)
     panels = new_axes((8.4, 6), nrows=2, ncols=2) if ax is None else np.array(ax, dtype=object)
-    for panel, (formula, lam, rest) in zip(panels.flat, cases, strict=True):
+    for panel, (formula, lam, rest) in zip(panels.flat, _REGIME_PANELS, strict=True):
         name = regime(lam)
-        problem = TwoHypotheses(best, rest) if name == "underfitting" else WorstCase(best, rest)
+        problem, limits = _problem_and_limits(name, rest)
         table = learning_curve(
             problem, ms, lam=lam, replicates=replicates, rng=generator, n_jobs=n_jobs
         )
         plot_learning_curve(table, ax=panel)
         panel.get_legend().remove()
-        limits: list[Any] = [best if name == "consistent" else rest]
-        if name == "underfitting":
-            limits = [underfitting_error(best, rest, ratio, rule=rule) for rule in RULES]
-        panel.axhline(best, color=INK, linewidth=0.8, label="best hypothesis")
+        panel.axhline(_BEST, color=INK, linewidth=0.8, label="best hypothesis")
         for limit in limits:
             panel.axhline(limit, color="#D0D0D0", linewidth=5, zorder=1, label="limit in theory")
         panel.set_title(rf"$\lambda = {formula}$: {name}", fontsize="medium")
         panel.set_ylim(0, 1.15 * rest)
     panels.flat[0].legend(frameon=False, fontsize="small", loc="center right")
     return panels
+
+
+def _problem_and_limits(name: Regime, rest: float) -> tuple[Problem, list[Any]]:
+    """Return the problem that shows a regime, and the errors to which the rules tend on it."""
+    if name == "underfitting":
+        limits = [underfitting_error(_BEST, rest, _RATIO, rule=rule) for rule in RULES]
+        return TwoHypotheses(_BEST, rest), limits
+    limit = _BEST if name == "consistent" else rest
+    return WorstCase(_BEST, rest), [limit]

@@ -20,6 +20,7 @@ from bayesnoise._inputs.parsing import infer_kind, to_numbers
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+# The map has this many points along each axis, and each point costs a vote.
 _STEPS = 120
 
 
@@ -64,13 +65,16 @@ def plot_vote(
     if not voters or not all(isinstance(voter, Voter) for voter in voters.values()):
         raise TypeError("result must be a posterior, or a mapping of them such as compare returns.")
     names, raw, _ = split_columns(X)
-    cells = dict(zip(names or range(len(raw)), (column.values for column in raw), strict=True))
+    all_keys = names or range(len(raw))
+    cells = {key: column.values for key, column in zip(all_keys, raw, strict=True)}
     keys = _two_columns(list(cells), columns)
     points = [_numbers(key, cells[key]) for key in keys]
     ticks = [_ticks(values) for values in points]
-    grid = _grid(cells, dict(zip(keys, np.meshgrid(*ticks), strict=True)), named=bool(names))
+    mesh = dict(zip(keys, np.meshgrid(*ticks), strict=True))
+    grid = _grid(cells, mesh, named=bool(names))
     votes = [voter.vote(grid).reshape(_STEPS, _STEPS) for voter in voters.values()]
-    labels = next(iter(voters.values()))._labels
+    first_voter = next(iter(voters.values()))
+    labels = first_voter._labels
     bits = None if y is None else _bits(labels, y, X)
 
     panels = _panels(ax, len(voters))
@@ -87,12 +91,19 @@ def plot_vote(
         entries = [f" {literal(label)}" for label in labels.classes]
         panels[0].legend(panels[0].lines, entries, fontsize="small", handletextpad=0)
     legend = f"probability that the clean label is {literal(labels.classes[1])}"
-    panels[0].figure.colorbar(image, ax=list(panels), pad=0.02).set_label(legend, size="small")
+    colour_bar = panels[0].figure.colorbar(image, ax=list(panels), pad=0.02)
+    colour_bar.set_label(legend, size="small")
     return panels if isinstance(result, Mapping) else panels[0]
 
 
 def _two_columns(keys: list[Hashable], columns: Sequence[Hashable] | None) -> list[Hashable]:
-    wanted = keys if columns is None else [columns] if isinstance(columns, str) else list(columns)
+    """Return the keys of the two columns to draw, which the user gives by name or by position."""
+    if columns is None:
+        wanted = keys
+    elif isinstance(columns, str):
+        wanted = [columns]
+    else:
+        wanted = list(columns)
     by_position = dict(enumerate(keys))
     found = [key if key in keys else by_position.get(key) for key in wanted]  # type: ignore[call-overload]
     if len(set(found)) != 2 or len(found) != 2 or None in found:
@@ -108,8 +119,9 @@ def _numbers(key: Hashable, values: NDArray[Any]) -> Floats:
 
 
 def _ticks(values: Floats) -> Floats:
-    low, high = np.nanmin(values), np.nanmax(values)
-    margin = 0.05 * (high - low) or 0.5
+    low = np.nanmin(values)
+    high = np.nanmax(values)
+    margin = 0.05 * (high - low) if high > low else 0.5
     return np.linspace(low - margin, high + margin, _STEPS)
 
 
@@ -130,21 +142,26 @@ def _grid(
 def _typical(values: NDArray[Any]) -> NDArray[Any]:
     """Return the median of a column, or else its commonest cell, in an array of length 1."""
     distinct, codes = factorise("X", values)
-    counts = np.bincount(codes) * [cell is not None for cell in distinct]
+    is_present = [cell is not None for cell in distinct]
+    counts = np.bincount(codes) * is_present
     if values.dtype.kind in "iuf":  # Their distinct values come sorted.
-        return values[codes == np.searchsorted(np.cumsum(counts), counts.sum() / 2)][:1]
-    return values[codes == np.argmax(counts)][:1]
+        typical = np.searchsorted(np.cumsum(counts), counts.sum() / 2)
+    else:
+        typical = np.argmax(counts)
+    return values[codes == typical][:1]
 
 
 def _bits(labels: Labels, y: LabelsLike, X: TableLike) -> Bools:
+    """Read `y` in any form, and code it as the fit's labels are coded."""
     given = Labels.read(y, X)
     return labels.encode(given.decode(given.bits), "y")
 
 
 def _panels(ax: Axes | Sequence[Axes] | None, count: int) -> NDArray[Any]:
     if ax is None:
-        size = (max(5.0, 2.7 * count + 0.9), 4.0 if count == 1 else 3.2)
-        ax = new_axes(size, ncols=count, sharex=True, sharey=True)
+        width = max(5.0, 2.7 * count + 0.9)  # In inches, with room for the colour bar.
+        height = 4.0 if count == 1 else 3.2
+        ax = new_axes((width, height), ncols=count, sharex=True, sharey=True)
     panels = np.ravel(np.array(ax, dtype=object))
     if len(panels) != count:
         raise ValueError(f"ax must hold {count} axes, one for each posterior; got {len(panels)}.")
@@ -155,14 +172,15 @@ def _draw_vote(ax: Axes, ticks: list[Floats], vote: Floats) -> Any:
     from matplotlib.colors import LinearSegmentedColormap
 
     colours = LinearSegmentedColormap.from_list("vote", [ORANGE, "white", SKY])
-    extent = (ticks[0][0], ticks[0][-1], ticks[1][0], ticks[1][-1])
+    across, up = ticks
+    extent = (across[0], across[-1], up[0], up[-1])
     if vote.min() < 0.5 < vote.max():
-        ax.contour(*ticks, vote, levels=[0.5], colors=INK, linewidths=1)
+        ax.contour(across, up, vote, levels=[0.5], colors=INK, linewidths=1)
     return ax.imshow(vote, colours, vmin=0, vmax=1, aspect="auto", origin="lower", extent=extent)
 
 
 def _draw_rows(ax: Axes, points: list[Floats], bits: Bools) -> None:
-    size = float(np.clip(80 / np.sqrt(len(bits)), 2, 6))
+    size = float(np.clip(80 / np.sqrt(len(bits)), 2, 6))  # Smaller as the rows crowd.
     for chosen, marker, colour in ((~bits, "s", VERMILION), (bits, "o", BLUE)):
         style = {"color": colour, "markersize": size, "mec": "white", "mew": size / 10}
         ax.plot(points[0][chosen], points[1][chosen], marker, **style)  # type: ignore[arg-type]

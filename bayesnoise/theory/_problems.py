@@ -1,7 +1,9 @@
 """Learning problems in which every hypothesis's true error is known.
 
 In all of them the label y is a fair coin, a row is a sequence of bits, and hypothesis i predicts
-bit i. So a posterior's true error is a sum, and needs no test set.
+bit i. So a posterior's true error is a sum, and needs no test set:
+
+    L_D(Q) = sum over i of Q(i) P(bit i differs from y).
 """
 
 from __future__ import annotations
@@ -25,9 +27,14 @@ from bayesnoise.bounds._arguments import rate
 from bayesnoise.theory._infinite import InfiniteTally, log_binomial, log_blurred, prior_weights
 from bayesnoise.theory._limits import GOOD_PRIOR
 
+# The infinite class draws 32 numbers for each row, which takes some seconds at this many.
 MAX_ROWS = 10**7
+# An array with a float for each hypothesis takes 800 MB at this many.
 MAX_HYPOTHESES = 10**8
+# Drawn rows take a byte a cell.
 MAX_CELLS = 2 * 10**9
+# They are drawn this many cells at a time, since a uniform number takes eight bytes.
+_BLOCK_CELLS = 2**22
 
 
 @runtime_checkable
@@ -66,14 +73,16 @@ class _InfiniteProblem(ABC):
 
     def tally(self, m: int, *, rng: Seed = None) -> Tally:
         """Draw the error counts of the whole class on `m` rows, up to 10^7, in O(m) time."""
-        m, generator = check_count("m", m), np.random.default_rng(rng)
+        m = check_count("m", m)
+        generator = np.random.default_rng(rng)
         if m > MAX_ROWS:
             raise ValueError(
                 f"m is {m:,}, past the limit of {MAX_ROWS:,}. Use limiting_error for what lies "
                 "beyond."
             )
         good_errors = int(generator.binomial(m, self.best))
-        return InfiniteTally(self, good_errors, self._log_chance(m, good_errors), generator)
+        log_chance = self._log_chance(m, good_errors)
+        return InfiniteTally(self, good_errors, log_chance, generator)
 
     def risk(self, posterior: Posterior) -> float:
         """Return L_D(Q), the true Gibbs error of a posterior fitted to this problem's tally."""
@@ -116,14 +125,15 @@ class WorstCase(_InfiniteProblem):
 
         Such a class stops overfitting once m is a modest multiple of log(size).
         """
-        if check_count("size", size) > MAX_HYPOTHESES:
+        size = check_count("size", size)
+        if size > MAX_HYPOTHESES:
             raise ValueError(
                 f"size is {size:,}, past the limit of {MAX_HYPOTHESES:,}. Use tally(m), which "
                 "holds the whole class."
             )
-        errors = np.full(int(size), self.rest)
+        errors = np.full(size, self.rest)
         errors[0] = self.best
-        return FiniteProblem(errors, prior=prior_weights(int(size)))
+        return FiniteProblem(errors, prior=prior_weights(size))
 
 
 class WellSpecified(_InfiniteProblem):
@@ -155,7 +165,9 @@ class WellSpecified(_InfiniteProblem):
             )
 
     def _log_chance(self, m: int, good_errors: int) -> Floats:
-        return log_blurred(m, good_errors, (self.rest - self.best) / (1 - 2 * self.best))
+        # A copy that is changed with chance p errs with chance best + p (1 - 2 best).
+        changed = (self.rest - self.best) / (1 - 2 * self.best)
+        return log_blurred(m, good_errors, changed)
 
 
 class FiniteProblem(Summarised):
@@ -207,14 +219,17 @@ class FiniteProblem(Summarised):
 
     def data(self, m: int, *, rng: Seed = None) -> tuple[NDArray[np.int8], NDArray[np.int8]]:
         """Draw `m` rows X and labels y, of 0 and 1. Column i of X is hypothesis i's prediction."""
-        m, size, generator = check_count("m", m), len(self._errors), np.random.default_rng(rng)
+        m = check_count("m", m)
+        size = len(self._errors)
+        generator = np.random.default_rng(rng)
         if m * size > MAX_CELLS:
             raise ValueError(
                 f"{m:,} rows of {size:,} hypotheses pass the limit of {MAX_CELLS:,} cells. Use "
                 "tally(m), which draws the error counts alone."
             )
         y = generator.integers(2, size=m, dtype=np.int8)
-        X, step = np.empty((m, size), np.int8), max(1, 2**22 // size)
+        X = np.empty((m, size), np.int8)
+        step = max(1, _BLOCK_CELLS // size)
         for start in range(0, m, step):
             labels = y[start : start + step, None]
             is_wrong = generator.random((len(labels), size)) < self._errors
@@ -223,7 +238,8 @@ class FiniteProblem(Summarised):
 
     def tally(self, m: int, *, rng: Seed = None) -> Tally:
         """Draw the error counts on `m` rows, without the rows."""
-        counts = np.random.default_rng(rng).binomial(check_count("m", m), self._errors)
+        m = check_count("m", m)
+        counts = np.random.default_rng(rng).binomial(m, self._errors)
         return tally_errors(counts, m, log_prior=self._log_prior)
 
     def risk(self, posterior: Posterior) -> float:
@@ -261,7 +277,8 @@ class TwoHypotheses(FiniteProblem):
     """
 
     def __init__(self, best: float = 0.1, rest: float = 0.4) -> None:
-        best, rest = check_number("best", best, 0, 1), check_number("rest", rest, 0, 1)
+        best = check_number("best", best, 0, 1)
+        rest = check_number("rest", rest, 0, 1)
         _check_order(best, rest)
         super().__init__([best, rest], prior=[GOOD_PRIOR, 1 - GOOD_PRIOR])
 
@@ -272,7 +289,8 @@ def _check_order(best: float, rest: float) -> None:
 
 
 def _tally_of(posterior: Posterior) -> Tally:
-    if not isinstance(tally := getattr(posterior, "tally", None), Tally):
+    tally = getattr(posterior, "tally", None)
+    if not isinstance(tally, Tally):
         raise TypeError(
             f"posterior must be the result of a rule, such as bn.profile(tally); got "
             f"{type(posterior).__name__}."
