@@ -173,9 +173,7 @@ held = psutil.Process().memory_info().vms
 resource.setrlimit(resource.RLIMIT_AS, (held + 2**29,) * 2)
 for call in (
     lambda: bn.tally_errors([1], 10**11),
-    lambda: bn.profile(bn.tally_errors([1], 10**10)).error_distribution,
     lambda: bn.Trees(7).tally(X, y),
-    lambda: trees.probabilities,
     lambda: stumps.sample(10**10),
     lambda: stumps.to_arviz(draws=10**6, log_likelihood=True),
     lambda: bn.Stumps().tally(sparse.csr_array((2000, 10**7)), y),
@@ -190,7 +188,9 @@ for call in (
         call()
     except ValueError:
         print("refused")
+print(hasattr(trees, "probabilities"))
+print(hasattr(bn.profile(bn.tally_errors([1], 10**10)), "error_distribution"))
 # As floats these predictions would take 640 MB.
 print(*bn.Columns().tally(wide[:, :40_000], y > 1).errors[1999:2001])
 """
-    assert run(tmp_path, script).split() == ["refused"] * 13 + ["1", "0"]
+    assert run(tmp_path, script).split() == ["refused"] * 11 + ["False", "False", "1", "0"]

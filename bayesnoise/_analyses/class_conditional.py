@@ -31,7 +31,7 @@ from bayesnoise._core.tally import Hypothesis, ListedTally, Tally, check_tally, 
 from bayesnoise._core.voting import Voter, normalised, wrong_and_right
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._posterior.solution import check_draws
-from bayesnoise._posterior.summaries import LEADER_PROBABILITY, _largest
+from bayesnoise._posterior.summaries import LEADER_PROBABILITY, largest
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -86,7 +86,7 @@ class ClassConditional(Voter):
         """Return the `n` likeliest hypotheses, each with its errors and its own mean rates."""
         import pandas as pd
 
-        order = _largest(self.log_probabilities, check_count("n", n))
+        order = largest(self.log_probabilities, check_count("n", n))
         (eta0, eta1), _ = beta_pair.moments(self._shapes[:, order], restricted=self._restricted)
         columns = {
             "hypothesis": self.tally.hypotheses(order),

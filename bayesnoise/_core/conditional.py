@@ -33,8 +33,9 @@ from bayesnoise._base.types import Bools, Floats, Seed, TableLike
 from bayesnoise._core.scores import largest_loglik
 from bayesnoise._core.tally import Hypothesis
 from bayesnoise._core.voting import Voter
-from bayesnoise._inputs.labels import Labels, check_same_order
+from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.loglik import fixed_index, read_label_pair, read_loglik
+from bayesnoise._inputs.rows import check_same_order
 from bayesnoise._inputs.table import Table
 
 

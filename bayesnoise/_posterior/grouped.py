@@ -17,7 +17,7 @@ from bayesnoise._core.tally import Hypothesis, ListedTally
 from bayesnoise._core.voting import Voter, normalised, wrong_and_right
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._posterior.solution import check_draws
-from bayesnoise._posterior.summaries import LEADER_PROBABILITY, _densest, _largest
+from bayesnoise._posterior.summaries import LEADER_PROBABILITY, densest, largest
 from bayesnoise._rules.grouped.fit import GroupedFit
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ class GroupedPosterior(Voter):
 
     def top(self, n: int = 5) -> pd.DataFrame:
         """Return the `n` most probable hypotheses, indexed by their positions in the list."""
-        return self._table(_largest(self.log_probabilities, check_count("n", n)))
+        return self._table(largest(self.log_probabilities, check_count("n", n)))
 
     def credible_set(self, prob: float = 0.9) -> pd.DataFrame:
         """Return the smallest set of hypotheses with a posterior probability of at least `prob`.
@@ -128,7 +128,7 @@ class GroupedPosterior(Voter):
         The table is that of `top`. Hypotheses that tie enter together.
         """
         prob = check_number("prob", prob, 0, 1, strict=True)
-        return self._table(_densest(self.log_probabilities, self.probabilities, prob))
+        return self._table(densest(self.log_probabilities, self.probabilities, prob))
 
     def sample(self, n: int = 1, *, rng: Seed = None) -> list[Hypothesis]:
         """Draw `n` independent hypotheses from Q. Each is callable, and prints readably."""

@@ -55,16 +55,16 @@ def credible_set(solution: Solution, prob: float) -> pd.DataFrame:
 
     if solution.tally.as_list() is not None:
         log_q = solution.log_probabilities
-        members = _densest(log_q, np.exp(log_q), prob)
+        members = densest(log_q, np.exp(log_q), prob)
         return top(solution, len(members))
     if solution.is_point_mass:
         return top(solution, 1)
     fit = solution.fit
-    slots = _densest(fit.log_density, fit.q, prob)
+    slots = densest(fit.log_density, fit.q, prob)
     return pd.DataFrame({"probability": fit.q[slots], "errors": fit.spectrum.counts[slots]})
 
 
-def _densest(log_density: Floats, mass: Floats, prob: float) -> Ints:
+def densest(log_density: Floats, mass: Floats, prob: float) -> Ints:
     """Return the places of highest density that hold `prob` of the mass, ties included."""
     order = np.argsort(-log_density, kind="stable")
     needed = prob * mass.sum() * (1 - _ROUNDING)
@@ -103,23 +103,23 @@ def _most_probable(solution: Solution, n: int) -> _Leaders:
     tally = solution.tally
     listed = tally.as_list()
     if listed is not None:
-        positions = _largest(solution.log_probabilities, n)
+        positions = largest(solution.log_probabilities, n)
         probabilities = np.exp(solution.log_probabilities[positions])
         hypotheses = listed.hypotheses(positions)
         return _Leaders(hypotheses, probabilities, listed.errors[positions], positions)
 
     if solution.log_largest is None:
-        counts = tally.spectrum.counts[_largest(solution.fit.log_q, n)]
+        counts = tally.spectrum.counts[largest(solution.fit.log_q, n)]
         examples = tally.sample(counts, np.random.default_rng(0))
         return _Leaders(examples, np.full(len(counts), np.nan), counts, None)
 
-    slots = _largest(solution.log_largest, n)
+    slots = largest(solution.log_largest, n)
     counts = tally.spectrum.counts[slots]
     heaviest = [tally.best(k) for k in counts.tolist()]
     return _Leaders(heaviest, np.exp(solution.log_largest[slots]), counts, None)
 
 
-def _largest(log_values: Floats, n: int) -> Ints:
+def largest(log_values: Floats, n: int) -> Ints:
     """Return the places of the `n` largest finite values, with ties in input order."""
     # A partition finds the nth largest without sorting a long list.
     cut = max(len(log_values) - n, 0)

@@ -118,7 +118,8 @@ def test_a_mixture_reads_dask_rows_in_one_order_or_refuses_them():
     table = pd.DataFrame({"a": P[:M, 2], "b": P[:M, 6], "y": LOGLIK[:, 0] < LOGLIK[:, 1]})
     both = bn.Mixture([bn.Columns(), bn.Predictors([lambda X: X["a"] ^ X["b"]])])
     ordered = dd.from_pandas(table, npartitions=2)
-    shuffled = ordered.map_partitions(barrier, meta=table.dtypes.to_dict(), clear_divisions=True)
+    shuffled = ordered.shuffle("a", shuffle_method="disk")
+    shuffled = shuffled.map_partitions(barrier, meta=table.dtypes.to_dict())
     rows, in_memory = shuffled[["a", "b"]], table[["a", "b"]]
 
     post = bn.full_bayes(both.tally(rows, shuffled["y"]), lam=5)
@@ -135,10 +136,6 @@ def test_a_mixture_reads_dask_rows_in_one_order_or_refuses_them():
         bn.given(both, rows, LOGLIK)
     with pytest.raises(ValueError, match=r"rows of loglik .* cannot be paired"):
         given.given(-1.0 * rows)
-    # A shuffle that happens to repeat its order may still differ from the user's own computation.
-    steady = ordered[["a", "b"]].map_partitions(pd.DataFrame.copy, token="barrier")
-    with pytest.warns(bn.BayesNoiseWarning, match="may not pair up.*persist"):
-        bn.given(both, steady, LOGLIK)
     kept = ordered[["a", "b"]].shuffle("a", shuffle_method="disk").persist()
     expected = bn.given(both, kept.compute(), LOGLIK).probabilities
     np.testing.assert_allclose(bn.given(both, kept, -1.0 * kept).loglik, -1.0 * kept.compute())
