@@ -51,7 +51,7 @@ function showEta(fit, lam, noise) {
   fill("eta", "density", { x: numbers.etas, y: fit.density });
   fill("eta", "estimate", { x: [fit.estimate], y: [Math.max(...fit.density)] });
   fill("eta", "truth", { x: [noise] });
-  let note = `Empirical Bayes keeps only the peak, η = ${fit.estimate.toFixed(2)}.`;
+  let note = `Empirical Bayes keeps only the peak, η\u00a0=\u00a0${fit.estimate.toFixed(2)}.`;
   if (lam !== 1) note += " Away from λ = 1, η is a temperature and need not match the truth.";
   element("eta-note").textContent = note;
 }

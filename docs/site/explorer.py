@@ -77,7 +77,7 @@ def plots() -> dict[str, Any]:
     rows.yaxis.ticker = FixedTicker(ticks=[0, 1])
     rows.vspan(x="x", source=source("truth", "x"), color=GREY, line_width=2)
     points = source("points", "x", "y", "marker", "size")
-    rows.scatter("x", "y", marker="marker", size="size", color=INK, alpha=0.7, source=points)
+    rows.scatter("x", "y", marker="marker", size="size", color=INK, line_width=2, source=points)
 
     posterior = panel(260, "threshold", "probability", x_range=(0, 1))
     posterior.vspan(x="x", source=source("truth", "x"), color=GREY, line_width=2)

@@ -26,7 +26,7 @@ LAMBDAS = (0.5, 1, 2, 4, 8)
 NOISES = (0, 0.1, 0.2, 0.3, 0.4)
 # On 10 rows of each, every step of the noise flips another label. The first is picked to show
 # empirical Bayes failing, as the page says.
-SEEDS = (16643, 6, 13, 18)
+SEEDS = (25281, 6, 13, 18)
 RULES = ("full_bayes", "empirical_bayes", "profile")
 THRESHOLDS = (np.arange(40) + 0.5) / 40
 # Finest near 0, where a small lambda piles the density up.

@@ -19,6 +19,7 @@ from public_names import (
     public_modules,
     public_objects,
     results_of,
+    takes_arguments,
 )
 from sphinx import addnodes
 from sphinx.application import Sphinx
@@ -44,7 +45,9 @@ def owners() -> dict[str, list[str]]:
 def parameters_of(name: str) -> set[str]:
     """Return the arguments' names of a public function, or of a class and its methods."""
     value = public_objects()[name]
-    functions = [value.__init__, *methods_of(value).values()] if inspect.isclass(value) else [value]
+    functions = list(methods_of(value).values()) if inspect.isclass(value) else []
+    if takes_arguments(value):
+        functions.append(value)
     return {key for function in functions for key in inspect.signature(function).parameters}
 
 
@@ -106,7 +109,44 @@ def nearest_owner(candidates: list[str], code: nodes.literal) -> str | None:
         subjects = subjects_of(code_in(part))
         if about := [name for name in candidates if name in subjects]:
             return common_owner(about) or common_owner(candidates)
-    return common_owner(candidates)
+    # A name of several words is hardly anything else, but one word may well be.
+    is_distinctive = re.match(r"[\w.]*(_|[A-Z])", code.astext())
+    return common_owner(candidates) if is_distinctive else None
+
+
+def classes_of(variable: str, code: nodes.literal) -> set[str]:
+    """Return the classes that a variable is named after, or that the page's code assigns to it."""
+    assigned = re.findall(rf"\b{variable} = (bn\.[\w.]+)", code_in(code.document))
+    return subjects_of(" ".join([variable.capitalize(), *assigned]))
+
+
+def owner_after(path: list[str], candidates: list[str], code: nodes.literal) -> str | None:
+    """Return the owner of a name that follows a module, a class or a variable."""
+    if named := [name for name in candidates if f".{name}".endswith("." + ".".join(path))]:
+        return named[0]
+    if path[0] in OTHER_PACKAGES or path[0][0].isupper():
+        return None
+    classes = [name for name in candidates if name in public_classes()]
+    known = [name for name in classes if name in classes_of(path[-1], code)]
+    return common_owner(known) or nearest_owner(classes, code)
+
+
+def owner_of(short: str, is_call: bool, code: nodes.literal, described: str) -> str | None:
+    """Return the owner of a name that stands alone."""
+    candidates = owners()[short]
+    if described in candidates:
+        return described
+    if described in public_objects() and short in parameters_of(described):
+        return None
+    if "bayesnoise" in candidates:
+        return "bayesnoise"
+    if not is_call and (short in all_parameters() or len(short) == 1):
+        # Such a word is as likely to be an argument or a variable, except in a table of names.
+        return common_owner([name for name in candidates if name in table_subjects(code)])
+    # On a page of the reference, the object's result and its module are the nearest subjects.
+    near = [*results_of(public_objects().get(described)), described.rpartition(".")[0]]
+    own = [name for name in near if name in candidates]
+    return own[0] if own else nearest_owner(candidates, code)
 
 
 def target_of(code: nodes.literal, described: str) -> str | None:
@@ -115,28 +155,12 @@ def target_of(code: nodes.literal, described: str) -> str | None:
     if match is None:
         return None
     *path, short = re.sub(r"^bn\b", "bayesnoise", match["name"]).split(".")
-    candidates = owners().get(short, [])
-    if path:
-        named = [name for name in candidates if f".{name}".endswith("." + ".".join(path))]
-        if not named and (path[0] in OTHER_PACKAGES or path[0][0].isupper()):
-            return None
-        # Otherwise the path is a variable, as in post.vote.
-        owner = common_owner(named) or nearest_owner(
-            [name for name in candidates if name in public_classes()], code
-        )
-    elif described in candidates:
-        owner = described
-    elif described in public_objects() and short in parameters_of(described):
+    if short not in owners():
         return None
-    elif "bayesnoise" in candidates:
-        owner = "bayesnoise"
-    elif not match["call"] and (short in all_parameters() or len(short) == 1):
-        # Such a word is as likely to be an argument or a variable, except in a table of names.
-        owner = common_owner([name for name in candidates if name in table_subjects(code)])
+    if path:
+        owner = owner_after(path, owners()[short], code)
     else:
-        results = results_of(public_objects().get(described))
-        own = [name for name in candidates if name in results]
-        owner = common_owner(own) or nearest_owner(candidates, code)
+        owner = owner_of(short, bool(match["call"]), code, described)
     return owner and f"{owner}.{short}"
 
 

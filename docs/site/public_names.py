@@ -47,6 +47,11 @@ def sections_of(value: Any) -> NumpyDocString:
     return NumpyDocString(inspect.getdoc(value) or "")
 
 
+def takes_arguments(value: Any) -> bool:
+    """Return whether users call it. They build only the classes whose parameters are documented."""
+    return not inspect.isclass(value) or bool(sections_of(value)["Parameters"])
+
+
 def results_of(function: Any) -> list[str]:
     """Return the public classes that a function's annotation says it returns."""
     annotation = getattr(function, "__annotations__", {}).get("return", "")

@@ -21,6 +21,7 @@ from public_names import (
     public_objects,
     results_of,
     sections_of,
+    takes_arguments,
 )
 from sources import contents, write
 
@@ -87,8 +88,8 @@ def function_entry(kind: str, name: str, function: Any) -> str:
 def attribute_entry(name: str, entry: Parameter) -> str:
     """Return the entry of an attribute."""
     (entry,) = with_linked_types([entry])
-    kind = f"\n\n:Type: {entry.type}" if entry.type else ""
-    return directive("py:attribute", name, docstring("\n".join(["", *entry.desc])) + kind)
+    kind = f".. rst-class:: type\n\n{entry.type}\n\n" if entry.type else ""
+    return directive("py:attribute", name, kind + docstring("\n".join(["", *entry.desc])))
 
 
 def relatives(name: str, cls: type) -> str:
@@ -121,8 +122,7 @@ def link_to(name: str) -> str:
 def class_entry(name: str, cls: type) -> str:
     """Return the entry of a class, with its attributes and methods."""
     short = name.rpartition(".")[2]
-    # Users build only the classes whose parameters are documented.
-    arguments = signature(cls) if sections_of(cls)["Parameters"] else ""
+    arguments = signature(cls) if takes_arguments(cls) else ""
     text = directive("py:class", short + arguments, docstring(inspect.getdoc(cls)))
     text += relatives(name, cls)
     if attributes := attributes_of(cls):

@@ -116,10 +116,12 @@ def test_the_search_finds_the_right_pages_first(visit, query, expected):
     assert expected <= {address.partition("#")[0] for address in found}
 
 
-def test_nothing_is_cut_on_a_laptop_and_no_page_spills_on_a_phone(visit, pages):
+def test_nothing_is_cut_on_a_laptop_and_no_page_spills_on_a_phone(browser, pages):
+    page = browser.new_page(java_script_enabled=False)  # Scripts take most of a page's time.
     faults = []
     for path in pages:
-        page = visit(path, width=1280)
+        page.set_viewport_size({"width": 1280, "height": 800})
+        page.goto(path.as_uri())
         page.evaluate("document.querySelectorAll('article details').forEach(e => e.open = true)")
         faults += [(path.name, "is cut at", text) for text in page.evaluate(CUT_OFF)]
         page.set_viewport_size({"width": 360, "height": 800})
