@@ -116,15 +116,28 @@ def test_the_search_finds_the_right_pages_first(visit, query, expected):
     assert expected <= {address.partition("#")[0] for address in found}
 
 
-def test_nothing_is_cut_on_a_laptop_and_no_page_spills_on_a_phone(browser, pages):
+def faults_of(page):
+    """Return what is cut at a laptop's width, and whether the page spills over a phone's."""
+    page.evaluate("document.querySelectorAll('article details').forEach(e => e.open = true)")
+    page.set_viewport_size({"width": 1280, "height": 800})
+    faults = [f"is cut at {text}" for text in page.evaluate(CUT_OFF)]
+    page.set_viewport_size({"width": 360, "height": 800})
+    return [*faults, "spills"] if page.evaluate(SPILLS) else faults
+
+
+def test_every_page_fits_a_laptop_and_a_phone(browser, site, pages):
     page = browser.new_page(java_script_enabled=False)  # Scripts take most of a page's time.
     faults = []
     for path in pages:
-        page.set_viewport_size({"width": 1280, "height": 800})
-        page.goto(path.as_uri())
-        page.evaluate("document.querySelectorAll('article details').forEach(e => e.open = true)")
-        faults += [(path.name, "is cut at", text) for text in page.evaluate(CUT_OFF)]
-        page.set_viewport_size({"width": 360, "height": 800})
-        if page.evaluate(SPILLS):
-            faults.append((path.name, "spills"))
+        if path.parent == site:
+            page.goto(path.as_uri())
+            faults += [(path.name, fault) for fault in faults_of(page)]
     assert faults == []
+
+
+def test_the_reference_fits_a_laptop_and_a_phone(visit, site):
+    # Its many pages have one layout, so one of them can hold all their text.
+    page = visit("reference/bayesnoise.html")
+    texts = [article(path).decode_contents() for path in site.glob("reference/*.html")]
+    page.eval_on_selector("article", "(each, text) => each.innerHTML = text", "".join(texts))
+    assert faults_of(page) == []
