@@ -128,13 +128,18 @@ class _Band(NamedTuple):
     weights: Floats
 
 
-def leave_one_out_each(solutions: Sequence[Fitted]) -> Iterator[LeaveOneOut]:
-    """Score several posteriors of one tally in few passes over it, without refitting."""
+def leave_one_out_each(
+    solutions: Sequence[Fitted], nats: float = _NEGLIGIBLE
+) -> Iterator[LeaveOneOut]:
+    """Score several posteriors of one tally in few passes over it, without refitting.
+
+    Weights more than `nats` below any row's total may be left out.
+    """
     tally = solutions[0].tally
     step = max(1, batch_size(tally) // WEIGHTINGS_EACH)
     for start in range(0, len(solutions), step):
         group = solutions[start : start + step]
-        plans = [_bands(solution) for solution in group]
+        plans = [_bands(solution, nats) for solution in group]
         weights = np.array([band.weights for plan in plans for band in plan])
         masses = iter(batched_mass(tally, tally.rows, weights) if len(weights) else ())
         for solution, plan in zip(group, plans, strict=True):
@@ -158,10 +163,10 @@ def _score_from_bands(solution: Fitted, plan: list[_Band], masses: Iterator[Floa
     return scored(tally, wrong, right, score, held=not solution.fit.separable)
 
 
-def _bands(solution: Fitted) -> list[_Band]:
+def _bands(solution: Fitted, nats: float) -> list[_Band]:
     """Cut the log weights of the four sums into bands that plain floats can hold."""
     log_weights, log_least_total = _log_weights(solution)
-    floor = log_least_total - _NEGLIGIBLE
+    floor = log_least_total - nats
     most_bands = log_weights.shape[1] if floor > -np.inf else _MAX_SPARE_BANDS
     bands = []
     for sum_index, remaining in enumerate(log_weights):
@@ -170,7 +175,7 @@ def _bands(solution: Fitted) -> list[_Band]:
             if top <= floor:
                 break
             # A band that is taken anyway reaches a little below the floor.
-            inside = remaining > max(top - _BAND, floor - _NEGLIGIBLE / 2)
+            inside = remaining > max(top - _BAND, floor - nats / 2)
             bands.append(_Band(sum_index, top, np.exp(remaining - top) * inside))
             remaining[inside] = -np.inf
     return bands
