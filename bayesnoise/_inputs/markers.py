@@ -4,6 +4,7 @@ What only a program writes, such as "nan" or "#N/A", is a gap. Anything that cou
 such as "?", "None" or 99, is never dropped. It is reported, and the user says which it is.
 """
 
+import math
 import re
 from dataclasses import dataclass
 from typing import Any
@@ -24,6 +25,8 @@ _GAP_CODES = frozenset([77, 88, 97, 98, 99, 255, 777, 888, 997, 998, 999, 9999, 
 # Surveys also use 9, after a scale that starts at 0 or 1 and ends by 7.
 _SHORT_GAP_CODE = 9
 _LONGEST_SHORT_SCALE = 7
+# After such a scale, any number above this is suspect.
+_FAR_OFF_SCALE = 50
 
 
 @dataclass(frozen=True)
@@ -70,22 +73,36 @@ def _number_marker(numbers: list[Any], *, beside_words: bool) -> Marker | None:
     """Look for a number that lies off the scale of the others. `numbers` is sorted."""
     lowest = numbers[0]
     highest = numbers[-1]
+    if highest == math.inf:
+        return Marker(highest, is_clear=True)
     if len(numbers) == 1:
         is_code = lowest < 0 or lowest in _GAP_CODES
         return Marker(lowest, is_clear=True) if is_code and beside_words else None
-    if lowest < 0:
-        is_symmetric = numbers == [-number for number in reversed(numbers)]
-        if numbers == [-1, 0, 1]:
-            return Marker(lowest, is_clear=False)
-        if not is_symmetric and (numbers[1] >= 0 or -lowest in _GAP_CODES | {_SHORT_GAP_CODE}):
-            return Marker(lowest, is_clear=numbers[1] >= 0 or lowest < 2 * numbers[1])
+    if lowest < 0 and (marker := _negative_marker(numbers)):
+        return marker
     scale = [number for number in numbers[:-1] if number not in _GAP_CODES]
     if not scale:
         return None
-    is_far = highest > 2 * scale[-1]
+    is_far = highest > 2 * scale[-1] and highest != -lowest
     if highest in _GAP_CODES and is_far:
         return Marker(highest, is_clear=True)
     follows_short_scale = len(scale) > 1 and scale[0] <= 1 and scale[-1] <= _LONGEST_SHORT_SCALE
-    if highest == _SHORT_GAP_CODE and follows_short_scale:
+    if follows_short_scale and highest == _SHORT_GAP_CODE:
         return Marker(highest, is_clear=is_far)
+    if follows_short_scale and highest > _FAR_OFF_SCALE:
+        return Marker(highest, is_clear=False)
+    return None
+
+
+def _negative_marker(numbers: list[Any]) -> Marker | None:
+    """Tell a negative marker from the low end of a scale around zero."""
+    lowest, next_lowest = numbers[:2]
+    if numbers == [-1, 0, 1]:
+        return Marker(lowest, is_clear=False)
+    if numbers == [-number for number in reversed(numbers)]:
+        return None
+    if next_lowest >= 0:
+        return Marker(lowest, is_clear=True)
+    if -lowest in _GAP_CODES or -lowest == _SHORT_GAP_CODE:
+        return Marker(lowest, is_clear=lowest < 2 * next_lowest)
     return None

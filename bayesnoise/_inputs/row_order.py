@@ -95,13 +95,10 @@ def _has_fixed_order(rows: TableLike) -> bool:
 
 def _exchanges(collection: TableLike) -> set[Hashable]:
     """Return the steps in which two partitions draw on the same earlier partitions."""
-    dependencies, _ = import_dask().core.get_deps(dict(collection.__dask_graph__()))
+    dependencies, _ = import_dask().core.get_deps(_frame_tasks(collection))
     partitions = set(filter(_is_partition, dependencies))
     sizes = Counter(step for step, _ in partitions)
     lone = {(step, number) for step, number in partitions if sizes[step] == 1}
-    # An array of unknown height is taken to come from a frame, as that of frame.values does.
-    if not is_dask_frame(collection) and not np.isnan(collection.shape).any():
-        partitions -= lone  # For an array it is a vector, such as weights, and not a table to join.
 
     # The nearest partitions behind each task, looking through the tasks that are not partitions.
     behind: dict[Hashable, set[Partition]] = {}
@@ -120,6 +117,19 @@ def _exchanges(collection: TableLike) -> set[Hashable]:
                 exchanges.add(step)
             sources_used[step] |= sources
     return exchanges
+
+
+def _frame_tasks(collection: TableLike) -> dict[Any, Any]:
+    """Return the part of a collection's graph that may handle frames.
+
+    Operations on arrays keep each cell's position. But an array may start from a frame, as
+    ``frame.values`` does, and the frame's tasks are then in a layer that depends on no other.
+    """
+    graph = collection.__dask_graph__()
+    if is_dask_frame(collection) or not hasattr(graph, "layers"):
+        return dict(graph)
+    first_layers = [layer for name, layer in graph.layers.items() if not graph.dependencies[name]]
+    return {key: task for layer in first_layers for key, task in layer.items()}
 
 
 def _is_partition(key: Hashable) -> bool:

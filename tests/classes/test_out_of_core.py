@@ -186,7 +186,8 @@ def test_moved_rows_pair_only_with_columns_of_their_own_frame(move):
 
 def test_a_shuffle_between_workers_is_refused_even_as_an_array_of_known_shape(client):
     merged = shuffled()
-    for X in (merged[MODELS], merged[MODELS].to_dask_array(lengths=True)):
+    array = merged[MODELS].to_dask_array(lengths=True)
+    for X in (merged[MODELS], array, ~array.rechunk(100), xr.DataArray(array)):
         with pytest.raises(ValueError, match="cannot be paired"):
             bn.Columns().tally(X, Y)
 
@@ -204,7 +205,9 @@ def test_rows_that_stay_in_order_pair_by_position_whatever_their_tasks_are_calle
         assert bn.Columns().tally(rows[MODELS], Y).errors.tolist() == ERRORS
     X = da.from_array(P[:, :2], chunks=(-1, 1)).rechunk((70, -1))
     y = da.from_array(Y, chunks=50).rechunk(70)
-    assert bn.Columns().tally(X, y).errors.tolist() == ERRORS
+    scores = da.stack([y, y], axis=1) @ da.ones(2, chunks=1)
+    for labels in (y, scores > scores.mean()):
+        assert bn.Columns().tally(X, labels).errors.tolist() == ERRORS
 
 
 @pytest.mark.usefixtures("in_process")

@@ -124,13 +124,17 @@ REFUSED = [
     ("The limit is", np.tile(np.arange(1000)[:, None], 21)),
     ("spelled two ways", WIDE.assign(a=WIDE["a"].str.upper())),
     ("spelled two ways", pd.DataFrame({"a": ["0", "1"], "b": ["0.0", "1.0"]})),
-    *[(f"missing={code}", np.where(CODES < 0, code, CODES)) for code in (-1, -99, 9, 99, 255)],
+    *[
+        (f"missing={code}", np.where(CODES < 0, code, CODES))
+        for code in (-1, -99, 9, 99, 255, np.inf)
+    ],
     ("missing='99'", np.where(CODES < 0, 99, CODES).astype(str)),
     ("missing='None'", np.where(CODES < 0, "None", CODES.astype(str))),
     ("missing=-1", WIDE.astype(object).fillna(-1)),
     *[("looks like a marker", WIDE.fillna(sign)) for sign in ("?", "N/A", "NULL", "-", ".")],
     ("long form needs the names", LONG.rename(columns={"task": "item"})),
     ("long form needs the names", LONG.rename(columns=str.title)),
+    ("long form needs the names", LINES[:6].set_axis(["image", "user", "answer"], axis=1)),
     ("looks like the long form", TEXT.set_axis(["image", "who", "answer"], axis=1)),
     ("looks like the long form", long_form(annotate(30, 25, 2)).to_numpy(int)),
     ("looks like the long form", long_form(annotate(12, 3, 2)).to_numpy(int)),
@@ -163,6 +167,7 @@ DOUBTFUL = [
     ("missing='skip'", WIDE.fillna("skip")),
     ("missing='None'", WIDE.fillna("None")),
     ("missing=-1", np.where(CODES < 0, -1, CODES % 2)),
+    ("missing=1000", np.where(CODES < 0, 1000, CODES)),
     ("missing=9", np.where(CODES < 0, 9, annotate(80, 5, 5) + 1)),
     ("annotators 'e' often give values", WIDE.assign(e=WIDE["e"].str[0])),
     ("annotators 'id'", pd.DataFrame({"id": range(12), "a": [0, 1] * 6, "b": [0, 1] * 6})),
@@ -193,6 +198,7 @@ SOUND = {
     "plus and minus": np.array(["+", "-"])[FULL % 2],
     "a panel": annotate(10, 200, 3),
     "a transposed table in the long form": long_form(FULL.T),
+    "one annotator called so": pd.DataFrame(FULL[:, :3], columns=["annotator", "expert", "model"]),
     "guesses": annotate(5, 100, 2, accuracy=0),
     "keyword rules": np.where(annotate(30, 60, 6) == np.arange(60) % 6, np.arange(60) % 6, np.nan),
     "one who always gives one class": np.column_stack([annotate(80, 3, 9), np.zeros(80)]),
@@ -205,7 +211,7 @@ SOUND = {
 def test_sound_tables_raise_no_alarm(labels):
     data = read_annotations(labels)
     cells = labels["label"] if data.long_form else labels
-    assert len(data.label) == pd.notna(cells).sum()
+    assert len(data.label) == pd.notna(np.asarray(cells)).sum()
 
 
 def test_messages_use_the_arguments_name():

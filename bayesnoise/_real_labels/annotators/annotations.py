@@ -26,8 +26,11 @@ from bayesnoise._real_labels.annotators.near_misses import LONG_FORM, Cells
 # The confusion matrices of one draw then take 160 MB.
 MAX_CONFUSION_CELLS = 2 * 10**7
 
-# Names for a column that says which row, or whose label, a line is. No annotator is called so.
-_KEY_COLUMN = re.compile(r"(task|item|worker|annotator|rater|coder)([ _.-]?id)?", re.IGNORECASE)
+# Usual names for the columns of the long form. A wide table may call one annotator "rater", or
+# "label", but hardly has both, and none is called "task" or "image_id".
+_TASK_NAME = re.compile(r"task|item|.+[ _.-]id", re.IGNORECASE)
+_WORKER_NAME = re.compile(r"worker|annotator|rater|coder|judge|user", re.IGNORECASE)
+_LABEL_NAME = re.compile(r"label|rating|answer|response|verdict", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -203,7 +206,7 @@ def _read_frame(name: str, frame: TableLike) -> _Table:
     _check_shape(name, frame.shape)
     if set(LONG_FORM) <= set(names):
         return _read_long(name, frame)
-    if any(_KEY_COLUMN.fullmatch(str(column).strip()) for column in names):
+    if _names_suggest_long_form(names):
         raise ValueError(
             f"{name} has the columns {some(names)}. The long form needs the names "
             f"{some(LONG_FORM)}: rename them. A wide table must have only annotators as columns: "
@@ -212,6 +215,14 @@ def _read_frame(name: str, frame: TableLike) -> _Table:
     _, columns, n_rows = split_columns(frame)
     index = row_names(n_rows, **{name: frame})
     return _read_wide([column.values for column in columns], index, pd.Index(list(names)))
+
+
+def _names_suggest_long_form(names: tuple[Hashable, ...]) -> bool:
+    texts = [str(name).strip() for name in names]
+    has_task = any(map(_TASK_NAME.fullmatch, texts))
+    has_worker = any(map(_WORKER_NAME.fullmatch, texts))
+    has_label = any(map(_LABEL_NAME.fullmatch, texts))
+    return has_task or (has_worker and has_label and len(names) >= len(LONG_FORM))
 
 
 def _check_shape(name: str, shape: tuple[int, ...]) -> None:
