@@ -21,7 +21,7 @@ from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise.pymc._audit_plot import Picture
 from bayesnoise.pymc._distance import Distance, is_unlikely, measure, shares
-from bayesnoise.pymc._modes import Marginal
+from bayesnoise.pymc._marginal import Marginal
 from bayesnoise.pymc._stored import read_groups, variables_of
 
 if TYPE_CHECKING:

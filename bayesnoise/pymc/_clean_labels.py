@@ -1,16 +1,13 @@
 """The clean labels h(X) as a PyMC variable, and the Gibbs step that draws them exactly.
 
-Given the other variables, a likelihood that is a sum over rows gives each row two log-likelihoods,
-and the class draws h from its posterior under those. PyMC's own steps move the rest.
-
-Only this step knows which labellings the class can make, so nothing else may move the variable.
-Samplers therefore hold each label as one of two large codes. Any other sampler proposes a number
-that is neither code, and is refused in its first move.
+Given the other variables, theta, a likelihood that is a sum over rows gives each row two
+log-likelihoods, and the class draws h from its posterior under those (`_sweep`). PyMC's own steps
+move theta given h. Those two moves cannot leave a mode, so each sweep may first jump to another
+(`_jumps`). Nothing else may move the labels (`_coded`).
 """
 
 from __future__ import annotations
 
-import traceback
 from contextlib import suppress
 from typing import Any
 
@@ -22,29 +19,27 @@ from pymc.distributions.shape_utils import convert_dims
 from pymc.initial_point import make_initial_point_fn
 from pymc.logprob.abstract import _logprob
 from pymc.logprob.transform_value import TransformedValue
-from pymc.logprob.transforms import Transform
 from pymc.pytensorf import normalize_rng_param
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import Competence
 from pymc.util import get_random_generator
-from pytensor.raise_op import CheckAndRaise
 
-from bayesnoise._base.types import Bools, Floats, Seed, TableLike
+from bayesnoise._base.types import Bools, Seed, TableLike
 from bayesnoise._core.conditional import Prepared
 from bayesnoise._core.tally import HypothesisClass
-from bayesnoise.pymc._graph import INTERPRETED, Call, uses
-from bayesnoise.pymc._row_terms import RowTerms, term_vector
+from bayesnoise.pymc._coded import Coded, decode, encode, held_log_prior
+from bayesnoise.pymc._density import Density, Point
+from bayesnoise.pymc._graph import INTERPRETED, Call
+from bayesnoise.pymc._jumps import Jumps, warn_of_mirror_modes
+from bayesnoise.pymc._modes import find_modes
 from bayesnoise.pymc._step import ExactStep
 from bayesnoise.pymc._stored import add_class, prepare_rows
+from bayesnoise.pymc._sweep import Sweep
 
-_CODE = 2**20
+# How many random labellings test the sum over rows before any chain starts.
 _FIRST_PROBES = 64
-_OTHER_SAMPLER = (
-    "CleanLabels can be moved only by its own exact step, which pm.sample() assigns when step= "
-    "leaves it out. For SMC, find_MAP or any other method, use bn.pymc.summed_out in its place."
-)
-
-Point = dict[str, Any]
+# Forward draws take a seed below this from PyMC's generator.
+_SEEDS = 2**62
 
 
 class CleanLabels:
@@ -71,15 +66,18 @@ class CleanLabels:
 
     Notes
     -----
-    Drawing h and the rest in turn can miss a mode that lies far from the others in both.
-    `pm.sample_smc` on `summed_out` is the check.
+    Before the chains start, the step searches for modes, such as one for each of two annotators
+    who follow different rules. If several matter, chains start in different ones, in place of any
+    ``initvals``, and jump between them with h summed out. It warns if h and its negation share the
+    posterior, since the rates then need a bound.
 
-    The sum over rows is tested in every sweep, and a model that fails raises a ValueError. So does
-    any other sampler that would move the labels, and `pm.find_MAP`. The test is on drawn and random
-    labellings, so it can miss a term that rewards only a very rare one.
+    The sum over rows is tested in every sweep, and a model that fails raises a ValueError. The test
+    is on drawn and random labellings, so it can miss a term that rewards only a very rare one.
 
-    The sampler's statistic ``labels_changed`` counts the rows that each sweep changed, and its
-    ``lp`` leaves out the prior of h.
+    No other method can move the labels. For nutpie, SMC or `pm.find_MAP`, use `summed_out`.
+
+    The sampler's statistic ``labels_changed`` counts the rows that each sweep changed, ``jumped``
+    marks a move to another mode, and ``lp`` leaves out the prior of h.
 
     Examples
     --------
@@ -100,9 +98,26 @@ class CleanLabels:
         """Add the variable to the current model."""
         model = pm.modelcontext(None)
         prepared = prepare_rows(hypotheses, X)
+        dims = convert_dims(dims)
+        if dims is not None:
+            _check_dims(model, dims, prepared.m)
         add_class(name, prepared, prepared.fingerprint)
         labels = CleanLabelsRV.build(prepared, model.root)
-        return model.register_rv(labels, name, dims=convert_dims(dims), default_transform=_Coded())
+        return model.register_rv(labels, name, dims=dims, default_transform=Coded())
+
+
+def _check_dims(model: Any, dims: tuple[str | None, ...], m: int) -> None:
+    """Refuse a dimension of another length, which PyMC would notice only after sampling."""
+    if len(dims) != 1:
+        raise ValueError(f"dims must name one dimension, that of the rows; got {dims}.")
+    (dim,) = dims
+    if dim in model.dim_lengths:
+        length = int(model.dim_lengths[dim].eval(mode=INTERPRETED))
+        if length != m:
+            raise ValueError(
+                f"dims names {dim!r}, which has length {length}, but X has {m} rows. Name a "
+                "dimension with one entry for each row of X."
+            )
 
 
 class CleanLabelsRV(SymbolicRandomVariable):
@@ -119,9 +134,10 @@ class CleanLabelsRV(SymbolicRandomVariable):
         """Return the variable, whose forward draws follow the class's prior."""
         draw = Call(_PriorDraw(prepared), pt.TensorType("int64", (prepared.m,)))
         rng = normalize_rng_param(None)
-        next_rng, seed = pm.DiscreteUniform.dist(0, 2**62, rng=rng).owner.outputs
+        next_rng, seed = pm.DiscreteUniform.dist(0, _SEEDS, rng=rng).owner.outputs
         op = cls(inputs=[rng], outputs=[next_rng, draw(seed)])
-        op.prepared, op.home = prepared, home
+        op.prepared = prepared
+        op.home = home
         return op(rng)
 
 
@@ -135,40 +151,16 @@ class _PriorDraw:
         return self.prior.draw_labels(1, np.random.default_rng(int(seed)))[0]
 
 
-def _encode(labels: Any) -> Any:
-    return (labels.astype("int64") + 1) * _CODE
-
-
-class _Coded(Transform):
-    """From labels to the codes that samplers hold, and back."""
-
-    name = "coded"
-
-    def forward(self, value: Any, *inputs: Any) -> Any:
-        return _encode(value)
-
-    def backward(self, value: Any, *inputs: Any) -> Any:
-        is_one = pt.eq(value, 2 * _CODE)
-        is_code = pt.all(is_one | pt.eq(value, _CODE))
-        return CheckAndRaise(ValueError, _OTHER_SAMPLER)(is_one.astype("int64"), is_code)
-
-    def log_jac_det(self, value: Any, *inputs: Any) -> Any:
-        return pt.zeros(())
-
-
 @_logprob.register(CleanLabelsRV)
 def _log_prior(op: CleanLabelsRV, values: Any, *inputs: Any, **kwargs: Any) -> Any:
+    """Return the log of the prior mass of the hypotheses that give the rows these labels."""
     (labels,) = values
     if isinstance(getattr(labels.owner, "op", None), TransformedValue):
-        # An optimiser would keep the first labels for good, which no graph shows. SMC is named too,
-        # since it may fail on the codes before it moves them.
-        callers = {frame.f_code.co_name for frame, _ in traceback.walk_stack(None)}
-        if callers & {"find_MAP", "sample_smc"}:
-            raise ValueError(_OTHER_SAMPLER)
-        # The other steps hold the labels fixed, so they need not pay for a sum over the class.
-        return CheckAndRaise(ValueError, _OTHER_SAMPLER)(pt.zeros(()), pt.all(labels >= 0))
+        # Samplers hold the labels fixed, so they need not pay for a sum over the class.
+        return held_log_prior(labels)
     log_prior = Call(op.prepared.log_prior_of, pt.dscalar)(labels.astype(bool))
-    return pt.switch(pt.all(pt.eq(labels, 0) | pt.eq(labels, 1)), log_prior, -np.inf)
+    are_labels = pt.all(pt.eq(labels, 0) | pt.eq(labels, 1))
+    return pt.switch(are_labels, log_prior, -np.inf)
 
 
 @_support_point.register(CleanLabelsRV)
@@ -176,13 +168,16 @@ def _starting_labels(op: CleanLabelsRV, rv: Any, *inputs: Any) -> Any:
     """Start from labels that the likelihood allows, since another step may go first."""
     labels = _PriorDraw(op.prepared)(0)
     for model in (pm.Model.get_context(error_if_none=False), op.home):
-        found = clean_labels_of(model) if model is not None else []
-        if own := [variable for variable in found if variable.owner.op.prepared is op.prepared]:
-            zeros = {variable: np.zeros(variable.type.shape, int) for variable in found}
-            point = make_initial_point_fn(model=model, overrides=zeros)(0)
-            with suppress(ValueError):  # The step reports it, at the user's own starting point.
-                labels = _Sweep(model, own[0], mode=INTERPRETED)(point, np.random.default_rng(0))
-            break
+        variables = [] if model is None else clean_labels_of(model)
+        own = [variable for variable in variables if variable.owner.op.prepared is op.prepared]
+        if not own:
+            continue
+        zeros = {variable: np.zeros(variable.type.shape, int) for variable in variables}
+        point = make_initial_point_fn(model=model, overrides=zeros)(0)
+        with suppress(ValueError):  # The step reports it, at the user's own starting point.
+            sweep = Sweep(model, own[0], mode=INTERPRETED)
+            _, labels = sweep(point, np.random.default_rng(0))
+        break
     return pt.constant(labels.astype("int64"))
 
 
@@ -191,58 +186,15 @@ def clean_labels_of(model: Any) -> list[Any]:
     return [rv for rv in model.free_RVs if isinstance(rv.owner.op, CleanLabelsRV)]
 
 
-class _Sweep:
-    """A function from a point of the model to an exact draw of the clean labels, given the rest."""
-
-    def __init__(self, model: Any, variable: Any, **compile_kwargs: Any) -> None:
-        if not isinstance(model.rvs_to_transforms[variable], _Coded):
-            raise ValueError(
-                f"The exact step needs the transform of {variable.name!r}. Leave that variable out "
-                "of remove_value_transforms and change_value_transforms."
-            )
-        value = model.rvs_to_values[variable]
-        self.prepared, self.name, self.key = variable.owner.op.prepared, variable.name, value.name
-        terms = [term for term in model.logp(sum=False) if uses([term], [value])]
-        vector = term_vector(terms, value, self.name)
-        inputs = [value, *(other for other in uses(terms, model.value_vars) if other is not value)]
-        self.others = [(other.name, other.dtype) for other in inputs[1:]]
-        self.terms = model.compile_fn(vector, inputs=inputs, point_fn=False, **compile_kwargs)
-        self.terms.trust_input = True
-
-    def __call__(self, point: Point, rng: np.random.Generator, probes: int = 1) -> Bools:
-        others = [np.asarray(point[name], dtype) for name, dtype in self.others]
-
-        def evaluate(labels: Bools) -> Floats:
-            return self.terms(_encode(labels), *others)
-
-        tried = rng.random((probes, self.prepared.m)) < rng.random((probes, 1))
-        with np.errstate(all="ignore"):
-            while True:
-                terms = RowTerms(evaluate, self.labels(point), tried, self.name)
-                drawn = self._draw(terms.loglik, rng)
-                if terms.holds_at(drawn):
-                    return drawn
-                tried = np.vstack([tried, drawn])  # It showed a term to be shared among rows.
-
-    def labels(self, point: Point) -> Bools:
-        return point[self.key] == 2 * _CODE
-
-    def _draw(self, loglik: Floats, rng: np.random.Generator) -> Bools:
-        conditional = self.prepared.condition(loglik)
-        if conditional.log_evidence == -np.inf:
-            raise ValueError(
-                f"No hypothesis of {self.name!r} gives every row a label that the model allows. "
-                "Trust fewer rows, give them a small flip rate, or use a larger class."
-            )
-        return conditional.draw_labels(1, rng)[0]
-
-
 class CleanLabelsStep(ExactStep):
-    """The step that `pm.sample` assigns to `CleanLabels`."""
+    """The step that `pm.sample` assigns to `CleanLabels`: perhaps a jump, then an exact draw."""
 
     name = "clean_labels"
     default_blocked = False
-    stats_dtypes_shapes = ExactStep.stats_dtypes_shapes | {"labels_changed": (int, [])}
+    stats_dtypes_shapes = ExactStep.stats_dtypes_shapes | {
+        "labels_changed": (int, []),
+        "jumped": (bool, []),
+    }
 
     def __init__(
         self,
@@ -254,17 +206,39 @@ class CleanLabelsStep(ExactStep):
         rng: Seed = None,
         blocked: bool = False,
     ) -> None:
-        model, self.vars, self.rng = pm.modelcontext(model), vars, get_random_generator(rng)
-        self._sweep = _Sweep(model, model.values_to_rvs[vars[0]], **(compile_kwargs or {}))
+        model = pm.modelcontext(model)
+        point = initial_point or model.initial_point()
+        compile_kwargs = compile_kwargs or {}
+        self.vars = vars
+        self.rng = get_random_generator(rng)
+
+        variable = model.values_to_rvs[vars[0]]
+        self._sweep = Sweep(model, variable, **compile_kwargs)
         # A model that the step cannot take is refused before any chain starts.
-        self._sweep(initial_point or model.initial_point(), np.random.default_rng(0), _FIRST_PROBES)
+        self._sweep(point, np.random.default_rng(0), _FIRST_PROBES)
+
+        density = Density(model, model.logp(), vars[0], self._sweep, point, **compile_kwargs)
+        modes = find_modes(density)
+        warn_of_mirror_modes(variable.name, modes)
+        self._jumps = Jumps(density, modes)
+
+    def setup_chain(self, rng: np.random.Generator, *lengths: Any, **options: Any) -> None:
+        """Start a chain, in a mode of its own."""
+        super().setup_chain(rng)
+        self._jumps.start_chain(rng)
 
     def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
-        """Replace the clean labels in `point` by an exact draw."""
-        drawn = self._sweep(point, self.rng)
-        changed = np.sum(drawn != self._sweep.labels(point))
-        stats = {"tune": self.tune, "labels_changed": changed}
-        return point | {self._sweep.key: _encode(drawn)}, [stats]
+        """Replace the clean labels in `point` by an exact draw, in this mode or another."""
+        name = self._sweep.codes.name
+        before = decode(point[name])
+        point, visit, jumped = self._jumps.move(point, self.rng)
+        if visit is None:
+            _, drawn = self._sweep(point, self.rng)
+        else:
+            drawn = visit.labels  # The jump did not depend on this draw, so it is still exact.
+        changed = np.count_nonzero(drawn != before)
+        stats = {"tune": self.tune, "labels_changed": changed, "jumped": jumped}
+        return point | {name: encode(drawn)}, [stats]
 
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Competence:

@@ -10,10 +10,13 @@ import pytensor.tensor as pt
 from pymc.distributions.dist_math import check_parameters
 from pymc.distributions.distribution import Discrete, SymbolicRandomVariable
 from pymc.distributions.shape_utils import rv_size_is_none
-from pymc.pytensorf import normalize_rng_param
+from pymc.pytensorf import convert_observed_data, normalize_rng_param, rvs_in_graph
 from pytensor.compile.ops import ViewOp
-from pytensor.graph.basic import Constant
+from pytensor.graph.basic import Constant, Variable
 from pytensor.tensor.random.utils import normalize_size_param
+
+from bayesnoise._base.checks import some
+from bayesnoise.pymc._graph import INTERPRETED
 
 
 def _chance_of_one(p: Any, eta0: Any, eta1: Any) -> Any:
@@ -51,8 +54,18 @@ class NoisyBernoulli(Discrete):
     eta0, eta1 : tensor_like, optional
         In place of `eta`: the rates at which a clean 0 becomes 1, and a clean 1 becomes 0.
 
+    See Also
+    --------
+    NoisyRatings : For several tests or raters of one subject, whose true class is unknown.
+
     Notes
     -----
+    Entries are independent given `p`. So broadcasting a probability over two tests gives each test
+    a truth of its own, and the wrong error rates. `NoisyRatings` gives them one truth to share, and
+    so does broadcasting the 0/1 values of `CleanLabels`.
+
+    ``observed`` must hold 0, 1 or gaps. Probabilities are refused.
+
     With integer or boolean `p`, and rates that are sigmoids, the log-probability stays finite
     even where a rate underflows to 0.
 
@@ -70,6 +83,12 @@ class NoisyBernoulli(Discrete):
 
     rv_type = NoisyBernoulliRV
     rv_op = NoisyBernoulliRV.rv_op
+
+    def __new__(cls, name: str, *args: Any, observed: Any = None, **kwargs: Any) -> Any:
+        """Add the variable to the current model."""
+        if observed is not None:
+            _check_observed(observed)
+        return super().__new__(cls, name, *args, observed=observed, **kwargs)
 
     @classmethod
     def dist(
@@ -101,6 +120,23 @@ class NoisyBernoulli(Discrete):
         result = pt.switch(pt.eq(value, 0) | pt.eq(value, 1), result, -np.inf)
         inside = [(x >= 0) & (x <= 1) for x in (p, eta0, eta1)]
         return check_parameters(result, *inside, msg="0 <= p, eta <= 1")
+
+
+def _check_observed(observed: Any) -> None:
+    """Refuse anything but 0, 1 and gaps, before PyMC casts it to integers."""
+    data = convert_observed_data(observed)
+    if isinstance(data, Variable):
+        if rvs_in_graph(data):
+            return  # PyMC refuses it, with its own message.
+        data = data.eval(mode=INTERPRETED)
+    values = np.ma.masked_invalid(data).compressed()
+    others = np.unique(values[(values != 0) & (values != 1)])
+    if len(others):
+        raise ValueError(
+            f"observed must hold labels, 0 or 1, but has {some(others, 3)}. Probabilities would be "
+            "cut to 0. Pass the labels themselves, or give bn.pymc.summed_out each row's "
+            "log-likelihood under each clean label."
+        )
 
 
 def _logs(eta: Any) -> tuple[Any, Any]:

@@ -1,26 +1,18 @@
-"""The evidence of a class as a PyMC potential, with its exact gradient.
-
-    log Z = log sum over h of prior(h) exp(sum over i of loglik[i, h(x_i)])
-
-Its derivative in loglik[i, c] is the posterior probability that h(x_i) = c. So the vote on the
-training rows is the gradient, and PyTensor carries it on to the noise model's parameters.
-"""
+"""A noise model's likelihood as a PyMC potential, with the hypothesis summed out."""
 
 from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from bayesnoise._base.types import Floats, TableLike
-from bayesnoise._core.conditional import Conditional, Prepared
+from bayesnoise._base.types import TableLike
 from bayesnoise._core.tally import HypothesisClass
+from bayesnoise.pymc._evidence import EVIDENCE, Evidence
 from bayesnoise.pymc._graph import Call
+from bayesnoise.pymc._jumping_nuts import watch
 from bayesnoise.pymc._stored import add_class, prepare_rows
-
-EVIDENCE = "_log_evidence"
 
 
 def summed_out(name: str, hypotheses: HypothesisClass, X: TableLike, loglik: Any) -> Any:
@@ -45,6 +37,13 @@ def summed_out(name: str, hypotheses: HypothesisClass, X: TableLike, loglik: Any
     TensorVariable
         The potential. It has a gradient, but no second derivative.
 
+    Notes
+    -----
+    `pm.sample` first searches for modes. If NUTS alone would miss one, chains start in different
+    modes and jump between them, as with `CleanLabels`. That needs PyMC's own NUTS, so it refuses
+    ``nuts_sampler="nutpie"`` on such a model. A sampler that you choose with ``step=``, or run
+    yourself, gets no jumps, and `vote` and `compute_log_likelihood` warn if it missed a heavy mode.
+
     Examples
     --------
     >>> import numpy as np
@@ -58,47 +57,15 @@ def summed_out(name: str, hypotheses: HypothesisClass, X: TableLike, loglik: Any
     >>> model.free_RVs, model.potentials
     ([eta], [h])
     """
-    evidence, loglik = Evidence(prepare_rows(hypotheses, X)), pt.as_tensor_variable(loglik)
-    if loglik.ndim != 2 or any(
-        size not in (None, wanted)
-        for size, wanted in zip(loglik.type.shape, evidence.shape, strict=True)
-    ):
-        raise evidence.wrong_shape(loglik.type.shape)
+    prepared = prepare_rows(hypotheses, X)
+    evidence = Evidence(prepared)
+    loglik = pt.as_tensor_variable(loglik)
+    shape = loglik.type.shape  # It has None for a length that is not yet known.
+    if len(shape) != 2 or shape[0] not in (None, prepared.m) or shape[1] not in (None, 2):
+        raise evidence.wrong_shape(shape)
+
     total = Call(evidence, pt.dscalar, slope=evidence.gradient)(loglik.astype("float64"))
     pm.Deterministic(name + EVIDENCE, total)
-    add_class(name, evidence.prepared, evidence.prepared.fingerprint)
+    add_class(name, prepared, prepared.fingerprint)
+    watch(pm.modelcontext(None).root)
     return pm.Potential(name, total)
-
-
-class Evidence:
-    """The log evidence as a function of `loglik`. Its gradient reuses the latest sum."""
-
-    def __init__(self, prepared: Prepared) -> None:
-        self.prepared, self.shape = prepared, (prepared.m, 2)
-        self._latest: Conditional | None = None
-
-    def __call__(self, loglik: Floats) -> float:
-        return self._given(loglik).log_evidence
-
-    def gradient(self, loglik: Floats) -> Floats:
-        """Return each label's posterior probability on each row, or zeros if there is none."""
-        conditional = self._given(loglik)
-        if not np.isfinite(conditional.log_evidence):
-            return np.zeros(self.shape)
-        return conditional.label_mass(self.prepared.rows)
-
-    def wrong_shape(self, shape: tuple[int | None, ...]) -> ValueError:
-        """Return the error for a `loglik` that does not fit the rows."""
-        return ValueError(
-            f"loglik must have shape {self.shape}, with a row for each row of X and a column for "
-            f"each clean label, but has shape {shape}. Stack the two columns with axis=1."
-        )
-
-    def _given(self, loglik: Floats) -> Conditional:
-        if loglik.shape != self.shape:
-            raise self.wrong_shape(loglik.shape)
-        latest = self._latest
-        if latest is None or not np.array_equal(latest.loglik, loglik):
-            # PyTensor reuses its arrays.
-            latest = self._latest = self.prepared.condition(np.array(loglik, order="C"))
-        return latest

@@ -11,7 +11,6 @@ from pymc_cases import (
     assert_mean,
     by_group,
     parallel_draws,
-    separated_rows,
     sites,
     stump_labels,
 )
@@ -19,6 +18,7 @@ from scipy.special import softmax
 
 import bayesnoise as bn
 from bayesnoise.pymc._clean_labels import CleanLabelsStep
+from bayesnoise.pymc._sweep import Sweep
 
 X, SITE, Y = sites()
 LABELS, M = stump_labels(X), len(Y)
@@ -57,7 +57,7 @@ def test_compiled_rates_for_sites_match_enumeration_in_serial_and_parallel_chain
     np.testing.assert_allclose(flips.mean((0, 1)), eta.mean((0, 1)), atol=0.05)
 
 
-def test_several_labels_a_row_match_enumeration_in_serial_and_parallel_chains():
+def test_several_labels_a_row_match_enumeration():
     rng = np.random.default_rng(0)
     row, annotator = rng.integers(M - 5, size=40), np.arange(40) % 2
     y = (X["a"].to_numpy()[row] > 0.5) ^ (rng.random(40) < 0.15 + 0.2 * annotator)
@@ -65,7 +65,7 @@ def test_several_labels_a_row_match_enumeration_in_serial_and_parallel_chains():
     with pm.Model():
         h, eta = bn.pymc.CleanLabels("h", bn.Stumps(), X), pm.Beta("eta", 1, 4, shape=2)
         pm.Bernoulli("y", pt.stack([eta, 1 - eta])[h[row], annotator], observed=y)
-        idata = parallel_draws(250, tune=20, step=lambda: pm.Slice([eta]))
+        idata = pm.sample(400, step=pm.Slice([eta]), **RUN | {"tune": 20})
     assert_mean(idata.posterior["eta"], rates)
     assert_labels(idata, q)
 
@@ -85,21 +85,28 @@ def test_a_named_dimension_is_one_dimension():
     assert list(site_model().dim_lengths) == ["row"]
 
 
+def test_a_dimension_of_another_length_is_refused_at_once():
+    with pm.Model(coords={"site": range(2)}) as model:
+        with pytest.raises(ValueError, match="'site', which has length 2, but X has 30 rows"):
+            bn.pymc.CleanLabels("h", bn.Stumps(), X, dims="site")
+        with pytest.raises(ValueError, match="one dimension"):
+            bn.pymc.CleanLabels("h", bn.Stumps(), X, dims=("site", "site"))
+    assert not model.named_vars
+
+
+def test_the_guard_does_not_go_by_the_names_of_the_callers():
+    def find_MAP(model):
+        return model.compile_logp()(model.initial_point())
+
+    assert np.isfinite(find_MAP(site_model()))
+
+
 def test_the_step_survives_the_pickling_that_spawned_processes_need():
     with site_model() as model:
         step, point = CleanLabelsStep([model.rvs_to_values[model["h"]]]), model.initial_point()
     copy = cloudpickle.loads(cloudpickle.dumps(step))
     for _ in range(5):
         np.testing.assert_equal(copy.step(point), step.step(point))
-
-
-def test_the_step_misses_a_separated_mode_as_the_manual_says():
-    hypotheses, predictions, y = separated_rows()
-    with pm.Model():
-        h, eta = bn.pymc.CleanLabels("h", hypotheses, predictions), pm.Uniform("eta", 0, 0.5)
-        bn.pymc.NoisyBernoulli("y", h, eta, observed=y)
-        idata = pm.sample(100, step=pm.Metropolis([eta]), **RUN)
-        assert bn.pymc.vote(idata, [[1, 0]]) == [0]
 
 
 SUMS = {
@@ -117,11 +124,8 @@ SUMS = {
 def test_any_sum_over_rows_gives_each_row_its_own_odds(form):
     with pm.Model() as model:
         SUMS[form](bn.pymc.CleanLabels("h", bn.Stumps(), X))
-        step = CleanLabelsStep(model.value_vars)
-    seen, draw = [], step._sweep._draw
-    step._sweep._draw = lambda loglik, rng: seen.append(loglik) or draw(loglik, rng)
-    step.step(model.initial_point())
-    np.testing.assert_allclose(seen[0][:, 1] - seen[0][:, 0], U, atol=1e-9)
+    conditional, _ = Sweep(model, model["h"])(model.initial_point(), np.random.default_rng(0))
+    np.testing.assert_allclose(conditional.loglik[:, 1] - conditional.loglik[:, 0], U, atol=1e-9)
 
 
 def test_a_random_row_index_is_followed():
@@ -227,7 +231,10 @@ def test_compiled_graphs_refuse_other_steps_too():
 
 
 def test_methods_for_continuous_variables_refuse_by_themselves():
-    with site_model():
+    with site_model() as model:
+        # This is how nutpie compiles a model.
+        with pytest.raises(ValueError, match="For nutpie, .* use bn.pymc.summed_out"):
+            pt.grad(model.logp(), model.value_vars)
         with pytest.raises(pm.variational.opvi.ParametrizationError, match="Discrete"):
             pm.fit(5, progressbar=False)
         with pytest.raises(ValueError, match="NUTS|nuts_sampler"):

@@ -223,3 +223,15 @@ def test_predictions_in_dask_have_an_explicit_model():
     logp, errors = log_density(bn.pymc.model(tally, noise=0.25)), (y[:, None] != P).sum(0)
     expected = errors * np.log(0.25) + (40 - errors) * np.log(0.75) - np.log(9)
     np.testing.assert_allclose([logp(h=h) for h in range(9)], expected)
+
+
+@pytest.mark.parametrize("wrap", [list, np.array, pd.Series, lambda y: pm.Data("data", y)])
+def test_observed_values_that_are_not_labels_are_refused(wrap):
+    with pm.Model(), pytest.raises(ValueError, match="0 or 1, but has 0.05, 0.95"):
+        bn.pymc.NoisyBernoulli("y", [0, 1, 1], 0.1, observed=wrap([0.05, 0.95, 1.0]))
+
+
+def test_observed_floats_and_gaps_are_labels():
+    with pm.Model() as model, pytest.warns(pm.exceptions.ImputationWarning):
+        bn.pymc.NoisyBernoulli("y", [0, 1, 1], 0.1, observed=np.array([0.0, np.nan, 1.0]))
+    assert model.rvs_to_values[model["y_observed"]].data.tolist() == [0, 1]

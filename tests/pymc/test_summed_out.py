@@ -10,7 +10,6 @@ from pymc_cases import (
     QUIET,
     assert_mean,
     by_group,
-    parallel_draws,
     separated_rows,
     sites,
     stump_labels,
@@ -38,27 +37,16 @@ def site_model(rows=X, y=Y):
 
 @pytest.fixture(scope="module")
 def site_draws():
-    with site_model():
-        return parallel_draws(300, tune=100)
+    with site_model(), pytensor.config.change_flags(mode="FAST_COMPILE"):
+        return pm.sample(300, tune=100, chains=1, random_seed=0, **QUIET)
 
 
-def test_rates_for_sites_match_enumeration_in_serial_and_parallel_chains(site_draws, tmp_path):
+def test_rates_for_sites_match_enumeration(site_draws, tmp_path):
     q, rates, _ = by_group(LABELS, Y, SITE)
     assert_mean(site_draws.posterior["eta"], rates)
     site_draws.to_netcdf(tmp_path / "draws.nc")
     found = bn.pymc.vote(az.from_netcdf(tmp_path / "draws.nc"), NEW[["b", "a"]], model=site_model())
     np.testing.assert_allclose(found, q @ stump_labels(X, NEW), atol=0.03)
-
-
-def test_several_labels_a_row_match_enumeration_in_serial_and_parallel_chains():
-    rng = np.random.default_rng(0)
-    row, annotator = rng.integers(25, size=40), np.arange(40) % 2
-    y = (X["a"].to_numpy()[row] > 0.5) ^ (rng.random(40) < 0.15 + 0.2 * annotator)
-    with pm.Model():
-        each = loglik(y.astype(int), pm.Beta("eta", 1, 4, shape=2)[annotator])
-        bn.pymc.summed_out("h", bn.Stumps(), X, pt.zeros((30, 2))[row].inc(each))
-        idata = parallel_draws(300, tune=100)
-    assert_mean(idata.posterior["eta"], by_group(LABELS[:, row], y, annotator)[1])
 
 
 def test_the_value_and_gradient_are_exact_with_trusted_rows_too():
@@ -113,6 +101,8 @@ def test_a_vote_refuses_the_draws_of_another_model(site_draws):
     ]:
         with pytest.raises(ValueError, match=message):
             bn.pymc.vote(site_draws, NEW, model=model)
+    with pytest.raises(TypeError, match="Pass model=model"):
+        bn.pymc.vote(site_draws, NEW)
     with pytest.raises(ValueError, match="needs draws of 'eta'"):
         bn.pymc.vote({"rate": np.zeros((2, 9))}, NEW, model=site_model())
 

@@ -1,0 +1,165 @@
+"""Jumps between modes for a model with `summed_out`.
+
+NUTS follows the gradient, so it stays in the mode where it starts. When `pm.sample` chooses its
+steps, it asks each known step whether it wants each variable. `JumpingNUTS` then searches for modes
+(`_modes`). If NUTS alone would find all that matter, it wants nothing, and `pm.sample` runs as on
+any other model. If not, it takes the continuous variables, and puts a jump (`_jumps`) before each
+step of NUTS.
+
+A sampler that the user chose is never asked. So `warn_of_missed_modes` checks its draws later.
+"""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import joblib
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+from pymc.step_methods import STEP_METHODS
+from pymc.step_methods.compound import BlockedStep, Competence, CompoundStep
+from pymc.util import get_random_generator
+from pytensor.graph.replace import graph_replace
+
+from bayesnoise._base.types import Bools
+from bayesnoise._base.warnings import warn
+from bayesnoise._core.conditional import Conditional
+from bayesnoise.pymc._coded import Coded, encode
+from bayesnoise.pymc._density import Density, Point
+from bayesnoise.pymc._evidence import evidence_node, summed_classes
+from bayesnoise.pymc._graph import INTERPRETED
+from bayesnoise.pymc._jumps import Jumps, estimated_masses, warn_of_mirror_modes
+from bayesnoise.pymc._modes import SAME_MODE, Mode, Odds, find_modes
+from bayesnoise.pymc._step import ExactStep
+
+# Draws are faulted for missing a mode only if it has at least this share of the posterior.
+_HEAVY = 0.2
+
+# Each model with `summed_out`, with a digest of its state at the last search, and the modes found.
+_SEARCHES: WeakKeyDictionary[Any, tuple[str, dict[str, list[Mode]]]] = WeakKeyDictionary()
+
+# It speaks beside PyMC's own account of the steps, and is silenced with it.
+_log = logging.getLogger("pymc.bayesnoise")
+
+
+def watch(model: Any) -> None:
+    """Remember a model, since PyMC asks a step about a variable without naming its model."""
+    _SEARCHES[model] = ("", {})
+
+
+def modes_of(model: Any) -> dict[str, list[Mode]]:
+    """Return the modes around each summed-out class, searching again if the model has changed."""
+    data = [variable.get_value() for variable in model.data_vars if hasattr(variable, "get_value")]
+    state = joblib.hash([list(model.named_vars), data])
+    if _SEARCHES.get(model, ("",))[0] != state:
+        modes = {name: find_modes(_density(model, name)) for name in summed_classes(model)}
+        _SEARCHES[model] = (state, modes)
+    return _SEARCHES[model][1]
+
+
+def _density(model: Any, name: str, **compile_kwargs: Any) -> Density:
+    """Return the density around a summed-out class, by putting its clean labels back."""
+    prepared = evidence_node(model[name]).op.function.prepared
+    logp = model.logp()
+    node = evidence_node(logp, like=model[name])
+    (loglik,) = node.inputs
+
+    codes = pt.tensor(f"{name}_labels__", dtype="int64", shape=(prepared.m,))
+    given_labels = pt.switch(Coded().backward(codes), loglik[:, 1], loglik[:, 0]).sum()
+    logp = graph_replace(logp, {node.out: given_labels})
+    loglik_at = model.compile_fn(
+        loglik, inputs=model.value_vars, point_fn=False, on_unused_input="ignore", mode=INTERPRETED
+    )
+    names = [value.name for value in model.value_vars]
+
+    def draw(point: Point, rng: np.random.Generator) -> tuple[Conditional, Bools]:
+        values = loglik_at(*(point[name] for name in names))
+        conditional = prepared.condition(np.array(values, order="C"))
+        if not np.isfinite(conditional.log_evidence):
+            raise ValueError("No hypothesis can explain the rows at this point.")
+        return conditional, conditional.draw_labels(1, rng)[0]
+
+    point = model.initial_point(0) | {codes.name: encode(np.zeros(prepared.m, bool))}
+    return Density(model, logp, codes, draw, point, **compile_kwargs)
+
+
+def _needs_jumps(modes: list[Mode]) -> bool:
+    return len(modes) > 1 or not all(mode.is_default for mode in modes)
+
+
+class JumpStep(ExactStep):
+    """A jump between the modes around one summed-out class."""
+
+    name = "jump"
+    stats_dtypes_shapes = ExactStep.stats_dtypes_shapes | {"jumped": (bool, [])}
+
+    def __init__(self, vars: list[Any], jumps: Jumps, **unused: Any) -> None:
+        self.vars = vars
+        self.rng = get_random_generator(None)
+        self._jumps = jumps
+
+    def setup_chain(self, rng: np.random.Generator, *lengths: Any, **options: Any) -> None:
+        """Start a chain, in a mode of its own."""
+        super().setup_chain(rng)
+        self._jumps.start_chain(rng)
+
+    def step(self, point: Point) -> tuple[Point, list[dict[str, Any]]]:
+        """Perhaps move `point` to another mode."""
+        point, _, jumped = self._jumps.move(point, self.rng)
+        return point, [{"tune": self.tune, "jumped": jumped}]
+
+
+class JumpingNUTS(BlockedStep):
+    """What `pm.sample` assigns where NUTS alone would miss a mode: jumps, and then NUTS."""
+
+    name = "nuts"  # So it receives the options of NUTS, such as target_accept.
+
+    def __new__(cls, vars: list[Any], *, model: Any, **options: Any) -> Any:
+        """Return the compound step."""
+        compile_kwargs = options.get("compile_kwargs") or {}
+        steps = []
+        for name, modes in modes_of(model).items():
+            if _needs_jumps(modes):
+                warn_of_mirror_modes(name, modes)
+                jumps = Jumps(_density(model, name, **compile_kwargs), modes)
+                steps.append(JumpStep(vars, jumps, model=model))
+        return CompoundStep([*steps, pm.NUTS(vars, model=model, **options)])
+
+    @staticmethod
+    def competence(var: Any, has_grad: bool) -> Competence:
+        """Claim the continuous variables of a model in which NUTS alone would miss a mode."""
+        models = [pm.Model.get_context(error_if_none=False), *_SEARCHES]
+        model = next((each for each in models if each is not None and var in each.free_RVs), None)
+        if model is None or not summed_classes(model):
+            return Competence.INCOMPATIBLE
+        if pm.NUTS.competence(var, has_grad) == Competence.INCOMPATIBLE:
+            return Competence.INCOMPATIBLE
+        if not any(map(_needs_jumps, modes_of(model).values())):
+            return Competence.INCOMPATIBLE
+        if model.rvs_to_values[var] is model.continuous_value_vars[0]:
+            _log.info(
+                "NUTS alone would miss a mode of this model, so bayesnoise adds jumps between "
+                "modes. They need PyMC's own NUTS: leave nuts_sampler out."
+            )
+        return Competence.IDEAL
+
+
+STEP_METHODS.append(JumpingNUTS)
+
+
+def warn_of_missed_modes(model: Any, name: str, drawn: list[Odds]) -> None:
+    """Warn if a heavy mode is far from the posterior of h at every one of some draws."""
+    modes = modes_of(model)[name]
+    for mode, mass in zip(modes, estimated_masses(modes), strict=True):
+        # A draw's own scatter about the mode adds less than about a nat for each coordinate.
+        reach = SAME_MODE + len(mode.centre)
+        if mass >= _HEAVY and min(map(mode.odds.divergence, drawn)) > reach:
+            warn(
+                f"These draws missed a mode of {name!r} that holds about {mass:.0%} of the "
+                "posterior, so this result is wrong. Sample with pm.sample(), leaving out step= "
+                "and nuts_sampler=, which jumps between the modes."
+            )
+            return
