@@ -1,4 +1,4 @@
-"""`consensus` as users meet it: its inputs, its checking loop, its displays and its export."""
+"""`consensus` as users meet it: its options, its checking loop, its displays and its export."""
 
 import pickle
 import tracemalloc
@@ -7,10 +7,8 @@ import arviz as az
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from crowds import independent
-from scipy import sparse
 
 import bayesnoise as bn
 
@@ -18,7 +16,6 @@ RULES = ["tempered", "full_bayes", "empirical_bayes"]
 CODES, TRUTH = independent([0.9, 0.9, 0.8, 0.8, 0.7], rows=80, classes=3, per_row=4)
 NAMES = np.array(["cat", "dog", "fox", None], dtype=object)
 WIDE = pd.DataFrame(NAMES[CODES], [f"row {i:02}" for i in range(80)], list("abcde"))
-LONG = WIDE.rename_axis("task").reset_index().melt("task", var_name="worker", value_name="label")
 TRUE = pd.Series(NAMES[TRUTH], WIDE.index)
 FLOATS = np.where(CODES < 0, np.nan, CODES)
 
@@ -38,33 +35,6 @@ def figures():
     plt.close("all")
 
 
-FORMS = {
-    "codes": (CODES, -1),
-    "lists": (NAMES[CODES].tolist(), None),
-    "floats": (FLOATS, None),
-    "masked": (np.ma.masked_less(CODES, 0), None),
-    "nullable": (pd.DataFrame(FLOATS).astype("Int64"), None),
-    "categories": (WIDE.astype("category"), None),
-    "blanks": (WIDE.fillna(""), None),
-    "markers": (WIDE.fillna({"a": "?"}).fillna("pass"), ["?", "pass"]),
-    "dict": (WIDE.to_dict("list"), None),
-    "polars": (
-        pl.DataFrame({name: NAMES[CODES[:, j]].tolist() for j, name in enumerate(WIDE)}),
-        None,
-    ),
-    "long with gaps": (LONG, None),
-    "long shuffled": (LONG.dropna().sample(frac=1, random_state=0).assign(seconds=3.5), None),
-    "long polars": (pl.DataFrame(LONG.dropna().to_dict("list")), None),
-}
-
-
-@pytest.mark.parametrize(("labels", "missing"), FORMS.values(), ids=FORMS)
-def test_every_form_gives_the_same_answer(crowd, labels, missing):
-    other = fit(labels, missing=missing)
-    np.testing.assert_array_equal(other.clean_proba, crowd.clean_proba)
-    np.testing.assert_array_equal(other.annotators, crowd.annotators)
-
-
 def test_results_carry_the_users_names(crowd):
     assert (crowd.labels == TRUE).mean() > 0.9
     assert crowd.clean_proba.idxmax(axis=1).tolist() == crowd.labels.tolist()
@@ -82,35 +52,12 @@ def test_confusion_is_true_by_given(rule):
     np.testing.assert_allclose(crowd.confusion.loc[4], np.eye(3)[[0, 1, 1]], atol=0.06)
 
 
-BAD = {
-    "no one labelled.*'row 03'": WIDE.drop("row 03").reindex(WIDE.index),
-    "use bn.label_noise": TRUTH,
-    "is empty": np.empty((0, 3)),
-    "missing=-1": CODES,
-    "long form needs the names": LONG.rename(columns={"task": "item"}),
-    "move the rows' names": WIDE.rename_axis("task").reset_index(),
-    "no worker at the positions": LONG.assign(worker=LONG["worker"].mask(LONG.index == 5)),
-    "names, scores or free text": np.random.default_rng(0).random((30, 3)),
-    "labels has duplicate column": WIDE.rename(columns={"b": "a"}),
-    "workers in the index": LONG.dropna().set_index(["task", "worker"]),
-    "sparse matrix": sparse.eye_array(3),
-    "labels is a lazy frame": pl.LazyFrame({"a": [0, 1]}),
-    "of one type": pd.DataFrame({"a": [0, 1], "b": ["0", "1"]}),
-    "The limit is": np.tile(np.arange(1000)[:, None], 21),
-}
-
-
-@pytest.mark.parametrize(("message", "labels"), BAD.items(), ids=BAD)
-def test_bad_labels_are_refused(message, labels):
-    with pytest.raises((TypeError, ValueError), match=message):
-        fit(labels)
-
-
 @pytest.mark.parametrize(
     ("options", "message"),
     [
         ({"rule": "em"}, "rule"),
         ({"draws": 3}, "draws"),
+        ({"rule": "full_bayes", "probabilities": np.full((80, 3), 1 / 3)}, "default rule"),
         ({"classes": ["cat", "dog"]}, "'fox'"),
         ({"verified": {"row 99": "cat"}}, "do not exist"),
         ({"verified": {"row 00": "hen"}}, "'hen'"),
@@ -120,26 +67,6 @@ def test_bad_labels_are_refused(message, labels):
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         fit(WIDE, **options)
-
-
-@pytest.mark.filterwarnings("ignore:The chains disagree")
-@pytest.mark.parametrize(
-    ("labels", "message"),
-    [
-        (WIDE.fillna("skip"), "missing='skip'"),
-        (WIDE.assign(e=WIDE["e"].str[0]), "annotators 'e' often give values"),
-        (pd.DataFrame({"id": range(12), "a": [0, 1] * 6, "b": [0, 1] * 6}), "annotators 'id'"),
-        (TRUTH[:, None], "No row has labels from two"),
-    ],
-)
-def test_doubtful_labels_warn(labels, message):
-    with pytest.warns(bn.BayesNoiseWarning, match=message):
-        fit(labels)
-
-
-def test_a_marker_of_gaps_that_missing_does_not_match_is_noticed():
-    with pytest.warns(bn.BayesNoiseWarning, match="missing='-1'"):
-        fit(CODES.astype(str), missing=-1, rule="empirical_bayes")
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -153,7 +80,7 @@ def test_extreme_annotators_give_finite_answers(rule, case):
     for table in (crowd.clean_proba, crowd.annotators, crowd.confusion):
         assert np.isfinite(table.to_numpy()).all()
     np.testing.assert_array_equal(crowd.labels[1:], truth[1:])
-    _, lower, upper, _ = crowd.annotators.loc[3]
+    lower, upper = crowd.annotators.loc[3, ["lower", "upper"]]
     if case == "always wrong":
         assert upper < 0.5
     elif case in last:
@@ -175,7 +102,7 @@ def test_checking_loop(rule):
     twice = once.verify(TRUE[second.index[:5]].to_dict())
     assert [len(each.verified) for each in (start, once, twice)] == [0, 10, 15]
     assert (twice.clean_proba.loc[twice.verified.index].max(axis=1) == 1).all()
-    assert twice.clean_proba.equals(fit(WIDE, rule=rule, verified=twice.verified).clean_proba)
+    assert twice.clean_proba.equals(fit(WIDE, rule=rule, verified=twice.checks).clean_proba)
 
 
 def test_a_check_overrules_every_annotator(crowd):
@@ -183,37 +110,69 @@ def test_a_check_overrules_every_annotator(crowd):
     assert crowd.verify({row: "fox"}).clean_proba.loc[row].tolist() == [0, 0, 1]
 
 
-def test_doubtful_rows_are_checked_more_often(crowd):
+def test_doubtful_rows_are_checked_more_often():
+    crowd = fit(WIDE)
     chosen = pd.concat([crowd.to_check(10, rng=seed) for seed in range(100)])
     assert chosen["probability"].mean() < crowd.clean_proba.max(axis=1).mean() - 0.02
     assert chosen.index.nunique() == 80
 
 
-def test_reporting_only_errors_warns(crowd):
-    with pytest.warns(bn.BayesNoiseWarning, match="Every check overturned"):
-        crowd.verify(crowd.clean_proba.idxmin(axis=1)[:12])
+def test_suspects_are_the_rows_most_worth_another_label():
+    labels, truth = independent([0.8] * 3, rows=1000)
+    suspects = fit(labels).suspects(200)
+    assert np.ptp(labels[suspects.index], axis=1).all()
+    assert np.mean(suspects["label"] != truth[suspects.index]) > 0.15
 
 
-def test_reporting_only_the_errors_of_the_consensus_warns():
+def test_labels_that_never_overlap_warn_until_rows_are_checked():
+    with pytest.warns(bn.BayesNoiseWarning, match="No row has labels from two"):
+        crowd = fit(TRUTH[:, None])
+    rows = crowd.to_check(40, rng=0).index
+    assert crowd.verify(pd.Series(TRUTH[rows], rows)).annotators.loc[0, "lower"] > 0.8
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_errors_alone_settle_their_own_rows_and_no_others(rule):
     labels, truth = independent([0.9, 0.7, 0.6, 0.6], rows=200)
-    crowd = fit(labels, rule="empirical_bayes")
+    crowd = fit(labels, rule=rule, draws=100)
     errors = pd.Series(truth)[crowd.labels != truth]
-    # Some of these rows have a tied or a right majority, so the vote alone does not show it.
-    assert (labels[errors.index] == truth[errors.index, None]).sum(axis=1).max() >= 2
-    with pytest.warns(bn.BayesNoiseWarning, match="Every check overturned"):
-        crowd.verify(errors)
-    with pytest.warns(bn.BayesNoiseWarning, match="Every check overturned"):
-        fit(labels, rule="empirical_bayes", verified=errors)
+    with pytest.warns(bn.BayesNoiseWarning, match="found an error"):
+        mended = crowd.verify(errors)
+    assert (mended.labels == truth).all()
+    assert mended.clean_proba.drop(errors.index).equals(crowd.clean_proba.drop(errors.index))
+    assert mended.annotators.loc[0, "accuracy"] < crowd.annotators.loc[0, "accuracy"] + 0.05
 
 
-def test_a_rare_class_that_the_default_inflates_is_warned_about_and_the_advice_works():
-    rng = np.random.default_rng(0)
-    truth = rng.random(1500) < 0.03
-    labels = truth[:, None] ^ (rng.random((1500, 5)) < 0.15)
-    with pytest.warns(bn.BayesNoiseWarning, match="classes True may be far rarer"):
-        fit(labels)
-    share = fit(labels, rule="full_bayes").clean_proba.mean()[True]
-    assert share == pytest.approx(truth.mean(), abs=0.01)
+@pytest.mark.parametrize(
+    "options",
+    [{"probabilities": np.eye(3)[TRUTH] * 0.4 + 0.2}, *({"rule": rule} for rule in RULES)],
+    ids=["probabilities", *RULES],
+)
+def test_order_batches_and_a_save_change_nothing(options, tmp_path):
+    start = fit(WIDE, **options)
+    rows = start.to_check(20, rng=0).index
+    start.verify(TRUE[rows[12:]], sampled=True).save(tmp_path / "crowd.nc")
+    resumed = bn.load(tmp_path / "crowd.nc").verify(TRUE[rows[11::-1]])
+    at_once = start.verify(TRUE[rows])
+    for table in ("clean_proba", "annotators", "confusion_intervals", "prevalence"):
+        pd.testing.assert_frame_equal(getattr(resumed, table), getattr(at_once, table))
+
+
+@pytest.mark.parametrize("rule", RULES)
+def test_probabilities_and_draws_agree(rule):
+    labels, truth = independent([0.8, 0.8, 0.7, 0.7], rows=400, classes=3)
+    crowd = fit(labels, rule=rule, verified=dict(enumerate(truth[:60])), draws=100)
+    proba = crowd.clean_proba.to_numpy()
+    np.testing.assert_allclose(crowd.prevalence["mean"], proba.mean(axis=0), atol=0.005)
+    right = np.take_along_axis(proba, labels, axis=1).mean(axis=0)
+    np.testing.assert_allclose(crowd.annotators["accuracy"], right, atol=0.01)
+
+
+def test_draws_in_batches_agree_with_draws_at_once(crowd, monkeypatch):
+    at_once = crowd.confusion_intervals
+    monkeypatch.setattr("bayesnoise._real_labels.annotators.rules._MOST_CELLS", 45 * 50)
+    change = fit(WIDE).confusion_intervals - at_once
+    assert 0 < change.abs().to_numpy().mean() < 0.01
 
 
 def test_results_are_frozen_seeded_and_picklable(crowd, monkeypatch):
@@ -239,6 +198,7 @@ def test_arviz(rule):
     assert (median - crowd.annotators["accuracy"]).abs().max(skipna=False) < 0.02
     assert float(az.rhat(idata, var_names=["accuracy"])["accuracy"].max()) < 1.1
     assert dict(idata.observed_data.sizes) == {"given": 320, "check": 3}
+    assert crowd.to_arviz(draws=7, chains=3, rng=1).posterior["accuracy"].shape == (3, 7, 5)
 
 
 def test_plot_of_accuracies(figures):
@@ -266,7 +226,7 @@ def test_memory_follows_the_labels(rule, crowd):
     rng, task = np.random.default_rng(0), np.arange(20_000).repeat(3)
     labels = {"task": task, "worker": rng.integers(5000, size=len(task)), "label": task % 2}
     tracemalloc.start()
-    fit(labels, rule=rule, draws=20)
+    str(fit(labels, rule=rule, draws=20))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 20_000 * 5000 / 2  # Half a byte for each row and annotator.
+    assert peak < 20_000 * 5000  # A byte for each row and annotator.

@@ -1,59 +1,59 @@
-"""The true labels behind several annotators' labels, and how far to trust each annotator."""
+"""The true labels behind several annotators' labels, and how far to trust each annotator.
+
+The model is in `dawid_skene`. The default rule's first guess is in `first_guess`, the ways in which
+checks may correct it in `terms`, and the summaries of annotators in `ratings`.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from textwrap import fill
-from typing import TYPE_CHECKING, Any, Literal
+from functools import cached_property
+from textwrap import fill, shorten
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betaincinv
 
 from bayesnoise._base.checks import check_choice, check_count, some
-from bayesnoise._base.display import Summarised
+from bayesnoise._base.style import GREY
 from bayesnoise._base.types import Floats, Seed, TableLike
-from bayesnoise._base.warnings import warn
-from bayesnoise._real_labels.annotators.annotations import Annotations, read_annotations
-from bayesnoise._real_labels.annotators.dawid_skene import (
-    QUANTILES,
-    Estimate,
-    accuracy_shapes,
-    fit_by_em,
-)
-from bayesnoise._real_labels.annotators.plot import plot_accuracies
-from bayesnoise._real_labels.annotators.sampler import CHAINS, Sampled, sample
-from bayesnoise._real_labels.inputs import Checks, Verified, check_distinct_rows
-from bayesnoise._real_labels.plots import plot_confusion
-from bayesnoise._real_labels.sample import systematic_sample
+from bayesnoise._real_labels import plots
+from bayesnoise._real_labels.annotators.annotations import Annotations
+from bayesnoise._real_labels.annotators.dawid_skene import incidence, likeliest_confusion
+from bayesnoise._real_labels.annotators.rules import Crowd, Posterior, Rule
+from bayesnoise._real_labels.annotators.sampler import r_hat
+from bayesnoise._real_labels.checks import Checks, Verified
+from bayesnoise._real_labels.draws import TAILS
+from bayesnoise._real_labels.probabilities import read_annotations_and_probabilities
+from bayesnoise._real_labels.true_labels import CHAINS, TrueLabels, new_seed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Rule = Literal["tempered", "full_bayes", "empirical_bayes"]
-
 _RULES: dict[Rule, str] = {
-    "tempered": (
-        "tempered Bayes, with the matrices integrated out. It is not plain Bayes: its prior has "
-        "seen the labels, and a row's labels count for less because annotators err together"
-    ),
+    "tempered": "tempered, which is not plain Bayes: it leans on the vote as far as labels misfit",
     "full_bayes": "plain Bayes, which is overconfident if annotators err together",
     "empirical_bayes": "Dawid and Skene's EM, which takes its matrices as known: overconfident",
 }
-_WORST_R_HAT, _LEAST_DRAWS, _MANY_ERRORS = 1.2, 20, 10
-# No row counts as surer than this, so that checks also reach where all annotators are wrong.
-_LEAST_DOUBT = 0.02
+# Split R-hat needs some draws in each half of a chain.
+_LEAST_DRAWS = 20
+_WORST_R_HAT = 1.2
+# A misfit is named in the display if it is this many standard errors above 0.
+_CLEAR_MISFIT = 3
+_STORED = ("row", "annotator", "label", "index", "names", "classes")
 
 
 def consensus(
     labels: TableLike,
     *,
+    probabilities: TableLike | None = None,
     rule: Rule = "tempered",
     missing: Any = None,
     classes: ArrayLike | None = None,
     verified: Verified | None = None,
+    sampled: bool | None = None,
     draws: int = 100,
     rng: Seed = None,
 ) -> Consensus:
@@ -68,22 +68,27 @@ def consensus(
     ----------
     labels : array-like or frame
         Rows by annotators, with NaN, None, NA or a mask where there is no label. Or a frame with
-        the columns ``task``, ``worker`` and ``label``, in which a worker's repeated labels of a
-        task all count. Labels may be in any coding.
+        the columns ``task``, ``worker`` and ``label``. Labels may be in any coding. A row with no
+        label keeps its place, and gets the class shares.
+    probabilities : array-like or frame, optional
+        A model's out-of-sample probabilities p, rows by classes. Each row's pi is then
+        softmax(t log p + c), with t and c fitted, and one label a row is enough. With the long
+        form, index them by task.
     rule : {"tempered", "full_bayes", "empirical_bayes"}
-        "empirical_bayes" fits pi and theta by Dawid and Skene's EM. "full_bayes" integrates them
-        out under fixed Dirichlet priors. So does the default, which then departs from plain Bayes
-        as the Notes say.
+        "empirical_bayes" fits pi and theta by Dawid and Skene's EM, and "full_bayes" integrates
+        them out under fixed Dirichlet priors. Both count every label, and take no `probabilities`.
+        The Notes describe the default.
     missing : scalar or list, optional
         Other values that mean no label, such as -1.
     classes : array-like, optional
         All the classes, if one may be true that no one gave, or one looks like a marker of gaps.
-    verified : dict or pandas.Series, optional
-        The true labels of rows that have been checked, as in `Consensus.verify`.
+    verified, sampled : optional
+        The true labels of rows that have been checked, and whether those rows are a fair sample,
+        as in `TrueLabels.verify`.
     draws : int
-        The draws kept from each of four Gibbs chains.
+        The intervals rest on four times this many draws: four Gibbs chains under "full_bayes".
     rng : int or numpy.random.Generator, optional
-        Seeds the chains, here and after later checks.
+        Seeds the draws, here and after later checks.
 
     Returns
     -------
@@ -92,25 +97,23 @@ def consensus(
     Warns
     -----
     BayesNoiseWarning
-        If the chains disagree, only errors were verified, the default rule inflates a rare class,
-        or the labels cannot tell what the rule needs to know.
+        If the labels cannot tell what the rule needs to know, the checks do not look like a sample,
+        or the chains disagree.
 
     Notes
     -----
-    Real annotators err on the same rows. Plain Bayes then takes a bloc that agrees for the truth,
-    and is sure of it. So the default is not the posterior of any one model:
+    Real annotators err on the same rows. The model then takes a bloc that agrees for the truth, and
+    is sure of it. So the default measures the model's *misfit*: the correlation of annotators'
+    errors within rows. Where there is none, it is close to plain Bayes. As the misfit grows,
 
-    - **Its prior has seen the labels.** It is centred on the confusion that the vote shares imply,
-      and grows with the data.
-    - **It is tempered.** A row's n labels count as n / (1 + rho (n - 1)), and on a share epsilon of
-      the rows as none. The results average over both. Until checked rows say more, rho is 0 with
-      probability 0.6 and otherwise uniform, and epsilon is 0 with probability 0.98. So if
-      annotators do err independently, the probabilities are too cautious. If their errors are
-      clearly correlated, rho is uniform.
-    - Where checks speak against the model, they correct each annotator's accuracy directly.
-    - A row with one annotator and no check says nothing about that annotator.
-    - Where an annotator only ever gives one class, as a keyword rule does, it matters which rows it
-      labels. Gaps are otherwise taken to say nothing.
+    - the matrices are pulled towards those that the vote implies,
+    - a row's n labels count as n / (1 + rho (n - 1)), averaged over rho from 0 to 1, and
+    - the intervals widen, to allow for errors that the annotators share.
+
+    Constant and guessing annotators have no vote. Copies of an annotator count once, and so do a
+    worker's repeats of a task. A row's only label says nothing of its annotator, unless there are
+    `probabilities`. Gaps say nothing, but for those of an annotator who only ever gives one class,
+    as a keyword rule does.
 
     An error that most annotators share cannot be seen in their labels. Only checks reveal it.
 
@@ -129,123 +132,47 @@ def consensus(
     >>> bool(np.mean(crowd.labels == truth) > 0.93)
     True
     """
-    rule, draws = check_choice("rule", rule, _RULES), check_count("draws", draws, _LEAST_DRAWS)
-    data = read_annotations(labels, missing, classes)
-    checks = Checks().add(verified, data.index, data.classes)
-    seed, overturned = int(np.random.default_rng(rng).integers(2**63)), False
-    if len(checks) >= _MANY_ERRORS:
-        overturned = _overturns(_estimate(data, Checks(), rule, draws, seed).proba, checks)
-    return _fit(data, checks, rule, draws, seed, overturned)
-
-
-def _estimate(data: Annotations, checks: Checks, rule: Rule, draws: int, seed: int) -> Estimate:
-    if rule == "empirical_bayes":
-        return fit_by_em(data, checks)
-    return sample(data, checks, tempered=rule == "tempered", draws=draws, seed=seed)
-
-
-def _fit(
-    data: Annotations, checks: Checks, rule: Rule, draws: int, seed: int, overturned: bool
-) -> Consensus:
-    estimate = _estimate(data, checks, rule, draws, seed)
-    found = (
-        _too_little_overlap(data, checks, rule),
-        _errors_only(data, checks, overturned),
-        _stuck(estimate),
-        _rare_class(data, estimate),
-    )
-    cautions = tuple(filter(None, found))
-    for caution in cautions:
-        warn(caution)
-    return Consensus(rule, data, checks, estimate, draws, seed, cautions)
-
-
-def _too_little_overlap(data: Annotations, checks: Checks, rule: Rule) -> str | None:
-    if not (len(checks) or data.overlapping().any()):
-        return (
-            "No row has labels from two annotators, so nothing shows how accurate they are, and "
-            "the probabilities are a guess. Verify the rows of to_check(50)."
+    rule = check_choice("rule", rule, _RULES)
+    draws = check_count("draws", draws, _LEAST_DRAWS)
+    if probabilities is not None and rule != "tempered":
+        raise ValueError(
+            f"rule={rule!r} is Dawid and Skene's own model, which has no place for probabilities. "
+            "Use the default rule, or leave probabilities out."
         )
-    by_rules = data.single_class()[data.annotator].mean() > 0.5
-    if by_rules and rule != "tempered" and len(data.classes) > 1:
-        return (
-            "Most labels come from annotators who only ever give one class, as keyword rules do. "
-            f"With rule={rule!r} such labels say nothing. Use the default rule."
-        )
-    return None
-
-
-def _overturns(scores: Floats, checks: Checks, start: int = 0) -> bool:
-    """Return whether the checks from `start` on are many, and all went against the top score."""
-    rows, truth = checks.rows[start:], checks.truth[start:]
-    return len(rows) >= _MANY_ERRORS and bool(np.all(scores[rows, truth] < scores[rows].max(1)))
-
-
-def _errors_only(data: Annotations, checks: Checks, overturned: bool) -> str | None:
-    if overturned or _overturns(data.votes(), checks):
-        return (
-            "Every check overturned the consensus or the majority. If you checked other rows and "
-            "found them right, verify those too, or the annotators will look worse than they are."
-        )
-    return None
-
-
-def _rare_class(data: Annotations, estimate: Estimate) -> str | None:
-    if isinstance(estimate, Sampled) and estimate.inflated.any():
-        return (
-            f"The classes {some(data.classes[estimate.inflated])} may be far rarer than these "
-            "probabilities say: the default rule stays near the vote, which counts their false "
-            'alarms. If the annotators err independently, use rule="full_bayes".'
-        )
-    return None
-
-
-def _stuck(estimate: Estimate) -> str | None:
-    if isinstance(estimate, Sampled) and estimate.r_hat > _WORST_R_HAT:
-        return (
-            f"The chains disagree (R-hat {estimate.r_hat:.2f}), so the result depends on rng. Pass "
-            "ten times the draws=. If they still disagree, the labels have several explanations: "
-            "verify the rows of to_check(50) to choose between them."
-        )
-    return None
+    data, model = read_annotations_and_probabilities(labels, probabilities, missing, classes)
+    checks = Checks().add(verified, data.index, data.classes, sampled)
+    seed = new_seed(rng)
+    return Consensus(Crowd(data, model, rule, draws, seed), seed)._with_checks(checks)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Consensus(Summarised):
+class Consensus(TrueLabels):
     """What several annotators' labels say of the truth, and of them. `consensus` returns it.
 
     Rows are named by a wide frame's index, by the long form's tasks in sorted order, or else by
-    their positions. Annotators are named likewise.
+    their positions. Annotators are named likewise. `suspects` gives the rows whose consensus is
+    least sure, which are those most worth another label.
 
-    Attributes
-    ----------
-    rule : str
-        The rule that was fitted.
+    `to_arviz` adds ``accuracy`` over ``annotator``, and ``class_share`` over ``true``: the shares
+    among new rows like these, where ``prevalence`` is that of this table. Its ``sample_stats`` are
+    each draw's ``class_size``, and the ``agreements`` of labels with their rows' classes.
     """
 
-    rule: Rule
-    _data: Annotations
-    _checks: Checks
-    _estimate: Estimate
-    _draws: int
-    _seed: int
-    _cautions: tuple[str, ...]
+    _source: Crowd
+
+    _DIMS: ClassVar[dict[str, list[str]]] = {
+        **TrueLabels._DIMS,
+        "accuracy": ["annotator"],
+        "class_share": ["true"],
+        "class_size": ["true"],
+        **{name: ["given"] for name in ("row", "annotator", "label")},
+    }
+    _SAMPLE_STATS: ClassVar[tuple[str, ...]] = ("class_size", "agreements")
 
     @property
-    def classes(self) -> NDArray[Any]:
-        """The classes, in the order of the columns of `clean_proba`."""
-        return self._data.classes
-
-    @property
-    def labels(self) -> pd.Series:
-        """Each row's likeliest true label, in the coding of the labels given."""
-        likeliest = self.classes[self._estimate.proba.argmax(axis=1)]
-        return pd.Series(likeliest, self._data.index, name="label")
-
-    @property
-    def clean_proba(self) -> pd.DataFrame:
-        """The probability of each row's true label, rows by classes."""
-        return pd.DataFrame(self._estimate.proba, self._data.index, self.classes, copy=True)
+    def rule(self) -> Rule:
+        """The rule that was fitted."""
+        return self._source.rule
 
     @property
     def annotators(self) -> pd.DataFrame:
@@ -253,73 +180,41 @@ class Consensus(Summarised):
 
         The accuracy is the chance that a label is right, on rows like those that the annotator
         labelled. It has a uniform prior, and the figure given is its posterior median.
+
+        With two classes, of which the second is the positive one, the table also has
+        ``sensitivity`` and ``specificity``, each with its ``_lower`` and ``_upper``. They are the
+        diagonal of `confusion`.
         """
-        accuracy, lower, upper = self._estimate.accuracy
-        labels = np.bincount(self._data.annotator, minlength=len(accuracy))
+        data = self._source.data
+        accuracy, lower, upper = np.quantile(self._draws["accuracy"], (0.5, *TAILS), axis=0)
+        labels = np.bincount(data.annotator, minlength=len(data.names))
         columns = {"accuracy": accuracy, "lower": lower, "upper": upper, "labels": labels}
-        return pd.DataFrame(columns, self._data.names)
+        if len(self.classes) == 2:
+            for name, k in (("sensitivity", 1), ("specificity", 0)):
+                cell = self._cells(np.s_[:, k, k])
+                columns |= dict(zip((name, f"{name}_lower", f"{name}_upper"), cell, strict=True))
+        return pd.DataFrame(columns, data.names, copy=True)
 
     @property
     def confusion(self) -> pd.DataFrame:
         """P(given label | true label). ``confusion.loc[annotator]`` is true by given.
 
-        These are posterior means. They take errors as independent, unless the data say otherwise.
+        These are posterior means, or under "empirical_bayes" the likeliest values.
         """
-        size = len(self.classes)
-        names = self._data.names.to_flat_index()
-        index = pd.MultiIndex.from_product([names, self.classes], names=["annotator", "true"])
-        given = pd.Index(self.classes, name="given")
-        return pd.DataFrame(self._estimate.confusion.reshape(-1, size), index, given, copy=True)
+        index = self._cell_names("true")
+        matrices = self._confusion.swapaxes(1, 2).reshape(len(index), -1)
+        return pd.DataFrame(
+            matrices, index, pd.Index(self.classes, name="given"), dtype=float, copy=True
+        )
 
     @property
-    def verified(self) -> pd.Series:
-        """The checked rows' true labels, in the order of checking, as `verified=` takes them."""
-        rows, truth = self._checks.rows, self._checks.truth
-        return pd.Series(self.classes[truth], self._data.index[rows], name="true_label")
+    def confusion_intervals(self) -> pd.DataFrame:
+        """Each cell of `confusion` as ``mean``, with its 95% interval ``lower`` to ``upper``.
 
-    def to_check(self, n: int, *, rng: Seed = None) -> pd.DataFrame:
-        """Choose unchecked rows, the doubtful ones more often.
-
-        A row's chance is proportional to the square root of the probability that its label is
-        wrong. So the checks mend labels, and also show whether the surer ones deserve their trust.
-
-        Parameters
-        ----------
-        n : int
-            The number of rows. If fewer are unchecked, all of those are returned.
-        rng : int or numpy.random.Generator, optional
-            Seeds the choice.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Each row's consensus ``label`` and its ``probability``, under the rows' names. They are
-            in a random order, so that you may stop early.
+        The index has the levels ``annotator``, ``true`` and ``given``.
         """
-        n, generator, index = check_count("n", n, 0), np.random.default_rng(rng), self._data.index
-        check_distinct_rows(index)
-        probability = self._estimate.proba.max(axis=1)
-        rows = np.flatnonzero(self._checks.unchecked(len(index)))
-        rows = rows[np.argsort(probability[rows], kind="stable")]
-        doubt = np.maximum(1 - probability[rows], _LEAST_DOUBT)
-        chosen = systematic_sample(np.sqrt(doubt), min(n, len(rows)), generator)
-        rows = generator.permutation(rows[chosen])
-        return self.labels.to_frame().assign(probability=probability).iloc[rows]
-
-    def verify(self, verified: Verified) -> Consensus:
-        """Return a new result that also knows the true labels of these rows.
-
-        Checked rows are certain. They inform the matrices, and the default rule's tempering.
-
-        Parameters
-        ----------
-        verified : dict or pandas.Series
-            From each checked row, named as in `to_check`, to its true label. Include the rows
-            whose consensus was right.
-        """
-        checks = self._checks.add(verified, self._data.index, self.classes)
-        overturned = _overturns(self._estimate.proba, checks, len(self._checks))
-        return _fit(self._data, checks, self.rule, self._draws, self._seed, overturned)
+        values = np.column_stack([each.swapaxes(1, 2).ravel() for each in self._cells(...)])
+        return pd.DataFrame(values, self._cell_names("true", "given"), ["mean", "lower", "upper"])
 
     def plot(self, annotator: Hashable | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw the annotators' accuracies with their intervals, or one's confusion matrix.
@@ -331,58 +226,162 @@ class Consensus(Summarised):
         ax : matplotlib.axes.Axes, optional
             The axes to draw on, which are returned.
         """
-        names = self._data.names
         if annotator is None:
-            return plot_accuracies(self.annotators, len(self.classes), ax)
+            return self._plot_accuracies(ax)
+        names = self._source.data.names
         position = names.get_indexer([annotator])[0]
         if position < 0:
             raise ValueError(f"annotator must be one of {some(names)}; got {annotator!r}.")
-        mean, labels = self._estimate.confusion[position], self._estimate.support[position]
-        shapes = mean * labels + 1 / 2, (1 - mean) * labels + 1 / 2
-        lower, upper = (betaincinv(*shapes, quantile) for quantile in QUANTILES[1:])
-        matrices = mean, np.minimum(lower, mean), np.maximum(upper, mean)
-        frames = [pd.DataFrame(matrix, self.classes, self.classes) for matrix in matrices]
-        title = f"Annotator {annotator} (the intervals trust the model)"
-        return plot_confusion(frames[0], frames[1], frames[2], title, ax)
+        matrices = self._cells(position)
+        mean, lower, upper = (pd.DataFrame(each.T, self.classes, self.classes) for each in matrices)
+        return plots.plot_confusion(mean, lower, upper, f"Annotator {annotator} {self._basis}", ax)
 
-    def to_arviz(self) -> Any:
-        """Return the chains, in the container of the installed ArviZ.
+    def _plot_accuracies(self, ax: Axes | None) -> Axes:
+        table = self.annotators.sort_values("accuracy", ascending=False, kind="stable")
+        names = [f"{name} ({labels:,})" for name, labels in table["labels"].items()]
+        table = table.rename(columns={"accuracy": "mean"}).set_axis(names)
+        ax = plots.plot_intervals(table, "accuracy", ax)
+        ax.axvline(1 / len(self.classes), color=GREY, linestyle="--", label="guessing")
+        is_named = len(table) <= plots.MOST_NAMED_INTERVALS
+        ax.set_ylabel("annotator (labels given)" if is_named else "annotators, the best first")
+        ax.set_xlim(0, 1.01)
+        ax.set_title(f"Accuracy of {len(table):,} annotators {self._basis}", size="medium")
+        ax.legend(frameon=False, loc="upper left")
+        return ax
 
-        ``posterior`` has ``accuracy`` over ``annotator``, ``class_share`` over ``true`` and, under
-        the default rule, rho as ``dependence`` and epsilon as ``uninformative``. Tempering adds
-        noise that can hide a stuck chain, so ``sample_stats`` has the chains' own ``class_size``,
-        and ``agreements`` of labels with their classes. The warning about chains rests on those.
-        ``observed_data`` has the labels and the checks as positions.
+    @cached_property
+    def _posterior(self) -> Posterior:
+        if not len(self._checks):
+            return self._source.before_checks
+        return self._source.posterior(self._checks, self._sampled)
 
-        EM has no chains: its ``accuracy`` is drawn independently, as if its counts were observed.
-        """
-        from bayesnoise._real_labels.annotators.export import to_arviz
+    @cached_property
+    def _confusion(self) -> Floats:
+        """The matrices, by annotator, given label and true class."""
+        if self.rule == "empirical_bayes":
+            return likeliest_confusion(incidence(self._source.data).T, self._proba)
+        return self._posterior.ratings.confusion
 
-        if isinstance(self._estimate, Sampled):
-            drawn = self._estimate.draws
-        else:
-            shapes = accuracy_shapes(self._data, self._estimate.proba)
-            size = (CHAINS, self._draws, len(self._data.names))
-            drawn = {"accuracy": np.random.default_rng(self._seed).beta(*shapes, size)}
-        return to_arviz(self._data, self._checks, drawn, self.rule)
+    def _cells(self, cells: Any) -> tuple[Floats, Floats, Floats]:
+        """Return these cells of `_confusion`, and their intervals' ends."""
+        mean = self._confusion[cells]
+        lower, upper = self._posterior.ratings.interval(cells)
+        return mean, np.minimum(lower, mean), np.maximum(upper, mean)
+
+    def _cell_names(self, *axes: str) -> pd.MultiIndex:
+        levels = [self._source.data.names.to_flat_index(), *[self.classes] * len(axes)]
+        return pd.MultiIndex.from_product(levels, names=["annotator", *axes])
+
+    def _unchecked_proba(self) -> Floats:
+        return self._posterior.proba.copy()
+
+    @cached_property
+    def _draws(self) -> dict[str, Floats]:
+        return self._posterior.ratings.draws
+
+    def _draw(self, chains: int, length: int, rng: np.random.Generator) -> dict[str, Floats]:
+        return self._posterior.rate(chains, length, rng).draws
+
+    @property
+    def _chain_length(self) -> int:
+        return self._source.draws
+
+    def _observed(self) -> dict[str, NDArray[Any]]:
+        data = self._source.data
+        return {"row": data.row, "annotator": data.annotator, "label": data.label}
+
+    def _coords(self) -> dict[str, Any]:
+        return {"true": self.classes, "annotator": self._source.data.names}
+
+    def _facts(self) -> dict[str, Any]:
+        return {"rule": self.rule}
+
+    def _stored_source(self) -> dict[str, Any]:
+        crowd = self._source
+        options = {"probabilities": crowd.model, "rule": crowd.rule, "draws": crowd.draws}
+        return {name: getattr(crowd.data, name) for name in _STORED} | options
+
+    @classmethod
+    def _restored_source(cls, stored: dict[str, Any]) -> Crowd:
+        data = Annotations(**{name: stored[name] for name in _STORED})
+        return Crowd(data, stored["probabilities"], stored["rule"], stored["draws"], stored["seed"])
+
+    @cached_property
+    def _cautions(self) -> tuple[str, ...]:
+        found = (self._sample.caution, self._too_little_to_go_on(), self._stuck())
+        return tuple(filter(None, found))
+
+    def _too_little_to_go_on(self) -> str | None:
+        data = self._source.data
+        if len(self.classes) == 1:
+            return None
+        if not len(self._sampled) and self._source.model is None:
+            advice = "so the probabilities are a guess. Verify the rows of to_check(50)."
+            if not data.overlapping().any():
+                return (
+                    f"No row has labels from two annotators to show how accurate they are, {advice}"
+                )
+            if np.ptp(data.label) == 0:
+                label = some(self.classes[data.label[:1]])
+                return f"Every label is {label}, and nothing can contradict it, {advice}"
+        is_rule = data.single_class() & (data.usage().sum(axis=1) < len(data.index))
+        if self.rule != "tempered" and is_rule[data.annotator].mean() > 0.5:
+            return (
+                "Most labels come from annotators who only ever give one class, as keyword rules "
+                f"do. With rule={self.rule!r} such labels say nothing. Use the default rule."
+            )
+        return None
+
+    def _stuck(self) -> str | None:
+        if self.rule != "full_bayes" or self._r_hat <= _WORST_R_HAT:
+            return None
+        return (
+            f"The chains disagree (R-hat {self._r_hat:.2f}), so the result depends on rng. Pass "
+            "ten times the draws=. If they still disagree, the labels have several explanations: "
+            "verify the rows of to_check(50) to choose between them."
+        )
+
+    @property
+    def _r_hat(self) -> float:
+        """The worst R-hat of the drawn counts. An accuracy's noise could hide a stuck chain."""
+        shape = (CHAINS, self._chain_length, -1)
+        return max(r_hat(self._draws[name].reshape(shape)) for name in self._SAMPLE_STATS)
 
     def _summary(self) -> tuple[str, list[tuple[str, Any]]]:
-        data, estimate = self._data, self._estimate
-        accuracy, wrong = estimate.accuracy[0], 1 - estimate.proba.max(axis=1).mean()
+        data = self._source.data
+        accuracy = np.median(self._draws["accuracy"], axis=0)
         spread = f"{accuracy.min():.0%} to {accuracy.max():.0%}, median {np.median(accuracy):.0%}"
-        advice = "none, so errors that the annotators share are unseen: verify to_check(50)"
+        model = "" if self._source.model is None else ", and a model's probabilities"
+        unseen = "" if len(self._sampled) else ", apart from any that the annotators share"
         facts = [
-            ("labels", f"{len(data.row):,} from {len(data.names):,} annotators"),
+            ("labels", f"{len(data.row):,} from {len(data.names):,} annotators{model}"),
             ("their accuracy", spread),
-            ("consensus errors", f"{wrong:.1%} expected"),
-            ("checked rows", f"{len(self._checks):,}" if len(self._checks) else advice),
+            *(self._model_facts() if self.rule == "tempered" else []),
+            ("consensus errors", f"{self._doubt.mean():.1%} expected{unseen}"),
             ("rule", fill(_RULES[self.rule], 80)),
         ]
-        if isinstance(estimate, Sampled):
-            if estimate.dependent:
-                facts.insert(2, ("their errors", "are correlated, so agreement counts for less"))
-            facts.append(
-                ("chains", f"{CHAINS} of {self._draws:,} draws, R-hat {estimate.r_hat:.2f}")
-            )
-        facts += [("caution", fill(caution, 80)) for caution in self._cautions]
-        return f"Consensus on {len(data.index):,} rows of {len(self.classes)} classes", facts
+        if self.rule == "full_bayes":
+            chains = f"{CHAINS} of {self._chain_length:,} draws, R-hat {self._r_hat:.2f}"
+            facts.append(("chains", chains))
+        title = f"Consensus on {len(data.index):,} rows of {len(self.classes)} classes"
+        return title, facts + self._check_facts()
+
+    def _model_facts(self) -> list[tuple[str, Any]]:
+        """Return the display's lines on the misfit and on copies."""
+        guess = self._source.first_guess
+        correlation, error, untested = guess.misfit
+        if correlation > _CLEAR_MISFIT * error:
+            errors = f"are correlated ({correlation:.2f}), so agreement counts for less"
+        elif untested == 0:
+            errors = "look independent"
+        else:
+            errors = "cannot be tested for independence, so agreement counts for less"
+        facts = [("their errors", errors)]
+
+        voice = guess.voices.voice
+        names = self._source.data.names
+        copied = np.flatnonzero(np.bincount(voice) > 1)
+        if copied.size:
+            groups = (" = ".join(map(repr, names[voice == each].tolist())) for each in copied)
+            facts.append(("copies, counted once", shorten("; ".join(groups), 80)))
+        return facts

@@ -9,21 +9,22 @@ Their EM algorithm ("Maximum likelihood estimation of observer error-rates using
 1979) finds the pi and theta that maximise the likelihood with z summed out, and treats them as
 known. That is empirical Bayes with a matrix in place of eta, and it is overconfident in the same
 way: an error that an annotator was not seen to make becomes impossible.
+
+In this folder, counts and matrices are laid out by annotator, given label and true class.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 from scipy import sparse
-from scipy.special import betaincinv
 
 from bayesnoise._base.types import Floats
 from bayesnoise._base.warnings import warn
 from bayesnoise._real_labels.annotators.annotations import Annotations
-from bayesnoise._real_labels.inputs import Checks
+from bayesnoise._real_labels.checks import Checks
 
+# The labels that a prior on one row of a matrix is worth.
+PRIOR_LABELS = 3
 # EM stops when a step gains less than this log-likelihood for each label.
 _TOLERANCE = 1e-6
 _MAX_STEPS = 2000
@@ -31,53 +32,23 @@ _MAX_STEPS = 2000
 _TINY = 1e-10
 
 
-@dataclass(frozen=True, eq=False)
-class Estimate:
-    """What every rule finds.
-
-    Attributes
-    ----------
-    proba : ndarray of shape (rows, classes)
-        The probabilities of each row's true class.
-    confusion : ndarray of shape (annotators, classes, classes)
-        The probability of each given label (last axis) under each true class.
-    support : ndarray, broadcastable to `confusion`
-        The number of labels of known class that would fix each probability as closely.
-    accuracy : ndarray of shape (3, annotators)
-        The `QUANTILES` of each annotator's accuracy.
-    """
-
-    proba: Floats
-    confusion: Floats
-    support: Floats
-    accuracy: Floats
-
-
-QUANTILES = (0.5, 0.025, 0.975)
+def plain_prior(classes: int) -> Floats:
+    """Return a prior that leans to the diagonal, or else renamed classes would fit as well."""
+    return np.eye(classes) + (PRIOR_LABELS - 1) / classes
 
 
 def incidence(data: Annotations) -> sparse.csr_array:
     """Return how often each row (first axis) got each pair of an annotator and a label."""
-    size = len(data.classes)
-    shape = (len(data.index), len(data.names) * size)
-    cells = (data.row, data.annotator * size + data.label)
+    classes = len(data.classes)
+    shape = (len(data.index), len(data.names) * classes)
+    cells = (data.row, data.annotator * classes + data.label)
     return sparse.csr_array((np.ones(len(data.row)), cells), shape)
 
 
 def confusion_counts(pairs: sparse.sparray, proba: Floats) -> Floats:
-    """Return the expected counts by annotator, given label and true class.
-
-    `pairs` is the transpose of `incidence`.
-    """
-    size = proba.shape[1]
-    return (pairs @ proba).reshape(-1, size, size)
-
-
-def vote_shares(data: Annotations, checks: Checks) -> Floats:
-    """Return each class's share of each row's labels. A checked row has only its true class."""
-    votes = data.votes()
-    votes[checks.rows] = np.eye(len(data.classes))[checks.truth]
-    return votes / votes.sum(axis=1, keepdims=True)
+    """Return the expected counts of labels. `pairs` is the transpose of `incidence`."""
+    classes = proba.shape[1]
+    return (pairs @ proba).reshape(-1, classes, classes)
 
 
 def given_truth(counts: Floats) -> Floats:
@@ -85,18 +56,32 @@ def given_truth(counts: Floats) -> Floats:
     return counts / np.einsum("...lk->...k", counts)[..., None, :]
 
 
-def fit_by_em(data: Annotations, checks: Checks) -> Estimate:
-    """Run EM from the vote shares. The accuracies' intervals take its counts as observed."""
+def likeliest_confusion(pairs: sparse.sparray, proba: Floats) -> Floats:
+    """Return the matrices that make the labels likeliest, given the true classes' `proba`."""
+    return given_truth(confusion_counts(pairs, proba) + _TINY)
+
+
+def vote_shares(data: Annotations, checks: Checks) -> Floats:
+    """Return each class's share of each row's labels. A checked row has only its true class."""
+    votes = data.votes()
+    votes[~votes.any(axis=1)] = votes.sum(axis=0)
+    votes[checks.rows] = np.eye(len(data.classes))[checks.truth]
+    return votes / votes.sum(axis=1, keepdims=True)
+
+
+def fit_by_em(data: Annotations, checks: Checks) -> Floats:
+    """Run EM from the vote shares, and return the probabilities of each row's true class."""
     rows = incidence(data)
-    pairs, size = rows.T, len(data.classes)
-    excluded = np.where(np.eye(size, dtype=bool)[checks.truth], 0, -np.inf)
-    proba, previous = vote_shares(data, checks), -np.inf
+    pairs = rows.T
+    classes = len(data.classes)
+    excluded = np.where(np.eye(classes, dtype=bool)[checks.truth], 0, -np.inf)
+    proba = vote_shares(data, checks)
+    previous = -np.inf
     for _ in range(_MAX_STEPS):
-        counts = confusion_counts(pairs, proba)
-        confusion = given_truth(counts + _TINY)
+        confusion = likeliest_confusion(pairs, proba)
         shares = (np.einsum("ik->k", proba) + _TINY) / len(proba)
 
-        log_joint = rows @ np.log(confusion).reshape(-1, size)
+        log_joint = rows @ np.log(confusion).reshape(-1, classes)
         log_joint[checks.rows] += excluded
         # NumPy reduces over a few classes far faster when they are the first axis.
         log_joint = np.ascontiguousarray(log_joint.T) + np.log(shares)[:, None]
@@ -111,11 +96,4 @@ def fit_by_em(data: Annotations, checks: Checks) -> Estimate:
         previous = log_likelihood
     else:
         warn(f"EM had not converged after {_MAX_STEPS:,} steps. Use the default rule.")
-    accuracy = betaincinv(*accuracy_shapes(data, proba), np.array(QUANTILES)[:, None])
-    return Estimate(proba, confusion.swapaxes(1, 2), counts.sum(axis=1)[..., None], accuracy)
-
-
-def accuracy_shapes(data: Annotations, proba: Floats) -> tuple[Floats, Floats]:
-    """Return the Beta posterior of each accuracy, were its expected right labels observed."""
-    right = np.bincount(data.annotator, proba[data.row, data.label], len(data.names))
-    return 1 + right, 1 + data.usage().sum(axis=1) - right
+    return proba

@@ -1,106 +1,108 @@
-"""The passes over the labels and their counts that each draw of `sampler` makes."""
+"""The two passes over every label: a step of the anchored EM, and a sweep of the Gibbs sampler.
+
+Both give a row the likelihood that the *other* rows' counts predict for its labels. Counts have a
+line for each pair of an annotator and a label, and a column for each true class. Indices are
+unsigned, which spares Numba its test for negative ones.
+"""
 
 import math
 
 import numpy as np
 
 from bayesnoise._base.jit import kernel
-from bayesnoise._base.types import Floats, Ints
-from bayesnoise._real_labels.annotators.counts import Counts, Layout
+from bayesnoise._base.types import Bools, Floats, Ints
 
-# This many counts can be multiplied without overflow. Logarithms would take most of the time, so a
-# likelihood is kept as a factor times exp(scale), with a scale of 0 until the factor is tiny.
-_FACTORS, _TINY = 16, 1e-100
+# Logarithms would take most of the time, so chances are multiplied until they fall below this.
+_TINY = 1e-200
+
+
+@kernel()
+def log_likelihoods(
+    starts: Ints, pair: Ints, weight: Floats, said: Floats, chances: Floats, own: Floats
+) -> Floats:
+    """Return sum_e weight_e log(said_e / chances_e) over each row's labels e, less its `own` part.
+
+    The first three arguments are a sparse matrix of rows by pairs. `own` and the result are rows by
+    classes, in Fortran order.
+    """
+    rows, classes = own.shape
+    result = np.empty((classes, rows))
+    for i in range(rows):
+        for k in range(classes):
+            mine = own[i, k]
+            product = 1.0
+            log_product = 0.0
+            for e in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
+                line = np.uintp(pair[e])
+                chance = (said[line, k] - mine * weight[e]) / (chances[line, k] - mine)
+                product *= chance if weight[e] == 1 else chance ** weight[e]
+                if product < _TINY:
+                    log_product += math.log(product)
+                    product = 1.0
+            result[k, i] = log_product + math.log(product)
+    return result.T
 
 
 @kernel()
 def sweep(
-    layout: Layout, counts: Counts, truth: Ints, uniforms: Floats, factor: Floats, scale: Floats
+    starts: Ints,
+    pair: Ints,
+    annotator: Ints,
+    repeats: Floats,
+    free: Bools,
+    said: Floats,
+    chances: Floats,
+    sizes: Floats,
+    truth: Ints,
+    uniforms: Floats,
+    proba: Floats,
 ) -> None:
-    """Redraw each unchecked row's class in `truth` given all the others, and update `counts`.
+    """Redraw each `free` row's class in `truth` given all the others, and update the counts.
 
-    ``factor * exp(scale)`` is left as each row's likelihood given the others, classes by rows.
+    `chances` counts each annotator's labels of each class, and `sizes` the rows. `repeats` counts
+    the row's earlier labels by the same annotator, those equal to this one and all: they belong to
+    the row's class whichever it is. `proba` is left with the distribution of each draw.
     """
-    starts, pair, annotator, pool, repeats, counted, checked = layout
-    said, chances = counts
-    size, has_repeats = len(factor), len(repeats) > 0
-    cumulative = np.empty(size)
-    for i in range(len(truth)):
-        old, first, end, top = truth[i], starts[i], starts[i + 1], -np.inf
-        # Two classes share each pass, as one product would keep the processor waiting.
-        for a in range(0, size, 2):
-            b = min(a + 1, size - 1)
-            own_a, own_b = 1.0 * (counted[i] & (a == old)), 1.0 * (counted[i] & (b == old))
-            ratio_a, ratio_b, log_a, log_b, start = 1.0, 1.0, 0.0, 0.0, first
-            # Unsigned indices spare Numba its test for negative ones.
-            at_a, at_b = np.uintp(a), np.uintp(b)
-            while start < end:
-                above_a, above_b, below_a, below_b = 1.0, 1.0, 1.0, 1.0
-                for e in range(np.uintp(start), np.uintp(min(start + _FACTORS, end))):
-                    same_a, same_b, any_a, any_b = own_a, own_b, own_a, own_b
-                    if has_repeats:
-                        # Counts that hold the row's labels fall with each repeat. Others rise.
-                        same_a += (2 * own_a - 1) * repeats[e, 0]
-                        same_b += (2 * own_b - 1) * repeats[e, 0]
-                        any_a += (2 * own_a - 1) * repeats[e, 1]
-                        any_b += (2 * own_b - 1) * repeats[e, 1]
-                    above_a *= said[pair[e], at_a] - same_a
-                    above_b *= said[pair[e], at_b] - same_b
-                    below_a *= chances[pool[e], at_a] - any_a
-                    below_b *= chances[pool[e], at_b] - any_b
-                ratio_a, ratio_b = ratio_a * (above_a / below_a), ratio_b * (above_b / below_b)
-                if min(ratio_a, ratio_b) < _TINY:
-                    log_a, log_b = log_a + math.log(ratio_a), log_b + math.log(ratio_b)
-                    ratio_a, ratio_b = 1.0, 1.0
-                start += _FACTORS
-            factor[a, i], factor[b, i], scale[a, i], scale[b, i] = ratio_a, ratio_b, log_a, log_b
-            top = max(top, log_a, log_b)
-        if checked[i]:
-            continue
+    classes = len(sizes)
+    scales = np.empty(classes)
+    for i in np.flatnonzero(free):
+        old = truth[i]
+        first = np.uintp(starts[i])
+        end = np.uintp(starts[i + 1])
+        for k in range(classes):
+            own = 1.0 if k == old else 0.0
+            # Counts that hold the row's labels fall with each repeat. The others rise.
+            step = 1 - 2 * own
+            product = sizes[k] - own
+            scales[k] = 0.0
+            for e in range(first, end):
+                above = said[pair[e], k] - own + step * repeats[e, 0]
+                below = chances[annotator[e], k] - own + step * repeats[e, 1]
+                product *= above / below
+                if product < _TINY:
+                    scales[k] += math.log(product)
+                    product = 1.0
+            proba[i, k] = product
 
-        total, new = 0.0, 0
-        for k in range(size):
-            weight = factor[k, i] * (chances[-1, k] - (counted[i] & (k == old)))
-            total += weight if scale[k, i] == top else weight * math.exp(scale[k, i] - top)
-            cumulative[k] = total
-        for k in range(size - 1):
-            new += cumulative[k] <= uniforms[i] * total
-        truth[i] = new
+        top = scales.max()
+        total = 0.0
+        for k in range(classes):
+            if scales[k] < top:
+                proba[i, k] *= math.exp(scales[k] - top)
+            total += proba[i, k]
+        new = 0
+        left = uniforms[i]
+        for k in range(classes):
+            proba[i, k] /= total
+            left -= proba[i, k]
+            new += left >= 0 and k < classes - 1
 
-        if counted[i] and new != old:
-            chances[-1, old] -= 1
-            chances[-1, new] += 1
-            for e in range(np.uintp(first), np.uintp(end)):
+        if new != old:
+            truth[i] = new
+            sizes[old] -= 1
+            sizes[new] += 1
+            for e in range(first, end):
                 said[pair[e], old] -= 1
                 said[pair[e], new] += 1
                 chances[annotator[e], old] -= 1
                 chances[annotator[e], new] += 1
-
-
-@kernel()
-def count(layout: Layout, truth: Ints, annotators: int, size: int) -> Floats:
-    """Return the number of counted labels by annotator, given label and class in `truth`."""
-    starts, pair, _, _, _, counted, _ = layout
-    said = np.zeros((annotators * size, size))
-    for i in range(len(truth)):
-        if counted[i]:
-            column = np.uintp(truth[i])
-            for e in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
-                said[pair[e], column] += 1
-    return said.reshape(annotators, size, size)
-
-
-@kernel()
-def add_confusion(said: Floats, sums: Floats) -> None:
-    """Add the means of p and of p (1 - p) to `sums`, where p ~ Dirichlet(said[j, :, k])."""
-    annotators, size, _ = said.shape
-    for j in range(annotators):
-        for k in range(size):
-            total = 0.0
-            for given in range(size):
-                total += said[j, given, k]
-            inverse, shrinkage = 1 / total, total / (total + 1)
-            for given in range(size):
-                mean = said[j, given, k] * inverse
-                sums[0, j, given, k] += mean
-                sums[1, j, given, k] += mean * (1 - mean) * shrinkage

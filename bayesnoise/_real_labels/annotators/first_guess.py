@@ -1,0 +1,145 @@
+"""The default consensus before any check: it leans on the vote as far as the model misfits.
+
+1. Count each voice once (`voices`), and run EM with no anchor (`anchored`).
+2. Weigh the voices, and measure the misfit r with its standard error s (`misfit`).
+3. Run EM again, anchored to the weighted vote with a = min(1, (r - s) / 0.1) / 2, if r > s.
+4. The *doubt* is d = min(1, (r - s) / 0.05). With probability 0.7 d, a row's n labels count as
+   n / (1 + rho (n - 1)) independent ones, as in a cluster sample, with rho uniform on (0, 1).
+5. The matrices are not known exactly. Refits under a Bayesian bootstrap of the rows show how that
+   moves each row's log-probabilities.
+
+Without three voices on a row, the labels can neither test the model nor identify it. The doubt is
+then 1, and a light anchor keeps EM from drifting. Keyword rules cannot test it either, and get the
+full anchor.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy.special import softmax
+
+from bayesnoise._base.threads import run_tasks
+from bayesnoise._base.types import Floats, Ints
+from bayesnoise._real_labels.annotators.anchored import Fit, fit_anchored
+from bayesnoise._real_labels.annotators.annotations import Annotations
+from bayesnoise._real_labels.annotators.misfit import Misfit, measure_misfit, weigh_voices
+from bayesnoise._real_labels.annotators.voices import Voices, find_voices
+
+# The prior's pull on the matrices leaves up to this much misfit even where the model is true.
+_MISFIT_OF_NO_FAULT = 0.004
+# The misfits at which the doubt and the anchor are full. Real crowds have about 0.02 to 0.15.
+_FULL_DOUBT = 0.05
+_FULL_ANCHOR = 0.1
+# The anchor at its fullest, and where it only has to hold a model that is not identified.
+_HEAVY_ANCHOR = 0.5
+_LIGHT_ANCHOR = 0.03
+# The chance of tempering at full doubt, and the midpoints of a grid for rho.
+_MOST_TEMPERED = 0.7
+_RHO = (np.arange(8) + 0.5) / 8
+# Added to a model's probabilities, so that a class which it rules out can still be true.
+_LEAST_PROBABILITY = 1e-3
+# A variance from this many refits makes a 95% interval cover about 93%, if it is all that counts.
+_REFITS = 20
+# A refit moves each count by a standard error or more, so it may stop this far short.
+_REFIT_TOLERANCE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class FirstGuess:
+    """The consensus before checks. Its rows are the patterns of `voices`.
+
+    Attributes
+    ----------
+    proba : ndarray of shape (rows, classes)
+        The probabilities of each row's true class.
+    wobble : ndarray of shape (refits, rows, classes)
+        Times independent standard normals, these add up to the error in the log-probabilities that
+        comes from not knowing the matrices.
+    doubt : float
+        From 0, where the labels bear the model out, to 1.
+    """
+
+    voices: Voices
+    model: Floats | None
+    weights: Floats
+    misfit: Misfit
+    proba: Floats
+    tempered: Floats
+    wobble: Floats
+    doubt: float
+    leeway: float
+
+
+def first_guess(
+    data: Annotations, pattern: Ints, model: Floats | None, rng: np.random.Generator
+) -> FirstGuess:
+    """Fit the default rule. With a `model`'s probabilities, each row is its own `pattern`."""
+    voices = find_voices(data, pattern)
+    log_model = None if model is None else np.asfortranarray(np.log(model + _LEAST_PROBABILITY))
+    members = np.bincount(voices.voice).astype(float)
+    fit = fit_anchored(voices, log_model, _vote(voices, members, model))
+    weights = weigh_voices(voices, fit)
+    misfit = measure_misfit(voices, fit)
+
+    excess = misfit.correlation - _MISFIT_OF_NO_FAULT
+    proven = max(0, excess - misfit.error)
+    untested = misfit.untested
+    told = weights * voices.usage().sum(axis=1)
+    by_blocs = told[voices.abstains | (members > 1)].sum() / max(told.sum(), 1)
+    doubt = min(1, max(proven / _FULL_DOUBT, untested))
+    leeway = min(1, max((excess + misfit.error) / _FULL_DOUBT, untested))
+    pull = _HEAVY_ANCHOR * min(1, max(proven / _FULL_ANCHOR, by_blocs * untested))
+    pull = max(pull, _LIGHT_ANCHOR * untested)
+
+    # Annotators who never disagree may all be right. Where nothing can tell, they keep their votes.
+    vote = _vote(voices, weights * members**untested, model)
+    anchor = pull * vote
+    if pull > 0:
+        fit = fit_anchored(voices, log_model, vote, anchor)
+    tempered = _temper(fit, voices.present @ weights)
+    proba = fit.proba + _MOST_TEMPERED * doubt * (tempered - fit.proba)
+    if model is None:
+        _fill_unlabelled(proba, voices)
+        _fill_unlabelled(tempered, voices)
+
+    refit = partial(_refit, voices, log_model, fit, anchor)
+    # The doubt stands for all that the model does not know, and so takes over from the refits.
+    moves = run_tasks(refit, rng.spawn(_REFITS if doubt < 1 else 0), title="Refitting")
+    wobble = np.reshape(moves, (len(moves), *proba.shape))
+    wobble *= (1 - doubt) / np.sqrt(_REFITS)
+    return FirstGuess(voices, model, weights, misfit, proba, tempered, wobble, doubt, leeway)
+
+
+def _vote(voices: Voices, weights: Floats, model: Floats | None) -> Floats:
+    """Return each class's share of the weighted vote, in which a model is one more voter."""
+    votes = voices.votes(weights) + (np.finfo(float).eps if model is None else model)
+    return np.asfortranarray(votes / votes.sum(axis=1, keepdims=True))
+
+
+def _temper(fit: Fit, labels: Floats) -> Floats:
+    """Return the tempered probabilities, averaged over rho. `labels` is each row's weighted n."""
+    others = np.maximum(labels - 1, 0)[:, None]
+    tempered = np.zeros_like(fit.proba)
+    for rho in _RHO:
+        tempered += softmax(fit.log_prior + fit.log_likelihood / (1 + rho * others), axis=1)
+    return tempered / len(_RHO)
+
+
+def _fill_unlabelled(proba: Floats, voices: Voices) -> None:
+    """Give the rows that no one labelled the class shares of the others."""
+    labelled = np.diff(voices.present.indptr) > 0
+    proba[~labelled] = np.average(proba, axis=0, weights=voices.rows * labelled)
+
+
+def _refit(
+    voices: Voices, log_model: Floats | None, fit: Fit, anchor: Floats, rng: np.random.Generator
+) -> Floats:
+    """Return how the log-probabilities move when every row gets an exponential weight."""
+    weights = rng.gamma(voices.rows) / voices.rows
+    other = fit_anchored(voices, log_model, fit.proba, anchor, weights, fit.line, _REFIT_TOLERANCE)
+    # For a small move this is the log of the ratio. It is bounded where a rare class all but dies.
+    move = 2 * (other.proba - fit.proba) / (other.proba + fit.proba + np.finfo(float).tiny)
+    return move.astype(np.float32)
