@@ -1,15 +1,23 @@
 """Ridge regressions of each class's indicator, with leave-one-out in closed form.
 
-Trees and half-spaces are hard rules, and say little about how far a row is from a boundary. These
-smooth scores do. A ridge fit is linear in the targets, f = H t, so without row i its residual would
-be (t_i - f_i) / (1 - H_ii). A kernel is taken against a few hundred landmark rows (Nystrom's
-method), which keeps the cost linear in the rows. All the classes share one factorisation.
+Trees are hard rules, and say little about how far a row is from a boundary. These smooth scores do.
+With F the rows' features and t the indicator of a class, a ridge with the penalty a fits
+
+    f = H t,    where H = F (F'F + a I)^-1 F'.
+
+That is linear in t, so without row i its residual would be (t_i - f_i) / (1 - H_ii). On the
+eigenvectors of F'F the inverse is diagonal, so one factorisation serves every penalty and class.
+The penalty with the least sum of those squared residuals is kept.
+
+A linear ridge takes the columns themselves as F. A kernel ridge takes each row's Gaussian kernel K
+with a few hundred random *landmark* rows, times the inverse root of the landmarks' own kernel. Then
+F F' approximates the kernel between all rows, at a cost linear in their number (Nystrom's method).
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.stats import rankdata
@@ -19,22 +27,43 @@ from bayesnoise._base.types import Floats
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._inputs.table import Table
 
-# Whether each ridge works on ranks, and whether it is linear or has a Gaussian kernel.
+
+class _Kind(NamedTuple):
+    """Whether a ridge works on the columns' ranks, and whether it is linear or has a kernel."""
+
+    on_ranks: bool
+    linear: bool
+
+
 RIDGES = {
-    "linear on ranks": (True, True),
-    "kernel on ranks": (True, False),
-    "kernel on values": (False, False),
+    "linear on ranks": _Kind(on_ranks=True, linear=True),
+    "kernel on ranks": _Kind(on_ranks=True, linear=False),
+    "kernel on values": _Kind(on_ranks=False, linear=False),
 }
 
+# A fit's time grows with the square of the number of landmarks.
 _LANDMARKS = 400
+# From 0.01 to about 300, for coordinates of total variance 1.
 _PENALTIES = 10 ** np.arange(-2, 2.6, 0.5)
 # From this many rows, single precision halves the time, and no row has leverage enough to mind.
 _MANY_ROWS = 4_000
-_BLOCK_CELLS, _CACHED_ROWS = 2**21, 256
+# A kernel's eigenvalue below this is left out, even in double precision.
+_LEAST_EIGENVALUE = 1e-7
+# A kernel's exponent stops here. Products of still smaller numbers underflow, which is slow.
+_LEAST_EXPONENT = -40
+# New rows are scored in blocks of this many cells, to bound the memory.
+_BLOCK_CELLS = 2**21
+# The penalties are compared on this many rows at a time, which stay in the cache.
+_CACHED_ROWS = 256
 # A new row further out than this many deviations is no more informative, and could overflow.
 _FARTHEST = 1e6
+# A score may stray this far outside [0, 1], so that an outlier's cannot outvote every other voter.
+_OVERSHOOT = 0.5
+# From this many columns, ranks are skipped if this share of the columns is near normal.
+_MANY_COLUMNS = 100
+_NEARLY_ALL = 0.95
 # A column is near normal if it correlates this well with its ranks. A normal one has 0.977.
-_MANY_COLUMNS, _LIKE_RANKS = 100, 0.95
+_LIKE_RANKS = 0.95
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,23 +82,29 @@ class Ridge:
         cls, points: Floats, targets: Floats, landmarks: Floats, *, linear: bool
     ) -> tuple[Ridge, Floats]:
         """Return the fit with the best penalty by leave-one-out, and its leave-one-out scores."""
+        precision = points.dtype
         centres = landmarks.astype(float)
         if not linear:
-            basis = _whitening(_gaussian_kernel(centres, centres), points.dtype)
-            features = _gaussian_kernel(points, landmarks) @ basis.astype(points.dtype)
+            basis = _whitening(_gaussian_kernel(centres, centres), precision)
+            features = _gaussian_kernel(points, landmarks) @ basis.astype(precision)
         elif points.shape[1] > len(landmarks):
-            basis = centres.T @ _whitening(centres @ centres.T, points.dtype)
-            features = points @ basis.astype(points.dtype)
+            # Wide rows are projected on the span of the landmarks: the same method, linear kernel.
+            basis = centres.T @ _whitening(centres @ centres.T, precision)
+            features = points @ basis.astype(precision)
         else:
-            basis, features = np.eye(points.shape[1]), points
-        weights, left_out = _best_ridge(features, targets)
-        return cls(None if linear else landmarks, basis @ weights[:-1], weights[-1]), left_out
+            basis = np.eye(points.shape[1])
+            features = points
+        coefficients, left_out = _best_ridge(features, targets)
+        weights = basis @ coefficients[:-1]
+        offsets = coefficients[-1]
+        return cls(None if linear else landmarks, weights, offsets), left_out
 
     def score(self, points: Floats) -> Floats:
         """Score new rows."""
         if self.landmarks is None:
             return points @ self.weights + self.offsets
-        kernel = _gaussian_kernel(points.astype(self.landmarks.dtype, copy=False), self.landmarks)
+        points = points.astype(self.landmarks.dtype, copy=False)
+        kernel = _gaussian_kernel(points, self.landmarks)
         return kernel @ self.weights.astype(kernel.dtype) + self.offsets
 
 
@@ -78,7 +113,8 @@ class Ridges:
     """The ridges of `RIDGES`, on coordinates of total variance 1.
 
     Ranks tame long tails, and plain values keep the geometry. `ranks` maps each numeric term's
-    values to its ranks. It is empty if the kernel on ranks is left out.
+    values to its ranks. It is empty if the kernel on ranks is left out, and the values then stand
+    in for the ranks.
     """
 
     encoding: Encoding
@@ -100,82 +136,101 @@ class Ridges:
         ranks = _rank_maps(values, encoding) if "kernel on ranks" in names else {}
         precision: type[Any] = np.float32 if len(table) >= _MANY_ROWS else np.float64
         ranked = _ranked(values, ranks).astype(precision, copy=False)
+        # Without ranks the two are equal, and one copy in single precision is enough.
         values = values.astype(precision, copy=False) if ranks else ranked
-        fits, scores = {}, []
+        fits = {}
+        scores = []
         for name in with_progress(names, len(names), "Fitting ridges"):
-            on_ranks, linear = RIDGES[name]
-            points = ranked if on_ranks else values
-            fits[name], left_out = Ridge.fit(points, targets, points[landmarks], linear=linear)
+            kind = RIDGES[name]
+            points = ranked if kind.on_ranks else values
+            fits[name], left_out = Ridge.fit(points, targets, points[landmarks], linear=kind.linear)
             scores.append(left_out)
         return cls(encoding, ranks, fits), _bounded(np.stack(scores))
 
     def score(self, table: Table) -> Floats:
         """Score new rows, as voters by rows by classes."""
-        classes = len(self.fits["linear on ranks"].offsets)
-        scores = np.empty((len(self.fits), len(table), classes))
-        step = max(1, _BLOCK_CELLS // max(_LANDMARKS, len(self.encoding.terms)))
-        starts = range(0, len(table), step)
+        n_classes = len(self.fits["linear on ranks"].offsets)
+        scores = np.empty((len(self.fits), len(table), n_classes))
+        width = max(_LANDMARKS, len(self.encoding.terms))
+        block_rows = max(1, _BLOCK_CELLS // width)
+        starts = range(0, len(table), block_rows)
         for start in with_progress(starts, len(starts), "Scoring rows"):
-            block = slice(start, start + step)
+            block = slice(start, start + block_rows)
             values = _coordinates(self.encoding, table.take(block))
             ranked = _ranked(values, self.ranks)
             for voter, (name, ridge) in enumerate(self.fits.items()):
-                on_ranks, _ = RIDGES[name]
-                scores[voter, block] = ridge.score(ranked if on_ranks else values)
+                points = ranked if RIDGES[name].on_ranks else values
+                scores[voter, block] = ridge.score(points)
         return _bounded(scores)
 
 
 def useful_ridges(table: Table, encoding: Encoding) -> list[str]:
     """Name the ridges to fit. The ranks of many near-normal columns would add nothing but time."""
-    if len(encoding.terms) >= _MANY_COLUMNS:
-        values = encoding.matrix(table.take(slice(None, None, len(table) // _LANDMARKS + 1)))
-        values, ranks = (each - each.mean(axis=0) for each in (values, rankdata(values, axis=0)))
-        norms = np.linalg.norm(values, axis=0) * np.linalg.norm(ranks, axis=0)
-        if np.mean((values * ranks).sum(axis=0) > _LIKE_RANKS * norms) > 0.95:
-            return ["linear on ranks", "kernel on values"]
+    if len(encoding.terms) < _MANY_COLUMNS:
+        return list(RIDGES)
+    stride = len(table) // _LANDMARKS + 1
+    values = encoding.matrix(table.take(slice(None, None, stride)))
+    ranks = rankdata(values, axis=0)
+    values = values - values.mean(axis=0)
+    ranks = ranks - ranks.mean(axis=0)
+    # The correlation is products / norms, but a constant column would divide by 0.
+    products = np.sum(values * ranks, axis=0)
+    norms = np.linalg.norm(values, axis=0) * np.linalg.norm(ranks, axis=0)
+    is_near_normal = products > _LIKE_RANKS * norms
+    if is_near_normal.mean() > _NEARLY_ALL:
+        return ["linear on ranks", "kernel on values"]
     return list(RIDGES)
 
 
 def _best_ridge(features: Floats, targets: Floats) -> tuple[Floats, Floats]:
-    """Return the weights, with the intercept last, and the leave-one-out scores."""
+    """Return the coefficients, with the intercept last, and the leave-one-out scores."""
     precision = features.dtype
+    targets = targets.astype(precision)
     features = np.column_stack([features, np.ones(len(features), precision)])
-    variances, axes = np.linalg.eigh((features.T @ features).astype(float))
-    shrinkages = 1 / (np.maximum(variances, 0) + _PENALTIES[:, None])
-    # On the axes, each penalty scales the features' products with the targets.
+    gram = features.T @ features
+    variances, axes = np.linalg.eigh(gram.astype(float))
+
+    # From here on the features lie along the axes, where (F'F + a I)^-1 is diagonal.
     features = features @ axes.astype(precision)
-    shrinkages, targets = shrinkages.astype(precision), targets.astype(precision)
-    weights = shrinkages[:, None, :] * (targets.T @ features)
+    inverses = 1 / (np.maximum(variances, 0) + _PENALTIES[:, None])  # Penalties by axes.
+    inverses = inverses.astype(precision)
+    coefficients = inverses[:, None, :] * (targets.T @ features)  # Penalties by classes by axes.
 
     squared_errors = np.zeros(len(_PENALTIES))
-    leverages = np.empty((len(_PENALTIES), len(features)), precision)
+    leverages = np.empty((len(_PENALTIES), len(features)), precision)  # H_ii for each penalty.
     for start in range(0, len(features), _CACHED_ROWS):
         rows = slice(start, start + _CACHED_ROWS)
-        leverages[:, rows] = shrinkages @ (features[rows] ** 2).T
-        residuals = targets[rows].T - np.tensordot(weights, features[rows], (2, 1))
-        squared_errors += ((residuals / (1 - leverages[:, None, rows])) ** 2).sum(axis=(1, 2))
+        leverages[:, rows] = inverses @ (features[rows] ** 2).T
+        fitted = np.tensordot(coefficients, features[rows], (2, 1))  # Penalties by classes by rows.
+        residuals = (targets[rows].T - fitted) / (1 - leverages[:, None, rows])
+        squared_errors += np.sum(residuals**2, axis=(1, 2))
+
     best = squared_errors.argmin()
-    residuals = (targets - features @ weights[best].T) / (1 - leverages[best, :, None])
-    return axes @ weights[best].T, (targets - residuals).astype(float)
+    fitted = features @ coefficients[best].T
+    residuals = (targets - fitted) / (1 - leverages[best, :, None])
+    left_out = targets - residuals
+    return axes @ coefficients[best].T, left_out.astype(float)
 
 
 def _whitening(kernel: Floats, precision: np.dtype) -> Floats:
     """Return W with W' kernel W = I, without the directions that rounding would swamp."""
     variances, axes = np.linalg.eigh(kernel)
-    kept = variances > max(1e-7, len(kernel) * np.finfo(precision).eps)
+    rounding = len(kernel) * np.finfo(precision).eps
+    kept = variances > max(_LEAST_EIGENVALUE, rounding)
     return axes[:, kept] / np.sqrt(variances[kept])
 
 
 def _gaussian_kernel(points: Floats, centres: Floats) -> Floats:
-    """Return exp(-squared distance), in one array."""
-    kernel = points @ (2 * centres.T)
-    kernel -= np.einsum("ij,ij->i", points, points)[:, None]
-    kernel -= np.einsum("ij,ij->i", centres, centres)
-    # Products of still smaller numbers underflow, which is slow.
-    return np.exp(np.clip(kernel, -40, 0, out=kernel), out=kernel)
+    """Return exp(-|x - c|^2), from 2 x.c - |x|^2 - |c|^2 in one array."""
+    exponents = points @ (2 * centres.T)
+    exponents -= np.einsum("ij,ij->i", points, points)[:, None]
+    exponents -= np.einsum("ij,ij->i", centres, centres)
+    np.clip(exponents, _LEAST_EXPONENT, 0, out=exponents)
+    return np.exp(exponents, out=exponents)
 
 
 def _coordinates(encoding: Encoding, table: Table) -> Floats:
+    """Return the standardised rows, scaled so that the columns' variances sum to 1."""
     matrix = encoding.matrix(table)
     np.clip(matrix, -_FARTHEST, _FARTHEST, out=matrix)
     matrix /= np.sqrt(encoding.variance)
@@ -183,23 +238,28 @@ def _coordinates(encoding: Encoding, table: Table) -> Floats:
 
 
 def _rank_maps(values: Floats, encoding: Encoding) -> dict[int, tuple[Floats, Floats]]:
+    """Return each numeric column's distinct values, and their ranks on the scale of the values."""
     maps = {}
     for j, term in enumerate(encoding.terms):
-        if term.level is None:
-            distinct, sizes = np.unique(values[:, j], return_counts=True)
-            ranks = np.cumsum(sizes) - sizes / 2 - len(values) / 2
-            deviation = np.sqrt(sizes @ ranks**2 / len(values)) or 1.0
-            maps[j] = distinct, ranks / deviation / np.sqrt(encoding.variance)
+        if term.level is not None:  # An indicator is its own rank.
+            continue
+        distinct, sizes = np.unique(values[:, j], return_counts=True)
+        mid_ranks = np.cumsum(sizes) - sizes / 2
+        centred = mid_ranks - len(values) / 2
+        deviation = np.sqrt(sizes @ centred**2 / len(values)) or 1.0
+        maps[j] = distinct, centred / deviation / np.sqrt(encoding.variance)
     return maps
 
 
 def _ranked(values: Floats, maps: dict[int, tuple[Floats, Floats]]) -> Floats:
-    ranked = values.copy(order="K") if maps else values
+    """Replace the numeric columns by their ranks, interpolating between the values seen."""
+    if not maps:
+        return values
+    ranked = values.copy(order="K")
     for j, (distinct, ranks) in maps.items():
         ranked[:, j] = np.interp(values[:, j], distinct, ranks)
     return ranked
 
 
 def _bounded(scores: Floats) -> Floats:
-    """Keep an outlier's score from outvoting every other voter."""
-    return np.clip(scores, -0.5, 1.5)
+    return np.clip(scores, -_OVERSHOOT, 1 + _OVERSHOOT)

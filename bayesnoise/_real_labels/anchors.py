@@ -3,6 +3,10 @@
 Such rows are called anchors (Liu and Tao, "Classification with noisy labels by importance
 reweighting"). Overlap is least among them, and flips that ignore the features are as common as
 anywhere. So their labels show where a class's flips go, and bound how many there can be.
+
+Everything here starts from the anchor counts: a matrix whose cell [k, j] is the number of class k's
+anchors that were given the label j. Each of its rows, divided by its sum, estimates a row of the
+flip model's matrix T, plus whatever overlap remains.
 """
 
 import numpy as np
@@ -15,7 +19,12 @@ from bayesnoise._base.types import Floats, Ints
 _STRENGTHS = 4.0 ** np.arange(-3, 4)
 # How far rows may lie outside the anchors' simplex, and the least flip rate that is worth undoing.
 _SLACK = 0.03
-_MOST_ROWS, _MOST_CLASSES = 20_000, 100
+# The simplex is found on a sample of at most this many rows. With more classes than the second
+# number, too few rows lie near each corner.
+_MOST_ROWS = 20_000
+_MOST_CLASSES = 100
+# Jeffreys' prior adds half a row to each outcome.
+_JEFFREYS = 0.5
 
 
 def undoing_flips(probabilities: Floats, share: float) -> Floats | None:
@@ -25,27 +34,34 @@ def undoing_flips(probabilities: Floats, share: float) -> Floats | None:
     of T, and each class's surest row is near its corner. Return None if they do not. With two
     classes it is enough to take off each one's least probability.
     """
-    some = probabilities[:: len(probabilities) // _MOST_ROWS + 1]
-    if not 2 < (classes := some.shape[1]) <= _MOST_CLASSES:
+    n_rows, n_classes = probabilities.shape
+    if not 2 < n_classes <= _MOST_CLASSES:
         return None
-    corners = some[some.argmax(axis=0)]
+    sample = probabilities[:: n_rows // _MOST_ROWS + 1]
+    corners = sample[sample.argmax(axis=0)]
+    # Above 1/2, the diagonal dominates, so the matrix can be inverted.
     if not 0.5 < corners.diagonal().min() < 1 - _SLACK:
         return None
-    undo = np.linalg.inv(share * corners + (1 - share) * np.eye(classes))
-    return undo.astype(probabilities.dtype) if (some @ undo).min() > -_SLACK else None
+    flips = share * corners + (1 - share) * np.eye(n_classes)
+    undo = np.linalg.inv(flips)
+    fills_simplex = (sample @ undo).min() > -_SLACK
+    return undo.astype(probabilities.dtype) if fills_simplex else None
 
 
 def anchor_counts(scores: Floats, labels: Ints, sizes: Floats) -> Floats:
     """Count the given labels among the `sizes[k]` rows with the highest `scores[k]`, for each k."""
-    classes = len(scores)
-    counts = np.zeros((classes, classes))
+    n_classes = len(scores)
+    counts = np.zeros((n_classes, n_classes))
     for k, size in enumerate(np.ceil(sizes).astype(int)):
-        if size:
-            # Rows that tie with the last one share its place, so the rows' order does not matter.
-            last = np.partition(scores[k], -size)[-size]
-            above, tied = labels[scores[k] > last], labels[scores[k] == last]
-            counts[k] = np.bincount(above, minlength=classes)
-            counts[k] += np.bincount(tied, minlength=classes) * (size - len(above)) / len(tied)
+        if size == 0:
+            continue
+        last_score = np.partition(scores[k], -size)[-size]
+        above = labels[scores[k] > last_score]
+        counts[k] = np.bincount(above, minlength=n_classes)
+        # Rows that tie with the last one share the places left, so their order does not matter.
+        tied = labels[scores[k] == last_score]
+        places_left = size - len(above)
+        counts[k] += np.bincount(tied, minlength=n_classes) * places_left / len(tied)
     return counts
 
 
@@ -55,36 +71,49 @@ def destination_counts(counts: Floats) -> Floats:
     The prior sends the flips of every class where flips go overall. Its strength is the one with
     the highest Dirichlet-multinomial evidence.
     """
-    classes = len(counts)
-    elsewhere = ~np.eye(classes, dtype=bool)
-    flips = counts[elsewhere].reshape(classes, -1)
-    arrivals = (counts * elsewhere).sum(axis=0) + (counts.sum(axis=0) + 1) / counts.sum() * classes
-    shares = (arrivals * elsewhere)[elsewhere].reshape(classes, -1)
+    n_classes = len(counts)
+    is_flip = ~np.eye(n_classes, dtype=bool)
+    # Here and in `shares`, each row leaves out its own class.
+    flips = counts[is_flip].reshape(n_classes, -1)
+
+    # Beside the flips seen, about one a class is spread in proportion to the labels' counts.
+    unseen_arrivals = (counts.sum(axis=0) + 1) / counts.sum() * n_classes
+    arrivals = (counts * is_flip).sum(axis=0) + unseen_arrivals
+    shares = np.broadcast_to(arrivals, counts.shape)[is_flip].reshape(n_classes, -1)
     shares /= shares.sum(axis=1, keepdims=True)
 
-    def log_beta(parameters: Floats) -> float:
-        return gammaln(parameters).sum() - gammaln(parameters.sum(axis=1)).sum()
-
-    priors = [strength * (classes - 1) * shares for strength in _STRENGTHS[::-1]]
-    prior = max(priors, key=lambda prior: log_beta(prior + flips) - log_beta(prior))
-    parameters = np.zeros((classes, classes))
-    parameters[elsewhere] = (prior + flips).ravel()
+    # The strongest comes first, so that it wins a tie.
+    priors = [strength * (n_classes - 1) * shares for strength in _STRENGTHS[::-1]]
+    log_evidence = [_log_beta(prior + flips) - _log_beta(prior) for prior in priors]
+    posterior = priors[np.argmax(log_evidence)] + flips
+    parameters = np.zeros((n_classes, n_classes))
+    parameters[is_flip] = posterior.ravel()
     return parameters
 
 
 def anchor_disagreement(counts: Floats, label_counts: Floats) -> tuple[float, float]:
     """Return the flip rate if the anchors had no overlap at all, and its effective sample size."""
-    seen = counts.sum(axis=1) > 0
-    sizes = counts[seen].sum(axis=1)
-    confusion = counts[seen] / sizes[:, None]
+    has_anchors = counts.sum(axis=1) > 0
+    sizes = counts[has_anchors].sum(axis=1)
+    confusion = counts[has_anchors] / sizes[:, None]
     # The shares of the clean classes are those that this confusion turns into the given labels.
-    shares = nnls(confusion.T, label_counts)[0]
+    shares, _ = nnls(confusion.T, label_counts)
     shares /= shares.sum()
-    rate = shares @ (1 - counts.diagonal()[seen] / sizes)
-    return float(rate), float(1 / (shares**2 / sizes).sum())
+    class_rates = 1 - counts.diagonal()[has_anchors] / sizes
+    # The size of one simple sample whose mean would vary as much as this weighted mean does.
+    effective_size = 1 / np.sum(shares**2 / sizes)
+    return float(shares @ class_rates), float(effective_size)
 
 
 def highest_rate(disagreements: Floats, level: float) -> float:
     """Return the least of Jeffreys' upper limits, over rows of `anchor_disagreement`."""
     rates, sizes = disagreements.T
-    return float(betaincinv(rates * sizes + 0.5, (1 - rates) * sizes + 0.5, level).min())
+    flipped = rates * sizes
+    kept = (1 - rates) * sizes
+    limits = betaincinv(flipped + _JEFFREYS, kept + _JEFFREYS, level)
+    return float(limits.min())
+
+
+def _log_beta(parameters: Floats) -> float:
+    """Return the sum of the log normalising constants of a Dirichlet for each row."""
+    return gammaln(parameters).sum() - gammaln(parameters.sum(axis=1)).sum()

@@ -46,16 +46,25 @@ SPREADS = {0.0: 0.9, 1.5: 0.1}
 
 # The parameters are fitted to a sample of rows: this many for each class, as far as the number of
 # rows times classes stays between these limits.
-_ROWS_PER_CLASS, _FEWEST_CELLS, _MOST_CELLS = 50, 120_000, 2_000_000
+_ROWS_PER_CLASS = 50
+_FEWEST_CELLS = 120_000
+_MOST_CELLS = 2_000_000
 # Rows are scored in blocks whose temporary arrays stay in the cache.
-_BLOCK_CELLS, _FEWEST_BLOCK_ROWS = 2**14, 64
-_DRAWS, _MOST_COMPONENTS = 4_000, 24
+_BLOCK_CELLS = 2**14
+_FEWEST_BLOCK_ROWS = 64
+# The rates are drawn this often, which leaves a hundred draws beyond each end of a 95% interval.
+_DRAWS = 4_000
+# A row's probabilities are averaged over at most this many settings of the parameters.
+_MOST_COMPONENTS = 24
 
 # Log probabilities are divided by this, to span about as much as probabilities do.
 _LOG_SPAN = 4.0
+# A smaller probability is taken as this one, so that no single row can decide the fit.
 _LEAST_PROBABILITY = 1e-6
 # This share of a class's least probability may come from flips, and is taken off before the log.
 _FLOOR_SHARE = 0.99
+# Undoing flips can push a probability below 0. It stops at this part of the share not taken off.
+_LEAST_UNDONE = 0.1
 
 # The log likelihood by which flips must beat overlap alone: a test at the 5% level.
 _CLEAR_GAIN = 1.92
@@ -74,12 +83,16 @@ def probability_scores(probabilities: Floats, floor_share: float = 0.0) -> Float
     scores: NDArray[Any] = np.empty((2, *probabilities.shape), np.float32)  # For time and memory.
     plain, logs = scores
     plain[:] = probabilities
-    least = max(plain.min(where=plain > 0, initial=1.0), np.float32(_LEAST_PROBABILITY))
-    if floor_share and (undo := undoing_flips(plain, floor_share)) is not None:
-        np.maximum(plain @ undo, (1 - floor_share) / 10, out=logs)
+    undo = undoing_flips(plain, floor_share) if floor_share else None
+    if undo is not None:
+        np.maximum(plain @ undo, _LEAST_UNDONE * (1 - floor_share), out=logs)
     else:
+        least_stated = plain.min(where=plain > 0, initial=1.0)
+        least = max(least_stated, np.float32(_LEAST_PROBABILITY))
         floors = plain.min(axis=0)
-        np.add(plain, np.where(floors > _LEAST_PROBABILITY, -floor_share * floors, least), out=logs)
+        # A class with a floor is lowered by most of it. Any other is raised clear of 0.
+        shifts = np.where(floors > _LEAST_PROBABILITY, -floor_share * floors, least)
+        np.add(plain, shifts, out=logs)
     np.log(logs, out=logs)
     logs /= _LOG_SPAN
     return scores
@@ -153,44 +166,43 @@ class FlipRateModel:
 
         If the scores came from `probabilities`, those are what flips must fit better than.
         """
-        _, rows, classes = scores.shape
-        cells = int(np.clip(_ROWS_PER_CLASS * classes**2, _FEWEST_CELLS, _MOST_CELLS))
-        most_rows = cells // classes
-        sample = np.sort(rng.choice(rows, min(rows, most_rows), replace=False))
-        scores, labels = _rows_last(scores[:, sample]), labels[sample]
+        _, n_rows, n_classes = scores.shape
+        sample = _rows_to_fit(n_rows, n_classes, rng)
+        scores = _rows_last(scores[:, sample])
+        labels = labels[sample]
 
+        # One score for each class and row, which needs no fitted weights, picks the anchors.
         if probabilities is None:
-            mean_score, stated = scores.mean(axis=0), -np.inf
+            mean_score = scores.mean(axis=0)
+            stated_log_likelihood = -np.inf
         else:
             mean_score = _rows_last(probability_scores(probabilities[sample])).mean(axis=0)
-            stated = log(probabilities[sample, labels]).sum()
+            stated_log_likelihood = log(probabilities[sample, labels]).sum()
         mean_score -= mean_score.mean(axis=0)
-        label_counts = np.bincount(labels, minlength=classes).astype(float)
-        # Fewer anchors have less overlap, and more have less sampling error.
-        sizes = label_counts, label_counts / 2, label_counts ** (2 / 3)
-        counts = [anchor_counts(mean_score, labels, size) for size in sizes]
-        anchors = np.array([anchor_disagreement(count, label_counts) for count in counts])
-        destinations = destination_counts(counts[1])
+        anchors, destinations = _read_anchors(mean_score, labels)
 
-        ceiling, mean_destinations = highest_rate(anchors, 0.5), _normalised(destinations)
-        grids = [
-            RateGrid.fit(FlipLikelihood(scores, labels, mean_destinations, spread), ceiling)
-            for spread in SPREADS
-        ]
-        log_evidence = [grid.log_evidence for grid in grids]
-        chances = softmax(np.log(list(SPREADS.values())) + log_evidence)
-        draws = [
-            grid.draw(size, rng)
-            for grid, size in zip(grids, np.round(_DRAWS * chances).astype(int), strict=True)
-        ]
-        rate_draws, share_draws = (np.concatenate(part) for part in zip(*draws, strict=True))
+        # The rate's posterior for each spread, and then the posterior probability of each spread.
+        ceiling = highest_rate(anchors, 0.5)
+        grids = []
+        for spread in SPREADS:
+            likelihood = FlipLikelihood(scores, labels, _normalised(destinations), spread)
+            grids.append(RateGrid.fit(likelihood, ceiling))
+        log_priors = np.log(list(SPREADS.values()))
+        chances = softmax(log_priors + [grid.log_evidence for grid in grids])
 
+        sizes = np.round(_DRAWS * chances).astype(int)
+        draws = [grid.draw(size, rng) for grid, size in zip(grids, sizes, strict=True)]
         # Each component costs a pass over the rows, and with many rows they hardly differ.
-        count = int(np.clip(_MOST_CELLS // (rows * classes), 1, _MOST_COMPONENTS))
-        components = _components(grids, chances, count)
-        levels_off = _levels_off(grids[chances.argmax()], mean_score, stated)
+        affordable = _MOST_CELLS // (n_rows * n_classes)
+        n_components = int(np.clip(affordable, 1, _MOST_COMPONENTS))
         return cls(
-            rate_draws, share_draws, destinations, components, chances[0], levels_off, anchors
+            rate_draws=np.concatenate([rates for rates, _ in draws]),
+            share_draws=np.concatenate([shares for _, shares in draws]),
+            destinations=destinations,
+            components=_components(grids, chances, n_components),
+            one_rate=chances[0],
+            levels_off=_levels_off(grids[chances.argmax()], mean_score, stated_log_likelihood),
+            anchors=anchors,
         )
 
     @property
@@ -220,53 +232,84 @@ class FlipRateModel:
 
     def posterior_interval(self, prob: float) -> tuple[float, float]:
         """Return the shortest interval that holds the overall rate with this probability."""
+        # With 0 among the ends, a posterior that piles up there gets an interval that starts there.
         rates = np.append(0.0, np.sort(self._overall_rates()))
         inside = int(prob * (len(rates) - 1))
-        first = np.argmin(rates[inside:] - rates[: len(rates) - inside])
+        widths = rates[inside:] - rates[: len(rates) - inside]
+        first = np.argmin(widths)
         return float(rates[first]), float(rates[first + inside])
 
     def interval(self, prob: float) -> tuple[float, float]:
         """Return the posterior interval, widened where flips cannot be told from overlap."""
         lower, upper = self.posterior_interval(prob)
-        ceiling = min(highest_rate(self.anchors, (1 + prob) / 2), self.highest)
-        return lower if self.levels_off else 0.0, max(upper, ceiling)
+        if not self.levels_off:
+            lower = 0.0
+        among_anchors = highest_rate(self.anchors, (1 + prob) / 2)
+        ceiling = min(among_anchors, self.highest)
+        return lower, max(upper, ceiling)
 
     def draw(self, size: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """Return joint draws of T and of the clean classes' shares, one to a row."""
+        # The stored draws are in order of their rate, and may be fewer than `size`.
         chosen = np.resize(rng.permutation(len(self.rate_draws)), size)
         destinations = np.stack([rng.dirichlet(row, size) for row in self.destinations], axis=1)
-        return confusion_matrix(self.rate_draws[chosen], destinations), self.share_draws[chosen]
+        confusions = confusion_matrix(self.rate_draws[chosen], destinations)
+        return confusions, self.share_draws[chosen]
 
     def clean_proba(self, scores: Floats, labels: Ints | None = None) -> Floats:
         """Return the clean labels' probabilities, rows by classes, given `labels` if any."""
-        _, rows, classes = scores.shape
-        result = np.empty((rows, classes))
+        _, n_rows, n_classes = scores.shape
+        result = np.empty((n_rows, n_classes))
         destinations = _normalised(self.destinations)
         confusions = [confusion_matrix(each.rates, destinations) for each in self.components]
-        starts = range(0, rows, max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // classes))
+        block_rows = max(_FEWEST_BLOCK_ROWS, _BLOCK_CELLS // n_classes)
+        starts = range(0, n_rows, block_rows)
         for start in with_progress(starts, len(starts), "Weighing labels"):
-            block = slice(start, start + starts.step)
+            block = slice(start, start + block_rows)
             block_scores = _rows_last(scores[:, block])
             total = np.zeros(block_scores.shape[1:])
             for component, confusion in zip(self.components, confusions, strict=True):
                 odds = clean_odds(block_scores, component.weights, component.offsets)
-                if labels is not None:
+                if labels is not None:  # Bayes' rule multiplies by T[k, given label].
                     odds *= confusion.take(labels[block], axis=1)
                 odds *= component.share / odds.sum(axis=0)
                 total += odds
-            result[block] = total.clip(0, 1, out=total).T
+            total.clip(0, 1, out=total)
+            result[block] = total.T
         return result
 
     def _overall_rates(self) -> Floats:
         return (self.rate_draws * self.share_draws).sum(axis=1)
 
 
-def _components(grids: list[RateGrid], probabilities: Floats, count: int) -> tuple[Component, ...]:
+def _rows_to_fit(n_rows: int, n_classes: int, rng: np.random.Generator) -> Ints:
+    """Return the positions of a random sample that is large enough to fix the parameters."""
+    wanted_rows = _ROWS_PER_CLASS * n_classes
+    cells = int(np.clip(wanted_rows * n_classes, _FEWEST_CELLS, _MOST_CELLS))
+    size = min(n_rows, cells // n_classes)
+    return np.sort(rng.choice(n_rows, size, replace=False))
+
+
+def _read_anchors(mean_score: Floats, labels: Ints) -> tuple[Floats, Floats]:
+    """Return the attributes `anchors` and `destinations`, from scores of classes by rows."""
+    label_counts = np.bincount(labels, minlength=len(mean_score)).astype(float)
+    # Fewer anchors have less overlap, and more have less sampling error, so three sizes are tried.
+    many = anchor_counts(mean_score, labels, label_counts)
+    half = anchor_counts(mean_score, labels, label_counts / 2)
+    few = anchor_counts(mean_score, labels, label_counts ** (2 / 3))
+    disagreements = [anchor_disagreement(counts, label_counts) for counts in (many, half, few)]
+    return np.array(disagreements), destination_counts(half)
+
+
+def _components(grids: list[RateGrid], chances: Floats, count: int) -> tuple[Component, ...]:
     """Return at most `count` modes, spaced evenly through the posterior."""
-    sizes = np.diff(np.round(count * np.cumsum(probabilities)), prepend=0).astype(int)
+    # Rounding the running total, and not each grid's part, makes the parts sum to `count`.
+    running_total = np.round(count * np.cumsum(chances))
+    sizes = np.diff(running_total, prepend=0).astype(int)
     components = []
     for grid, size in zip(grids, sizes, strict=True):
         rates, nearest = grid.quantiles(size)
+        # Quantiles that lie nearest to one mode make one component.
         for position in np.unique(nearest):
             here = nearest == position
             weights, offsets, effects = grid.likelihood.split(grid.modes[position].point)
@@ -275,28 +318,36 @@ def _components(grids: list[RateGrid], probabilities: Floats, count: int) -> tup
     return tuple(components)
 
 
-def _levels_off(grid: RateGrid, mean_score: Floats, stated: float) -> bool:
+def _levels_off(grid: RateGrid, mean_score: Floats, stated_log_likelihood: float) -> bool:
     """Test the most probable rate against no flips, by the likelihood along the mean score.
 
     With a weight of its own, a voter that only says yes or no could pass any flips off as overlap.
-    Flips must also beat `stated`, the log likelihood of a model's probabilities as they stand.
+    Flips must also beat the log likelihood of a model's probabilities as they stand.
     """
-    predicted = mean_score.argmax(axis=0)
-    within = sum(
-        mean_score[:, predicted == k].var(axis=1).sum() * np.mean(predicted == k)
-        for k in np.unique(predicted)
-    )
-    if within <= _LEAST_VARIANCE * mean_score.var(axis=1).sum():
+    if _is_coarse(mean_score):
         return False
     best = max(grid.modes, key=lambda mode: mode.log_evidence)
     likelihood = replace(grid.likelihood, scores=mean_score[None])
-    start = likelihood.prior()[0]
-    without_flips = likelihood.mode(LEAST_RATE, start)
+    prior_means, _ = likelihood.prior()
+    without_flips = likelihood.mode(LEAST_RATE, prior_means)
     with_flips = likelihood.mode(best.rate, without_flips.point)
-    return bool(with_flips.log_likelihood - max(without_flips.log_likelihood, stated) > _CLEAR_GAIN)
+    to_beat = max(without_flips.log_likelihood, stated_log_likelihood)
+    return bool(with_flips.log_likelihood - to_beat > _CLEAR_GAIN)
+
+
+def _is_coarse(mean_score: Floats) -> bool:
+    """Return whether the scores say little more than which class they predict."""
+    predicted = mean_score.argmax(axis=0)
+    variance_within = 0.0
+    for k in np.unique(predicted):
+        is_member = predicted == k
+        variance_within += mean_score[:, is_member].var(axis=1).sum() * is_member.mean()
+    variance = mean_score.var(axis=1).sum()
+    return bool(variance_within <= _LEAST_VARIANCE * variance)
 
 
 def _rows_last(scores: Floats) -> Floats:
+    """Return the scores as voters by classes by rows, as `FlipLikelihood` takes them."""
     return np.ascontiguousarray(scores.transpose(0, 2, 1), dtype=float)
 
 
