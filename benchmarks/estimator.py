@@ -70,10 +70,11 @@ def beside_a_later_run() -> tuple[float, float]:
 
 if __name__ == "__main__":
     parser(__doc__).parse_args()
-    forest, cleanlab = "a 100-tree forest", "cleanlab with logistic regression"
+    forest = "a 100-tree forest"
+    cleanlab = "cleanlab with logistic regression"
     cases = [
-        ("10,000 rows by 20, 10% flips", forest, 0.5, beside_a_forest(0.2)),
-        ("10,000 rows by 20, 0.5% flips", forest, 0.5, beside_a_forest(0.01)),
+        ("10,000 rows by 20, 10% flips", forest, 0.4, beside_a_forest(0.2)),
+        ("10,000 rows by 20, 0.5% flips", forest, 0.4, beside_a_forest(0.01)),
         ("17,600 embeddings of 384, 2 classes", cleanlab, 2, beside_cleanlab(2)),
         ("17,600 embeddings of 384, 4 classes", cleanlab, 2, beside_cleanlab(4)),
         ("first process, breast cancer", "a later process", 3, beside_a_later_run()),

@@ -34,7 +34,8 @@ REAL_SETS = ("agnews", "hausa", "music", "sms")
 
 
 def find_flips(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
-    flips, matrix = clean != y, numeric(X)
+    flips = clean != y
+    matrix = numeric(X)
     clf = bn.NoisyLabelClassifier(random_state=seed).fit(X, y)
     answers = [(clf.flip_probability_, clf.noise_rate_)]
     learners = [
@@ -46,14 +47,14 @@ def find_flips(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> 
     for probabilities in (held_out[0], np.mean(held_out, axis=0)):
         rate = 1 - np.trace(estimate_joint(y, probabilities))
         answers.append((-get_label_quality_scores(y, probabilities), rate))
-    lower, upper = clf.noise_interval_
+    random_rate = clf.label_noise_.random_rate
     flagged = find_label_issues(y, probabilities, n_jobs=1)
     results = {
         "rate flagged by cleanlab 3": abs(flagged.mean() - flips.mean()),
         "Brier": np.mean((clf.flip_probability_ - flips) ** 2),
         "Brier of the true rate": flips.var(),
-        "coverage": float(lower <= flips.mean() <= upper),
-        "width": upper - lower,
+        "coverage": float(random_rate.lower <= flips.mean() <= random_rate.upper),
+        "width": random_rate.upper - random_rate.lower,
     }
     for name, (suspicion, rate) in zip(FINDERS, answers, strict=True):
         results[f"AP {name}"] = average_precision_score(flips, suspicion) if flips.any() else np.nan
@@ -62,7 +63,8 @@ def find_flips(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> 
 
 
 def clean_errors(X: pd.DataFrame, clean: np.ndarray, y: np.ndarray, seed: int) -> dict[str, float]:
-    cut, matrix = round(0.7 * len(y)), numeric(X)
+    cut = round(0.7 * len(y))
+    matrix = numeric(X)
     clf = bn.NoisyLabelClassifier(random_state=seed).fit(X[:cut], y[:cut])
     peers = RandomForestClassifier(random_state=seed), LogisticRegression(max_iter=1000)
     predictions = [clf.predict(X[cut:])]
@@ -96,7 +98,7 @@ def run(title: str, problems: Iterable[tuple[str, Problem]], seeds: int) -> pd.D
     finding.append("rate flagged by cleanlab 3")
     show(f"{title}: average precision, and error of the noise rate", trials, "table", finding)
     honesty = ["rate bayesnoise", "Brier", "Brier of the true rate", "coverage", "width"]
-    show(f"{title}: flip probabilities and the 95% interval", trials, "flips", honesty)
+    show(f"{title}: flip probabilities, and random_rate's interval", trials, "flips", honesty)
     noisy = trials.dropna(subset=["forest"])
     show(f"{title}: clean test error", noisy, "flips", CLASSIFIERS)
     show(f"{title}: clean test error at 10 to 30% flips", noisy, "table", CLASSIFIERS)
@@ -108,7 +110,8 @@ def real_noise(folder: Path) -> pd.DataFrame:
     rows = []
     for name in REAL_SETS:
         data = np.load(folder / "real" / f"{name}.npz")
-        y, wrong = data["y"], data["y"] != data["truth"]
+        y = data["y"]
+        wrong = y != data["truth"]
         clf = bn.NoisyLabelClassifier().fit(data["X"], y)
         suspicions = clf.flip_probability_, -get_label_quality_scores(y, data["probabilities"])
         precisions = [average_precision_score(wrong, suspicion) for suspicion in suspicions]
@@ -120,7 +123,8 @@ def real_noise(folder: Path) -> pd.DataFrame:
 
 
 def judge(trials: pd.DataFrame, real: pd.DataFrame) -> None:
-    precision, error = trials["AP bayesnoise"].mean(), trials["rate bayesnoise"].mean()
+    precision = trials["AP bayesnoise"].mean()
+    error = trials["rate bayesnoise"].mean()
     rows = [
         ["average precision", precision, "at least 0.83", verdict(precision >= 0.83)],
         ["error of the noise rate", error, "at most 0.025", verdict(error <= 0.025)],

@@ -26,7 +26,9 @@ def warns(X: pd.DataFrame, y: np.ndarray) -> bool:
 
 
 def planted(X: pd.DataFrame, y: np.ndarray) -> Iterator[tuple[str, pd.DataFrame, np.ndarray]]:
-    rng, rows, by_label = np.random.default_rng(0), np.arange(len(y)), np.argsort(y)
+    rng = np.random.default_rng(0)
+    rows = np.arange(len(y))
+    by_label = np.argsort(y)
     yield "the label as text", X.assign(leak=np.where(y, "a", "b")), y
     yield "a gap for one label", X.assign(leak=np.where(y, np.nan, rng.random(len(y)))), y
     yield "a counter in a sorted file", X.iloc[by_label].assign(leak=rows), y[by_label]
@@ -43,7 +45,8 @@ if __name__ == "__main__":
     arguments.add_argument("--seeds", type=int, default=5)
     options = arguments.parse_args()
     problems = dict([*(public(options.data) if options.data else ()), *bundled()])
-    alarms, misses = [], {}
+    alarms = []
+    misses = {}
     for name, problem in problems.items():
         for rate in RATES:
             for seed in range(options.seeds):

@@ -1,59 +1,74 @@
-"""How often the 95% intervals hold the true noise rate, in data drawn from the model.
+"""How often the estimator's 95% intervals hold the share of wrong labels, in simulations.
 
-The rate is uniform on [0, 1/2], and the clean labels come from a tree or a half-space that is drawn
-from its prior. The estimator does not know that these classes have no overlap, so it widens its
-interval, which may then cover more often than it says.
+Each table has 400 rows of 4 normal columns, whose true labels follow a random half-space. Between
+5 and 25% of the labels are then made wrong, in one of four ways.
 """
 
 import warnings
 
 import numpy as np
-from harness import parser, report, verdict
+import pandas as pd
+from harness import parser, report
 
 import bayesnoise as bn
 
-ROWS, COLUMNS = 300, 4
-INTERVALS = (
-    "NoisyLabelClassifier.noise_interval_",
-    "the same, before it is widened",
-    "noise_rate of its mixture",
-)
+ROWS = 400
+COLUMNS = 4
+CHECKS = 50
+KINDS = ("random flips", "errors near the boundary", "a rule's threshold", "flips, and a leak")
+# The leaking column is the given label, but for this share of the rows, which hides it from fit.
+LEAK_ERRORS = 0.05
 
 
-def clean_labels(X: np.ndarray, tree: bool, rng: np.random.Generator) -> np.ndarray:
-    if not tree:
-        return X @ rng.normal(size=COLUMNS) + np.sqrt(COLUMNS) * rng.normal() > 0
-    # With any labels, a count from the spectrum and then a tree with it is a draw from the prior.
-    tally = bn.Trees(cuts=100).tally(X, X[:, 0] > 0)
-    count = rng.choice(tally.spectrum.counts, 1, p=np.exp(tally.spectrum.log_masses))
-    return tally.sample(count, rng)[0](X)
-
-
-def covered(tree: bool, rng: np.random.Generator) -> list[tuple[bool, float]]:
+def simulate(kind: str, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the rows, their true labels and the given ones."""
     X = rng.normal(size=(ROWS, COLUMNS))
-    clean, rate = clean_labels(X, tree, rng), rng.uniform(0, 0.5)
-    clf = bn.NoisyLabelClassifier().fit(X, clean ^ (rng.random(ROWS) < rate))
-    plain = bn.noise_rate(clf.posterior_.tally)
-    intervals = (
-        clf.noise_interval_,
-        clf._ensemble.flips.posterior_interval(0.95),
-        (plain.lower, plain.upper),
-    )
-    return [(lower <= rate <= upper, upper - lower) for lower, upper in intervals]
+    direction = rng.normal(size=COLUMNS)
+    margin = X @ direction / np.linalg.norm(direction)
+    truth = margin > 0
+    rate = rng.uniform(0.05, 0.25)
+    if kind == "errors near the boundary":
+        # Adding normal noise of deviation s changes the sign with probability arctan(s) / pi.
+        return X, truth, margin + np.tan(np.pi * rate) * rng.normal(size=ROWS) > 0
+    if kind == "a rule's threshold":
+        return X, truth, margin > np.quantile(margin, 0.5 + rate)
+    y = truth ^ (rng.random(ROWS) < rate)
+    if kind == "flips, and a leak":
+        X = np.column_stack([X, y ^ (rng.random(ROWS) < LEAK_ERRORS)])
+    return X, truth, y
+
+
+def trial(kind: str, rng: np.random.Generator) -> dict[str, float]:
+    X, truth, y = simulate(kind, rng)
+    share = np.mean(y != truth)
+    clf = bn.NoisyLabelClassifier().fit(X, y)
+    random_rate = clf.label_noise_.random_rate
+    lower, upper = clf.noise_interval_
+    rows = clf.label_noise_.to_check(CHECKS, rng=rng).index
+    clf.fit(X, y, verified=pd.Series(truth)[rows])
+    checked_lower, checked_upper = clf.noise_interval_
+    return {
+        "wrong labels": share,
+        "random_rate covers": random_rate.lower <= share <= random_rate.upper,
+        "no checks: covers": lower <= share <= upper,
+        "no checks: lower end": lower,
+        f"{CHECKS} checks: covers": checked_lower <= share <= checked_upper,
+        f"{CHECKS} checks: width": checked_upper - checked_lower,
+    }
 
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    arguments.add_argument("--simulations", type=int, default=300)
-    size, rng = arguments.parse_args().simulations, np.random.default_rng(0)
+    arguments.add_argument("--simulations", type=int, default=40, help="for each kind of error")
+    simulations = arguments.parse_args().simulations
     warnings.simplefilter("ignore", bn.BayesNoiseWarning)
-    results = np.mean([covered(number % 2 == 1, rng) for number in range(size)], axis=0)
-    rows = []
-    for name, (share, width) in zip(INTERVALS, results, strict=True):
-        error, met = np.sqrt(share * (1 - share) / size), 0.93 <= share <= 0.97
-        rows.append([name, share, error, width, "93 to 97%", verdict(met)])
+    rng = np.random.default_rng(0)
+    means = {
+        kind: pd.DataFrame([trial(kind, rng) for _ in range(simulations)]).mean() for kind in KINDS
+    }
+    table = pd.DataFrame(means).T
     report(
-        f"Coverage in {size} simulations of {ROWS} rows",
-        ["interval", "coverage", "standard error", "width", "target", "verdict"],
-        rows,
+        f"The estimator's intervals in {simulations} simulations of each kind",
+        ["errors", *table.columns],
+        table.itertuples(),
     )

@@ -354,6 +354,10 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
         validation.warn_about_names(X, self)
         return X
 
+    def __dir__(self) -> list[str]:
+        # A notebook's display reads every attribute that is listed, which would fit this one.
+        return [name for name in object.__dir__(self) if name != "posterior_"]
+
     def __sklearn_clone__(self) -> Self:
         clone: Self = super().__sklearn_clone__()
         clone._is_clone = True

@@ -26,7 +26,7 @@ from bayesnoise._base.types import Floats, Ints, TableLike
 from bayesnoise._classes.halfspaces.encoding import Encoding
 from bayesnoise._estimator.groups import Folds
 from bayesnoise._estimator.leaks import Leak
-from bayesnoise._estimator.leaks.prefitted import find_prefitted
+from bayesnoise._estimator.leaks.prefitted import OwnVerdict, find_prefitted
 from bayesnoise._estimator.training import TrainingSet
 from bayesnoise._inputs.frames import take_rows
 from bayesnoise._inputs.table import Table
@@ -60,12 +60,12 @@ class CrossFitted:
         model: Any,
         data: TrainingSet,
         folds: Folds,
-        own_errors: int,
+        own: OwnVerdict,
         rng: np.random.Generator,
     ) -> tuple[CrossFitted, Floats]:
         """Return the copies, and each row's scores from the copy that did not see it.
 
-        `own_errors` is the number of labels that the estimator's own voters fail to predict.
+        `own` serves only to tell whether the model was already fitted.
         """
         codes = data.targets.codes
         splits = folds.splits
@@ -94,7 +94,7 @@ class CrossFitted:
             scores=scores,
             first_fold=first_fold,
             second_copy=copies[1],
-            own_errors=own_errors,
+            own=own,
         )
         return cls(copies, form.encoding, form.classes, leak), scores
 

@@ -22,6 +22,7 @@ from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._estimator.crossfit import CrossFitted
 from bayesnoise._estimator.groups import Folds
 from bayesnoise._estimator.leaks import Leak
+from bayesnoise._estimator.leaks.prefitted import OwnVerdict
 from bayesnoise._estimator.training import Settings, TrainingSet
 from bayesnoise._estimator.voters import OWN_VOTERS, OwnVoters
 from bayesnoise._inputs.frames import select_columns
@@ -74,13 +75,15 @@ class Ensemble:
         else:
             held_out = _scores_without_each_fold(own, data, folds, settings, rng)
 
-        own_errors = int(np.count_nonzero(_disagree(held_out, codes)))
         models = {}
-        for name, model in settings.models.items():
-            models[name], scores = CrossFitted.fit(name, model, data, folds, own_errors, rng)
-            held_out = np.concatenate([held_out, scores[None]])
+        if settings.models:
+            verdict = own_verdict(held_out, data, rng)
+            for name, model in settings.models.items():
+                models[name], scores = CrossFitted.fit(name, model, data, folds, verdict, rng)
+                held_out = np.concatenate([held_out, scores[None]])
 
-        counted = data.groups.effective_rows(_disagree(held_out, codes), rng)
+        errs = held_out.sum(axis=0).argmax(axis=1) != codes
+        counted = data.groups.effective_rows(errs, rng)
         flips = FlipRateModel.fit(held_out[:, counted], codes[counted], rng)
         return cls(data.table.schema, own, own_rows, models, folds, held_out, counted, flips)
 
@@ -136,6 +139,14 @@ def _scores_without_each_fold(
     return scores
 
 
-def _disagree(scores: Floats, codes: Ints) -> Bools:
-    """Mark the rows whose given label is not the one with the highest total score."""
-    return scores.sum(axis=0).argmax(axis=1) != codes
+def own_verdict(scores: Floats, data: TrainingSet, rng: np.random.Generator) -> OwnVerdict:
+    """Fit the flip model to the own voters' held-out scores, before any model can sway it."""
+    codes = data.targets.codes
+    schema = data.table.schema
+    flips = FlipRateModel.fit(scores, codes, rng)
+    return OwnVerdict.of(
+        before=flips.clean_proba(scores),
+        after=flips.clean_proba(scores, codes),
+        codes=codes,
+        saw_all_columns=len(schema.fields) == schema.width,
+    )

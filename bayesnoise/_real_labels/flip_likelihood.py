@@ -153,7 +153,7 @@ class FlipLikelihood:
             # Along the columns of `root` the curvature is 1, so Newton's step is the slope itself.
             prior_gradient = (means - point) / deviations**2
             slope = (gradient + prior_gradient) @ root
-            expected_gain = slope @ slope / 2
+            expected_gain = float(slope @ slope) / 2
             step = root @ slope
             # No parameter moves by more than its prior's deviation.
             step /= max(1.0, np.abs(step / deviations).max())

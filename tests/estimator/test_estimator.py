@@ -1,3 +1,4 @@
+import inspect
 import pickle
 import subprocess
 import sys
@@ -60,6 +61,7 @@ def test_the_posterior_is_fitted_once_on_demand_and_follows_a_new_fit(monkeypatc
     clf = bn.NoisyLabelClassifier()
     assert not hasattr(clf, "posterior_")
     copy = pickle.loads(pickle.dumps(clf.fit(X, Y)))
+    inspect.getmembers(clf)  # As a notebook's display does.
     assert not sampled
     assert (clf.posterior_.predict(X) == CLEAN).all()
     np.testing.assert_array_equal(clf.posterior_.vote(X), copy.posterior_.vote(X))

@@ -1,5 +1,7 @@
 """Models that were fitted beforehand, wherever they hide it, and sound ones that resemble them."""
 
+from functools import cache
+
 import joblib
 import numpy as np
 import pytest
@@ -17,20 +19,36 @@ from sklearn.tree import DecisionTreeClassifier
 
 import bayesnoise as bn
 from bayesnoise._estimator.crossfit import CrossFitted
+from bayesnoise._estimator.ensemble import own_verdict
 from bayesnoise._estimator.groups import Groups
 from bayesnoise._estimator.training import Targets, TrainingSet
+from bayesnoise._estimator.voters import OwnVoters
 from bayesnoise._inputs.table import read_table
 
-X, Y = noisy(200)
+X, Y = noisy(300)
+CLEAN = (X["x0"] + X["x1"] > 0).to_numpy(int)
+# Exceptions deep inside the classes, by a rule that the estimator's own voters cannot learn.
+IS_EXCEPTION = ((X["x2"] * 100 % 1 < 0.2) & ((X["x0"] + X["x1"]).abs() > 0.7)).to_numpy()
+LABELS = {"noisy": Y, "clean": CLEAN, "exceptions": CLEAN ^ IS_EXCEPTION}
+FOREST = RandomForestClassifier(20, random_state=0).fit(X, Y)
 TREE = DecisionTreeClassifier(random_state=0).fit(X, Y)
 
 
-def leak_of(model, y=Y, own_errors=35):
-    """Cross-fit one model. On Y, the estimator's own voters err on about the flipped rows."""
-    rng = np.random.default_rng(0)
+@cache
+def judged(name):
+    """Return a training set, and what the estimator's own voters make of it."""
+    y = LABELS[name]
     data = TrainingSet(X, read_table(X), Targets(np.arange(2), y), Groups(np.arange(len(y))))
-    folds = data.groups.folds(y, rng)
-    return CrossFitted.fit("model", model, data, folds, own_errors, rng)[0].leak
+    rng = np.random.default_rng(0)
+    _, scores = OwnVoters.fit(data, np.arange(len(y)), 1, rng)
+    return data, own_verdict(scores, data, rng)
+
+
+def leak_of(model, labels="noisy"):
+    data, verdict = judged(labels)
+    rng = np.random.default_rng(0)
+    folds = data.groups.folds(data.targets.codes, rng)
+    return CrossFitted.fit("model", model, data, folds, verdict, rng)[0].leak
 
 
 class TreeScores(BaseEstimator):
@@ -54,7 +72,11 @@ def then_logistic(step):
         CalibratedClassifierCV(FrozenEstimator(TREE)),
         then_logistic(FunctionTransformer(TREE.predict_proba)),
         then_logistic(FunctionTransformer(lambda X: TREE.predict_proba(X))),
-        then_logistic(FunctionTransformer(lambda X: np.c_[X, 3 * TREE.predict_proba(X)])),
+        then_logistic(FunctionTransformer(lambda X: np.c_[X, TREE.predict_proba(X)])),
+        make_pipeline(
+            FunctionTransformer(lambda X: np.c_[X, FOREST.predict_proba(X)]),
+            DecisionTreeClassifier(),
+        ),
         then_logistic(FunctionTransformer(lambda X: Y[X.index, None])),
         then_logistic(TreeScores()),
         then_logistic(FrozenEstimator(LinearDiscriminantAnalysis().fit(X, Y))),
@@ -74,9 +96,20 @@ def test_a_fit_that_survives_cloning_is_found_at_any_depth(model):
         KNeighborsClassifier(25),
     ],
 )
-def test_a_model_that_learns_clean_labels_almost_perfectly_is_sound(model):
-    clean = (X["x0"] > 0).to_numpy(int)
-    assert leak_of(model, clean, own_errors=3) is None
+@pytest.mark.parametrize("labels", LABELS)
+def test_a_model_that_learns_from_its_rows_is_sound(model, labels):
+    assert leak_of(model, labels) is None
+
+
+def test_exceptions_that_only_a_models_own_feature_shows_are_no_leak():
+    data, verdict = judged("exceptions")
+    digits = FunctionTransformer(lambda X: np.c_[X["x0"] + X["x1"], X["x2"] * 100 % 1])
+    model = make_pipeline(digits, DecisionTreeClassifier())
+    folds = data.groups.folds(data.targets.codes, np.random.default_rng(0))
+    fit, scores = CrossFitted.fit("model", model, data, folds, verdict, np.random.default_rng(0))
+    is_right = scores.argmax(axis=1) == data.targets.codes
+    assert is_right[verdict.is_sure_flip].sum() > 12
+    assert fit.leak is None
 
 
 def test_a_fitted_scaler_hides_no_flips_but_voids_a_certificate():

@@ -24,7 +24,7 @@ class Leak:
     voids_certificate: bool = True
 
 
-def clearly_more(count: float, other: float) -> bool:
+def clearly_more(count: float | np.number, other: float | np.number) -> bool:
     """Return whether one count of rare events exceeds another by more than chance explains."""
     standard_error = np.sqrt(count + other)
     return bool(count - other > _CLEAR * standard_error)

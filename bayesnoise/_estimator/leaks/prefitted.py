@@ -6,31 +6,54 @@ their labels back, flips included. Wherever the fit is hidden, it shows in how t
 
 1. Copies that were taught different rows give the same scores.
 2. Taught wrong labels, it still gives the right ones back.
-3. Taught a few rows, it predicts the others almost perfectly: as well as when it is taught them
-   all, and clearly better than the estimator's own voters, which were.
+3. Taught only a few rows whose labels the estimator's own voters agree with, it predicts almost all
+   the others, even those that the voters are sure were flipped. A sound model could learn such
+   exceptions, but only from examples of them.
 
-The last two cost one small fit, and are tried only if the model's predictions are almost perfect.
+The last two share one more fit, which is made only if the model's predictions are almost perfect.
+
 A fit that changes no prediction by much, such as a scaler's, has no such signs, but still voids a
 certificate. It is found if it is one of the clone's parameters.
 """
 
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import get_tags
 
-from bayesnoise._base.types import Floats, Ints
-from bayesnoise._estimator.groups import Groups
+from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._estimator.leaks.evidence import ALMOST_PERFECT, FEWEST_ROWS, Leak, clearly_more
 
 # Fewer distinct scores than this could come from a fixed rule, or from two small trees that agree.
 _FEWEST_SCORES = 5
 # Scores count as equal up to this many decimals.
 _DECIMALS = 9
-# A few rows are this many of each class, or half of a small class.
-_FEW_ROWS = 10
+# The extra fit takes this share of each class: the rows nearest a boundary, where the columns say
+# least, so that the model must lean on whatever else it has.
+_HARDEST = 0.1
+# A flip is sure above this probability.
+_SURE = 0.8
+
+
+@dataclass(frozen=True, eq=False)
+class OwnVerdict:
+    """What the estimator's own voters make of each given label, having never seen it."""
+
+    proba_of_label: Floats
+    is_agreed: Bools
+    is_sure_flip: Bools
+
+    @classmethod
+    def of(cls, before: Floats, after: Floats, codes: Ints, *, saw_all_columns: bool) -> Self:
+        """Take the clean labels' probabilities `before` and `after` seeing the given `codes`."""
+        rows = np.arange(len(codes))
+        is_agreed = before.argmax(axis=1) == codes
+        # A column of free text or of IDs may explain to a model what looks like a flip here.
+        is_sure_flip = (after[rows, codes] < 1 - _SURE) & saw_all_columns
+        return cls(before[rows, codes], is_agreed, is_sure_flip)
 
 
 class Lessons(Protocol):
@@ -52,7 +75,7 @@ def find_prefitted(
     scores: Floats,
     first_fold: Ints,
     second_copy: Any,
-    own_errors: int,
+    own: OwnVerdict,
 ) -> Leak | None:
     """Return a leak if `model`, which messages call `name`, seems to be fitted already.
 
@@ -64,8 +87,8 @@ def find_prefitted(
         The model's cross-fitted scores.
     first_fold, second_copy
         The positions of the rows that the first fold's copy scored, and the second fold's copy.
-    own_errors : int
-        The number of labels that the estimator's own voters fail to predict.
+    own : OwnVerdict
+        What the model is compared with.
     """
     parts = _fitted_parts(clone(model))
     supervised = [part for part in parts if get_tags(part).target_tags.required]
@@ -74,7 +97,7 @@ def find_prefitted(
     elif _agrees_exactly(second_copy, lessons, first_fold, scores[first_fold]):
         cause = "gives the same scores whichever rows it is taught, so it is already fitted"
     else:
-        cause = _untaught_knowledge(model, lessons, codes, scores.argmax(axis=1), own_errors)
+        cause = _untaught_knowledge(model, lessons, codes, scores.argmax(axis=1), own)
     if cause:
         return Leak(
             f"The {name} {cause}. If it has seen these rows, it repeats their labels, which hides "
@@ -98,38 +121,57 @@ def _agrees_exactly(copy: Any, lessons: Lessons, rows: Ints, scores: Floats) -> 
 
 
 def _untaught_knowledge(
-    model: Any, lessons: Lessons, codes: Ints, predicted: Ints, own_errors: int
+    model: Any, lessons: Lessons, codes: Ints, predicted: Ints, own: OwnVerdict
 ) -> str:
     """Apply tests 2 and 3, and return what they show, or an empty string."""
-    shares = np.bincount(codes) / len(codes)
-    error_by_chance = 1 - shares @ shares
-    almost_none = ALMOST_PERFECT * error_by_chance
-    if len(codes) < FEWEST_ROWS or np.mean(predicted != codes) >= almost_none:
+    if not _reproduces(predicted, codes):
         return ""
-
-    sizes = np.minimum(_FEW_ROWS, (np.bincount(codes) + 1) // 2)
-    taught = Groups(codes).sample(np.random.default_rng(0), sizes)
+    # Repeated up to the usual number of rows, since a penalty would flatten a fit to so few.
+    taught = np.resize(_hardest_agreed_rows(codes, own), len(codes))
     asked = np.delete(np.arange(len(codes)), taught)
     # Renaming each class to the next serves both tests: is the answer in the old or the new names?
-    renamed = (codes + 1) % len(shares)
+    renamed = (codes + 1) % (codes.max() + 1)
+    answers = np.full(len(codes), -1)
     try:
         copy = lessons.fit(model, taught, renamed[taught])
-        answers = lessons.score(copy, asked).argmax(axis=1)
+        answers[asked] = lessons.score(copy, asked).argmax(axis=1)
     except ValueError:  # It needs more rows than these, so it does learn from them.
         return ""
-    if np.mean(answers != codes[asked]) < almost_none:
+    if _reproduces(answers[asked], codes[asked]):
         return "gives the labels back even when it is taught other ones, so it is already fitted"
-
-    errors_from_few = np.count_nonzero(answers != renamed[asked])
-    errors_from_all = np.count_nonzero(predicted[asked] != codes[asked])
-    is_almost_perfect = errors_from_few < almost_none * len(asked)
-    gains_from_rows = clearly_more(errors_from_few, errors_from_all)
-    if is_almost_perfect and not gains_from_rows and clearly_more(own_errors, errors_from_few):
+    if _reproduces(answers[asked], renamed[asked]) and _repeats_flips(answers, renamed, own):
         return (
-            f"predicts almost every label after it is taught only {len(taught)} rows, so a part "
-            "of it seems to be already fitted"
+            "predicts labels that look flipped at random, without being taught any of them, so a "
+            "part of it seems to be already fitted"
         )
     return ""
+
+
+def _reproduces(predicted: Ints, codes: Ints) -> bool:
+    """Return whether predictions match the labels almost perfectly."""
+    if len(codes) < FEWEST_ROWS:
+        return False
+    shares = np.bincount(codes) / len(codes)
+    error_by_chance = 1 - shares @ shares
+    return bool(np.mean(predicted != codes) < ALMOST_PERFECT * error_by_chance)
+
+
+def _repeats_flips(predicted: Ints, codes: Ints, own: OwnVerdict) -> bool:
+    """Return whether predictions match the label on clearly most of the sure flips."""
+    matches = (predicted == codes)[own.is_sure_flip]
+    return clearly_more(matches.sum(), (~matches).sum())
+
+
+def _hardest_agreed_rows(codes: Ints, own: OwnVerdict) -> Ints:
+    """Return the rows of each class whose label the own voters agree with most narrowly."""
+    chosen = []
+    for code in np.unique(codes):
+        is_member = codes == code
+        # The rows that they disagree with come last, and serve only if a class has too few others.
+        difficulty = np.where(own.is_agreed, own.proba_of_label, np.inf)[is_member]
+        hardest_first = np.flatnonzero(is_member)[np.argsort(difficulty, kind="stable")]
+        chosen.append(hardest_first[: int(np.ceil(_HARDEST * len(hardest_first)))])
+    return np.sort(np.concatenate(chosen))
 
 
 def _fitted_parts(model: Any) -> list[BaseEstimator]:
