@@ -8,13 +8,13 @@ and `compute_log_likelihood` lets ArviZ compare it with other noise models.
 
 from bayesnoise.pymc._audit import Audit, audit
 from bayesnoise.pymc._clean_labels import CleanLabels
+from bayesnoise.pymc._collapsed import Collapsed
 from bayesnoise.pymc._likelihood import NoisyBernoulli
 from bayesnoise.pymc._log_likelihood import compute_log_likelihood
 from bayesnoise.pymc._model import model
 from bayesnoise.pymc._prior import noise_prior
 from bayesnoise.pymc._ratings import NoisyRatings
 from bayesnoise.pymc._sample import sample
-from bayesnoise.pymc._step import Collapsed
 from bayesnoise.pymc._summed_out import summed_out
 from bayesnoise.pymc._vote import vote
 

@@ -1,13 +1,16 @@
 """Draws from any sampler, held against the exact posterior.
 
 R-hat and ESS compare chains with each other, so they pass when every chain misses the same mode.
-An audit compares the chains with the answer.
+An audit compares the chains with the answer. It sorts each variable's draws into cells: a
+hypothesis, an error count, or a bin or a mode of eta. Then it holds the share of the draws in each
+cell against the cell's exact mass (`_distance`, `_marginal`).
 """
 
 from __future__ import annotations
 
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any
+from itertools import compress
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +19,7 @@ from scipy.special import expit, logit
 from bayesnoise._base.checks import some
 from bayesnoise._base.display import html_table, text_table
 from bayesnoise._base.types import Floats, Ints
+from bayesnoise._core.tally import Tally
 from bayesnoise._posterior.export.groups import samples_eta
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._rules.full_bayes import FullBayes
@@ -27,8 +31,19 @@ from bayesnoise.pymc._stored import read_groups, variables_of
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_MOST_R_HAT, _LEAST_ESS = 1.05, 100
-_MODE_COLUMNS = ["eta", "exact", "found"]
+# The usual limits past which chains count as not mixed.
+_MOST_R_HAT = 1.05
+_LEAST_ESS = 100
+# ArviZ's diagnostics need this many draws a chain.
+_LEAST_DRAWS = 4
+
+
+class _ModeShare(NamedTuple):
+    """A mode of eta, with its exact mass and the share of the draws that were found in it."""
+
+    eta: float
+    exact: float
+    found: float
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +70,7 @@ class Audit:
     ok: bool
     verdict: str
     _distances: dict[str, Distance]
-    _modes: list[tuple[float, float, float]]
+    _modes: list[_ModeShare]
     _picture: Picture
 
     @property
@@ -77,29 +92,27 @@ class Audit:
     @property
     def modes(self) -> pd.DataFrame:
         """The modes of `eta`, each with its `exact` mass and the share of draws `found` in it."""
-        return pd.DataFrame(self._modes, columns=_MODE_COLUMNS)
+        return pd.DataFrame(self._modes, columns=list(_ModeShare._fields))
 
     def plot(self, *, ax: Axes | None = None) -> Axes:
         """Plot the draws of eta, or else of the error count, over the exact posterior."""
-        title = f"Audit {'passed' if self.ok else 'failed'}: total variation "
-        return self._picture.draw(ax, f"{title}{self.total_variation:.3f}")
+        outcome = "passed" if self.ok else "failed"
+        title = f"Audit {outcome}: total variation {self.total_variation:.3f}"
+        return self._picture.draw(ax, title)
 
     def _tables(self) -> list[tuple[str, list[Any], list[str]]]:
-        rows = [
-            (
-                name,
-                *map(_decimals, (d.total_variation, d.by_chance, d.limit, d.r_hat)),
-                round(d.ess),
-            )
-            for name, d in self._distances.items()
-        ]
+        """Return the title, rows and header of each table to display."""
+        rows = []
+        for name, distance in self._distances.items():
+            figures = distance.total_variation, distance.by_chance, distance.limit, distance.r_hat
+            rows.append((name, *map(_decimals, figures), round(distance.ess)))
         header = ["", "total variation", "by chance", "limit", "R-hat", "ESS"]
-        modes = [
-            (f"{eta:.3g}", f"{exact:.3f}", f"{found:.3f}") for eta, exact, found in self._modes
-        ]
         tables: list[Any] = [("Draws against the exact posterior", rows, header)]
-        tables += [("Modes of eta", modes, _MODE_COLUMNS)] if modes else []
-        return [*tables, (self.verdict, [], [])]
+        if self._modes:
+            modes = [(f"{m.eta:.3g}", f"{m.exact:.3f}", f"{m.found:.3f}") for m in self._modes]
+            tables.append(("Modes of eta", modes, list(_ModeShare._fields)))
+        tables.append((self.verdict, [], []))
+        return tables
 
     def __repr__(self) -> str:
         return "\n".join(text_table(*table) for table in self._tables())
@@ -144,40 +157,34 @@ def audit(
             f"posterior must be the exact Posterior, got {type(posterior).__name__}. Call "
             "audit(idata, bn.full_bayes(tally))."
         )
-    tally, fit = posterior.tally, posterior._solution.fit
+    fit = posterior._solution.fit
     source = variables_of(read_groups("draws", draws)["posterior"])
     for given, default in ((h, "h"), (errors, "errors"), (eta, "eta")):
         if given != default and given not in source and f"logit_{given}" not in source:
             raise ValueError(f"draws has no variable {given!r}. It has {some(source)}.")
-    distances, counts = {}, None
-    if h in source and (listed := tally.as_list()) is not None:
-        indices = _whole(source, h, len(listed.errors) - 1)
-        distances["h"], counts = measure(indices, posterior.probabilities), listed.errors[indices]
-        if errors in source and not np.array_equal(
-            _whole(source, errors, tally.spectrum.m), counts
-        ):
-            raise ValueError(f"In draws, {errors!r} is not the tally's error count of {h!r}.")
-    elif errors in source:
-        counts = _whole(source, errors, tally.spectrum.m)
+
+    distances = {}
+    positions, counts = _read_hypotheses(source, posterior.tally, h, errors)
+    if positions is not None:
+        distances["h"] = measure(positions, posterior.probabilities)
     if counts is not None:
-        distances["errors"] = measure(
-            _slots(counts, tally.spectrum.counts), np.append(fit.q, 0), counts
-        )
-        picture = Picture(False, tally.spectrum.counts, fit.q, counts)
-    modes, missed = [], []
-    if (
-        isinstance(fit, FullBayes)
-        and samples_eta(fit)
-        and (theta := _theta(source, eta)) is not None
-    ):
-        marginal = Marginal(fit)
-        bins = np.searchsorted(marginal.edges, theta)
-        distances["eta"] = measure(bins, marginal.masses(marginal.edges), theta)
-        exact = marginal.masses(marginal.valleys)
-        found = shares(np.searchsorted(marginal.valleys, theta), len(exact))
-        modes = list(zip(*np.array([expit(marginal.peaks), exact, found]).tolist(), strict=True))
-        missed = [modes[j] for j in np.flatnonzero(is_unlikely(found, exact, distances["eta"].ess))]
-        picture = Picture(True, marginal.grid, marginal.density, theta)
+        possible = posterior.tally.spectrum.counts
+        distances["errors"] = measure(_slots(counts, possible), np.append(fit.q, 0), counts)
+        picture = Picture(of_eta=False, points=possible, exact=fit.q, drawn=counts)
+
+    modes: list[_ModeShare] = []
+    missed: list[_ModeShare] = []
+    if isinstance(fit, FullBayes) and samples_eta(fit):
+        theta = _theta(source, eta)
+        if theta is not None:
+            marginal = Marginal(fit)
+            bins = np.searchsorted(marginal.edges, theta)
+            distances["eta"] = measure(bins, marginal.masses(marginal.edges), theta)
+            modes, missed = _compare_modes(marginal, theta, distances["eta"].ess)
+            picture = Picture(
+                of_eta=True, points=marginal.grid, exact=marginal.density, drawn=theta
+            )
+
     if not distances:
         raise ValueError(
             f"draws has the variables {some(source)}, none of which this posterior can check. "
@@ -188,36 +195,69 @@ def audit(
     return Audit(not fault, verdict, distances, modes, picture)
 
 
+def _read_hypotheses(
+    source: dict[str, Any], tally: Tally, h: str, errors: str
+) -> tuple[Ints | None, Ints | None]:
+    """Return the draws of h's position in the list and of its error count, where there are any."""
+    listed = tally.as_list()
+    positions = None
+    counts = None
+    if h in source and listed is not None:
+        positions = _whole(source, h, len(listed.errors) - 1)
+        counts = listed.errors[positions]
+    if errors in source:
+        stored = _whole(source, errors, tally.spectrum.m)
+        if counts is not None and not np.array_equal(stored, counts):
+            raise ValueError(f"In draws, {errors!r} is not the tally's error count of {h!r}.")
+        counts = stored
+    return positions, counts
+
+
+def _compare_modes(
+    marginal: Marginal, theta: Floats, ess: float
+) -> tuple[list[_ModeShare], list[_ModeShare]]:
+    """Return all the modes of eta, and those whose share of the draws chance cannot explain."""
+    exact = marginal.masses(marginal.valleys)
+    found = shares(np.searchsorted(marginal.valleys, theta), len(exact))
+    table = np.column_stack([expit(marginal.peaks), exact, found])
+    modes = [_ModeShare(*row) for row in table.tolist()]
+    return modes, list(compress(modes, is_unlikely(found, exact, ess)))
+
+
 def _decimals(value: float) -> str:
     return "-" if np.isnan(value) else f"{value:.3f}"
 
 
-def _fault(distances: dict[str, Distance], missed: list[tuple[float, float, float]]) -> str:
+def _fault(distances: dict[str, Distance], missed: list[_ModeShare]) -> str:
+    """Return the most telling reason why the draws fail, or an empty string."""
     if missed:
-        eta, exact, found = max(missed, key=lambda mode: mode[1] - mode[2])
+        worst = max(missed, key=lambda mode: mode.exact - mode.found)
         return (
-            f"the mode at eta = {eta:.3g} has mass {exact:.3f}, but got {found:.3f} of the draws."
+            f"the mode at eta = {worst.eta:.3g} has mass {worst.exact:.3f}, but got "
+            f"{worst.found:.3f} of the draws."
         )
-    for name, d in distances.items():
-        if d.total_variation > d.limit:
+    for name, distance in distances.items():
+        if distance.total_variation > distance.limit:
             return (
-                f"{name} is {d.total_variation:.3f} from the exact posterior in total variation, "
-                f"where sampling error explains at most {d.limit:.3f}."
+                f"{name} is {distance.total_variation:.3f} from the exact posterior in total "
+                f"variation, where sampling error explains at most {distance.limit:.3f}."
             )
-    for name, d in distances.items():
-        if d.r_hat > _MOST_R_HAT:
-            return f"the chains disagree on {name}: R-hat is {d.r_hat:.2f}."
-        if not d.ess >= _LEAST_ESS:
-            return f"{name} has {d.ess:.0f} effective draws, too few to judge or to use."
+    for name, distance in distances.items():
+        if distance.r_hat > _MOST_R_HAT:
+            return f"the chains disagree on {name}: R-hat is {distance.r_hat:.2f}."
+        if not distance.ess >= _LEAST_ESS:  # It may be NaN.
+            return f"{name} has {distance.ess:.0f} effective draws, too few to judge or to use."
     return ""
 
 
 def _array(source: dict[str, Any], name: str) -> Floats:
+    """Return a variable's draws, with shape (chains, draws)."""
     values = source[name]
     if set(getattr(values, "dims", ())) == {"chain", "draw"}:
         values = values.transpose("chain", "draw")
     values = np.array(values, dtype=float, ndmin=2)
-    if values.ndim > 2 or values.shape[1] < max(4, len(values)) or np.isnan(values).any():
+    too_short = values.shape[1] < max(_LEAST_DRAWS, len(values))
+    if values.ndim > 2 or too_short or np.isnan(values).any():
         raise ValueError(
             f"draws[{name!r}] must have shape (chains, draws), with at least 4 draws, more draws "
             f"than chains and no NaN; its shape is {values.shape}."
@@ -226,8 +266,10 @@ def _array(source: dict[str, Any], name: str) -> Floats:
 
 
 def _whole(source: dict[str, Any], name: str, most: int) -> Ints:
+    """Return the draws of a whole number that runs from 0 to `most`."""
     values = _array(source, name)
-    if len(wrong := values[(values < 0) | (values > most) | (values != np.floor(values))]):
+    wrong = values[(values < 0) | (values > most) | (values != np.floor(values))]
+    if len(wrong):
         raise ValueError(
             f"draws[{name!r}] must hold whole numbers in 0..{most}, but has {some(wrong, 3)}. Is "
             "the posterior of the same tally?"
@@ -241,6 +283,7 @@ def _slots(counts: Ints, possible: Ints) -> Ints:
 
 
 def _theta(source: dict[str, Any], name: str) -> Floats | None:
+    """Return the draws of logit(eta), or None if eta was not drawn."""
     if f"logit_{name}" in source:
         return _array(source, f"logit_{name}")
     if name not in source:

@@ -1,7 +1,15 @@
 """How far draws are from a known distribution, and how far chance alone would put them.
 
-For n independent draws the total variation T has a mean in closed form, by de Moivre's formula for
-a binomial's mean deviation. McDiarmid's and Bousquet's inequalities bound how far T exceeds it.
+For n independent draws from cells of probability p, the total variation is
+T = sum of |share - p| / 2. By de Moivre's formula for a binomial's mean deviation,
+
+    E[T] = sum of p (1 - p) Binomial(floor(n p); n - 1, p)
+
+With r = log(1 / alpha) / n, T exceeds that with a chance of at most alpha by more than either of
+
+    sqrt(r / 2)                            (McDiarmid)
+    sqrt(2 (v + 2 E[T]) r) + r / 3         (Bousquet, with v the largest variance of any event)
+
 Correlated draws count as their effective number, which makes the bound an approximation.
 """
 
@@ -17,7 +25,10 @@ from bayesnoise._base.types import Floats, Ints
 
 # The chance that one comparison fails on correct draws. An audit makes at most four.
 FALSE_ALARM = 0.0025
+# Mixing is judged on visits to this many of the most visited cells.
 _WATCHED_CELLS = 8
+# Lighter cells add nothing to the mean, and their binomial terms would underflow.
+_NEGLIGIBLE = 1e-200
 
 
 @dataclass(frozen=True)
@@ -38,13 +49,18 @@ def measure(cells: Ints, exact: Floats, ordered: Floats | Ints | None = None) ->
     """
     found = shares(cells, len(exact))
     r_hat, ess = _mixing(cells, found, ordered)
-    n, p = max(round(ess), 1), np.minimum(exact[exact > 1e-200], 1)
-    whole = np.floor(n * p)
-    mean = float(np.sum(p * (1 - p) * binom.pmf(whole, n - 1, p)))
-    rarity, variance = -np.log(FALSE_ALARM) / n, min(0.25, 1 - p.max())
-    excess = min(np.sqrt(rarity / 2), np.sqrt(2 * (variance + 2 * mean) * rarity) + rarity / 3)
-    distance = float(np.abs(found - exact).sum() / 2)
-    return Distance(distance, mean, min(mean + float(excess), 1.0), r_hat, ess)
+    n = max(round(ess), 1)
+    p = np.minimum(exact[exact > _NEGLIGIBLE], 1)
+    by_chance = float(np.sum(p * (1 - p) * binom.pmf(np.floor(n * p), n - 1, p)))
+
+    rarity = -np.log(FALSE_ALARM) / n
+    variance = min(0.25, 1 - p.max())
+    mcdiarmid = np.sqrt(rarity / 2)
+    bousquet = np.sqrt(2 * (variance + 2 * by_chance) * rarity) + rarity / 3
+    limit = min(by_chance + float(min(mcdiarmid, bousquet)), 1.0)
+
+    total_variation = float(np.abs(found - exact).sum() / 2)
+    return Distance(total_variation, by_chance, limit, r_hat, ess)
 
 
 def shares(cells: Ints, size: int) -> Floats:
@@ -55,10 +71,8 @@ def shares(cells: Ints, size: int) -> Floats:
 def is_unlikely(found: Floats, exact: Floats, ess: float) -> Floats:
     """Mark the shares that a binomial test rejects, with one false-alarm rate for them all."""
     n = max(round(ess), 1)
-    fewer, more = (
-        binom.cdf(np.ceil(n * found), n, exact),
-        binom.sf(np.floor(n * found) - 1, n, exact),
-    )
+    fewer = binom.cdf(np.ceil(n * found), n, exact)
+    more = binom.sf(np.floor(n * found) - 1, n, exact)
     return np.minimum(fewer, more) < FALSE_ALARM / (2 * len(exact))
 
 
@@ -67,17 +81,26 @@ def _mixing(cells: Ints, found: Floats, ordered: Floats | Ints | None) -> tuple[
 
     Chains that visit different cells can still agree on the mean and spread of an index.
     """
-    watched = [c for c in np.argsort(-found)[:_WATCHED_CELLS] if 0 < found[c] < 1]
-    visits = [(cells == c).astype(float) for c in watched]
-    r_hats, ess = [], float(cells.size)
+    most_visited = np.argsort(-found)[:_WATCHED_CELLS]
+    watched = [cell for cell in most_visited if 0 < found[cell] < 1]
+    visits = [(cells == cell).astype(float) for cell in watched]
+    has_order = ordered is not None and ordered.min() < ordered.max()
+
+    ess = float(cells.size)
     with np.errstate(invalid="ignore", divide="ignore"):
         if visits:
+            # The number of independent draws whose shares would have the same total variance.
             variances = found[watched] * (1 - found[watched])
             sizes = np.array([az.ess(visit, method="mean") for visit in visits], dtype=float)
             ess = min(ess, float(variances.sum() / (variances / sizes).sum()))
-        varies = ordered is not None and ordered.min() < ordered.max()
-        if varies:
+        if has_order:
             ess = min(ess, float(az.ess(ordered)))
-        if len(cells) > 1:
-            r_hats = [az.rhat(ordered)] if varies else [az.rhat(v, method="split") for v in visits]
-    return float(np.fmax.reduce([np.nan, *map(float, r_hats)])), ess
+
+        if len(cells) == 1:
+            r_hats = []
+        elif has_order:
+            r_hats = [az.rhat(ordered)]
+        else:
+            r_hats = [az.rhat(visit, method="split") for visit in visits]
+    largest_r_hat = np.fmax.reduce([np.nan, *map(float, r_hats)])  # NaN only if all are.
+    return float(largest_r_hat), ess

@@ -35,7 +35,9 @@ class Call(Op):
     def __init__(
         self, function: Callable[..., Any], output: Any, slope: Callable[..., Any] | None = None
     ) -> None:
-        self.function, self.output, self.slope = function, output, slope
+        self.function = function
+        self.output = output
+        self.slope = slope
 
     def make_node(self, *inputs: Any) -> Any:
         """Declare one output of the type `output`."""

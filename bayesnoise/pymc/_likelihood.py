@@ -34,7 +34,8 @@ class NoisyBernoulliRV(SymbolicRandomVariable):
     def rv_op(cls, p: Any, eta0: Any, eta1: Any, *, size: Any = None, rng: Any = None) -> Any:
         """Build the variable. Its inner graph has inputs of its own, as the rates may be one."""
         given = [pt.as_tensor(value) for value in (p, eta0, eta1)]
-        rng, size = normalize_rng_param(rng), normalize_size_param(size)
+        rng = normalize_rng_param(rng)
+        size = normalize_size_param(size)
         inner = [value.type() for value in given]
         drawn = pm.Bernoulli.dist(_chance_of_one(*inner), size=size, rng=rng)
         return cls(inputs=[rng, size, *inner], outputs=drawn.owner.outputs)(rng, size, *given)
@@ -96,13 +97,13 @@ class NoisyBernoulli(Discrete):
     ) -> Any:
         """Return the distribution on its own, outside any model."""
         if eta is not None and eta0 is None and eta1 is None:
-            rates = [_probability("eta", eta).astype("float64")] * 2
+            eta0 = eta1 = _probability("eta", eta).astype("float64")
         elif eta is None and eta0 is not None and eta1 is not None:
-            pairs = (("eta0", eta0), ("eta1", eta1))
-            rates = [_probability(name, rate).astype("float64") for name, rate in pairs]
+            eta0 = _probability("eta0", eta0).astype("float64")
+            eta1 = _probability("eta1", eta1).astype("float64")
         else:
             raise ValueError("Give either eta, or both eta0 and eta1 for a rate in each class.")
-        return super().dist([_probability("p", p), *rates], **kwargs)
+        return super().dist([_probability("p", p), eta0, eta1], **kwargs)
 
     def support_point(rv: Any, size: Any, p: Any, eta0: Any, eta1: Any) -> Any:
         """Return the likelier label."""
@@ -112,11 +113,15 @@ class NoisyBernoulli(Discrete):
     def logp(value: Any, p: Any, eta0: Any, eta1: Any) -> Any:
         """Return log P(y = value), in nats."""
         if p.dtype.startswith("float"):
-            one, zero = _chance_of_one(p, eta0, eta1), _chance_of_one(1 - p, eta1, eta0)
-            result = pt.log(pt.switch(value, one, zero))
+            chance_of_one = _chance_of_one(p, eta0, eta1)
+            chance_of_zero = _chance_of_one(1 - p, eta1, eta0)
+            result = pt.log(pt.switch(value, chance_of_one, chance_of_zero))
         else:
-            (flip0, keep0), (flip1, keep1) = _logs(eta0), _logs(eta1)
-            result = pt.switch(p, pt.switch(value, keep1, flip1), pt.switch(value, flip0, keep0))
+            flip0, keep0 = _logs(eta0)
+            flip1, keep1 = _logs(eta1)
+            if_clean_is_zero = pt.switch(value, flip0, keep0)
+            if_clean_is_one = pt.switch(value, keep1, flip1)
+            result = pt.switch(p, if_clean_is_one, if_clean_is_zero)
         result = pt.switch(pt.eq(value, 0) | pt.eq(value, 1), result, -np.inf)
         inside = [(x >= 0) & (x <= 1) for x in (p, eta0, eta1)]
         return check_parameters(result, *inside, msg="0 <= p, eta <= 1")
@@ -143,13 +148,15 @@ def _logs(eta: Any) -> tuple[Any, Any]:
     """Return log(eta) and log(1 - eta), from the logit if eta is a sigmoid that may underflow."""
     op = getattr(eta.owner, "op", None)
     if op == pt.sigmoid:
-        return -pt.softplus(-eta.owner.inputs[0]), -pt.softplus(eta.owner.inputs[0])
+        (theta,) = eta.owner.inputs
+        return -pt.softplus(-theta), -pt.softplus(theta)
     if isinstance(op, ViewOp):  # What pm.Deterministic adds.
         return _logs(eta.owner.inputs[0])
     return pt.log(eta), pt.log1p(-eta)
 
 
 def _probability(name: str, value: Any) -> Any:
+    """Return an argument as a tensor of numbers, refusing constants outside [0, 1]."""
     tensor = pt.as_tensor_variable(value)
     if isinstance(tensor, Constant) and not np.all((tensor.data >= 0) & (tensor.data <= 1)):
         raise ValueError(

@@ -1,4 +1,13 @@
-"""The paper's model (equation 12) as a plain `pm.Model`, with h explicit or summed out."""
+"""The paper's model (equation 12) as a plain `pm.Model`, with h explicit or summed out.
+
+A hypothesis with k errors on the m rows has the likelihood eta^k (1 - eta)^(m - k). The model takes
+the fullest of three forms that the tally allows:
+
+- A list with its rows: h is a position in the list, and the labels are observed.
+- Otherwise: the free variable is h's position or, for a class that is no list, k itself, with the
+  prior mass w(k). The likelihood is a potential.
+- On request, h summed out: the potential is the sum over k of w(k) times the likelihood.
+"""
 
 from __future__ import annotations
 
@@ -23,8 +32,9 @@ from bayesnoise.pymc._likelihood import NoisyBernoulli
 from bayesnoise.pymc._prior import noise_prior, read_prior
 from bayesnoise.pymc._stored import add_class
 
+# A larger table is not copied into the model, nor from there into every sampler's result.
 MAX_DATA_CELLS = 10**7
-
+# A Categorical holds probabilities, which underflow a little below this log.
 _LEAST_LOG_PRIOR = -600.0
 
 
@@ -90,30 +100,41 @@ def model(
             eta = pm.Data("eta", prior.known)
         add_class("h", tally, fingerprint(tally))
         if marginalize:
-            # Shifting by the fewest errors keeps the digits of the sum when m is huge.
-            fewest, theta = spectrum.counts[0], _logit(built)
-            terms = spectrum.log_masses + _times(spectrum.counts - fewest, theta)
-            pm.Potential("likelihood", _log_likelihood(fewest, built, prior) + pt.logsumexp(terms))
-            return built
-        if (listed := tally.as_list()) is not None:
-            h = _categorical("h", listed.log_prior)
-            errors = pm.Deterministic("errors", pt.as_tensor(listed.errors.astype(np.int64))[h])
-            if has_rows(tally):
-                clean = _clean_labels(listed, h)
-                labels = pm.Data("labels", tally.labels.bits.astype(np.int64), dims="row")
-                NoisyBernoulli("y", clean, eta, observed=labels, dims="row")
-                return built
+            _add_summed_likelihood(tally, built, prior)
         else:
-            errors = _categorical("errors", spectrum.log_mass)
-        pm.Potential("likelihood", _log_likelihood(errors, built, prior))
+            _add_hypothesis_and_likelihood(tally, eta, built, prior)
     return built
+
+
+def _add_summed_likelihood(tally: Tally, built: Any, prior: NoisePrior) -> None:
+    spectrum = tally.spectrum
+    # Shifting by the fewest errors keeps the digits of the sum when m is huge.
+    fewest = spectrum.counts[0]
+    terms = spectrum.log_masses + _times(spectrum.counts - fewest, _logit(built))
+    pm.Potential("likelihood", _log_likelihood(fewest, built, prior) + pt.logsumexp(terms))
+
+
+def _add_hypothesis_and_likelihood(tally: Tally, eta: Any, built: Any, prior: NoisePrior) -> None:
+    listed = tally.as_list()
+    if listed is None:
+        errors = _categorical("errors", tally.spectrum.log_mass)
+    else:
+        h = _categorical("h", listed.log_prior)
+        errors = pm.Deterministic("errors", pt.as_tensor(listed.errors.astype(np.int64))[h])
+    if listed is not None and has_rows(tally):
+        clean = _clean_labels(listed, h)
+        labels = pm.Data("labels", tally.labels.bits.astype(np.int64), dims="row")
+        NoisyBernoulli("y", clean, eta, observed=labels, dims="row")
+    else:
+        pm.Potential("likelihood", _log_likelihood(errors, built, prior))
 
 
 def _categorical(name: str, log_prior: Floats) -> Any:
     """Add a categorical variable. A potential restores any prior too small for a float."""
     floored = np.where(np.isneginf(log_prior), -np.inf, np.maximum(log_prior, _LEAST_LOG_PRIOR))
     choice = pm.Categorical(name, p=np.exp(floored - log_sum(floored)))
-    if (raised := floored > log_prior).any():
+    raised = floored > log_prior
+    if raised.any():
         excess = np.subtract(log_prior, floored, out=np.zeros(len(floored)), where=raised)
         pm.Potential(f"{name}_tail", pt.as_tensor(excess)[choice])
     return choice
@@ -121,14 +142,19 @@ def _categorical(name: str, log_prior: Floats) -> Any:
 
 def _logit(built: Any) -> Any:
     """Return logit(eta): the free variable, which never underflows, unless `pm.do` has set eta."""
-    eta, theta = built["eta"], built["logit_eta"].astype("float64")
+    eta = built["eta"]
+    theta = built["logit_eta"].astype("float64")
     is_free = pt.eq(eta, pt.sigmoid(theta))
-    return pt.switch(is_free, theta, pm.math.logit(pt.switch(is_free, 0.5, eta)))
+    set_eta = pt.switch(is_free, 0.5, eta)  # The branch not taken must have a finite gradient.
+    return pt.switch(is_free, theta, pm.math.logit(set_eta))
 
 
 def _log_likelihood(errors: Any, built: Any, prior: NoisePrior) -> Any:
+    """Return k log(eta) + (m - k) log(1 - eta), through the logit."""
     theta = _logit(built) if prior.known is None else pm.math.logit(built["eta"].astype("float64"))
-    return -_times(errors, pt.softplus(-theta)) - _times(prior.m - errors, pt.softplus(theta))
+    of_errors = _times(errors, pt.softplus(-theta))
+    of_the_rest = _times(prior.m - errors, pt.softplus(theta))
+    return -of_errors - of_the_rest
 
 
 def _times(count: Any, value: Any) -> Any:
@@ -138,7 +164,7 @@ def _times(count: Any, value: Any) -> Any:
 
 def _clean_labels(tally: ListedTally, h: Any) -> Any:
     """Add the rows as data, and return h(x) on them. Only the drawn hypothesis is ever run."""
-    rows, labels = tally.rows, pt.TensorType("int8", (None,))
+    rows = tally.rows
 
     def predict(index: Any, X: Any = rows) -> Any:
         # Samplers may propose an index outside the list, which the prior then rejects.
@@ -146,15 +172,24 @@ def _clean_labels(tally: ListedTally, h: Any) -> Any:
         return tally.labels.encode(tally.hypothesis(inside)(X))
 
     if isinstance(rows, Tiled) and np.prod(rows.shape) <= MAX_DATA_CELLS:
-        predictions = rows.block(slice(None), slice(None)).astype(float)
-        X = pm.Data("X", predictions, dims=("row", "hypothesis"))
-        column = X[:, pt.clip(h, 0, X.shape[1] - 1)]
-        fits = pt.eq(X.shape[1], rows.shape[1]), pt.all(pt.eq(column, 0) | pt.eq(column, 1))
-        message = f"X must hold the predictions of all {rows.shape[1]} hypotheses, coded as 0/1."
-        return CheckAndRaise(ValueError, message)(column, *fits).astype("int8")
-    if isinstance(rows, Table) and (matrix := _numbers(rows)) is not None:
-        return Call(predict, labels)(h, pm.Data("X", matrix, dims=("row", "feature")))
-    return Call(predict, labels)(h)[pm.Data("rows", np.arange(tally.spectrum.m), dims="row")]
+        return _column_of_predictions(rows, h)
+    run_hypothesis = Call(predict, pt.TensorType("int8", (None,)))
+    matrix = _numbers(rows) if isinstance(rows, Table) else None
+    if matrix is not None:
+        return run_hypothesis(h, pm.Data("X", matrix, dims=("row", "feature")))
+    positions = pm.Data("rows", np.arange(tally.spectrum.m), dims="row")
+    return run_hypothesis(h)[positions]
+
+
+def _column_of_predictions(rows: Tiled, h: Any) -> Any:
+    """Add every hypothesis's predictions as data, and return h's, checked after `pm.set_data`."""
+    predictions = rows.block(slice(None), slice(None)).astype(float)
+    X = pm.Data("X", predictions, dims=("row", "hypothesis"))
+    column = X[:, pt.clip(h, 0, X.shape[1] - 1)]
+    has_all = pt.eq(X.shape[1], rows.shape[1])
+    is_binary = pt.all(pt.eq(column, 0) | pt.eq(column, 1))
+    message = f"X must hold the predictions of all {rows.shape[1]} hypotheses, coded as 0/1."
+    return CheckAndRaise(ValueError, message)(column, has_all, is_binary).astype("int8")
 
 
 def _numbers(table: Table) -> Floats | None:

@@ -28,6 +28,15 @@ from bayesnoise._core.noise.density import check_noise
 from bayesnoise._core.noise.prior import NoisePrior, PriorSampler, effective_lambda
 from bayesnoise.pymc._graph import Call
 
+# Chains start at this quantile of so many prior draws, which is well inside any support.
+_START_QUANTILE = 0.25
+_START_DRAWS = 64
+# Forward draws take a seed below this from PyMC's generator: a float holds every such integer.
+_SEEDS = 2.0**53
+# A central difference steps by this share of |theta|, or of the least size where theta is near 0.
+_RELATIVE_STEP = 1e-6
+_LEAST_SIZE = 1e-3
+
 
 def noise_prior(
     name: str = "eta",
@@ -78,26 +87,32 @@ def noise_prior(
     if prior.known is not None:
         return pt.constant(prior.known, dtype="float64")
     sampler = PriorSampler(prior)
-    typical = np.quantile(sampler(64, np.random.default_rng(0)), 0.25)
+    start = np.quantile(sampler(_START_DRAWS, np.random.default_rng(0)), _START_QUANTILE)
     ends = [side.sign * end for side in prior.sides for end in side.span]
-    bounds = [float(end) + 0.0 if math.isfinite(end) else None for end in (min(ends), max(ends))]
+    low = min(ends)
+    high = max(ends)
 
     def draw(seed: Any, size: Any) -> Floats:
         return sampler(math.prod(size), np.random.default_rng(int(seed))).reshape(size)
 
     def forward(size: Any) -> Any:
         sizes = pt.zeros(0, dtype="int64") if rv_size_is_none(size) else size
-        output = pt.TensorType(pytensor.config.floatX, (None,) * pt.get_vector_length(sizes))
-        return Call(draw, output)(pm.Uniform.dist(0, 2.0**53), sizes)
+        unknown_shape = (None,) * pt.get_vector_length(sizes)
+        output = pt.TensorType(pytensor.config.floatX, unknown_shape)
+        return Call(draw, output)(pm.Uniform.dist(0, _SEEDS), sizes)
+
+    def logp(value: Any) -> Any:
+        return _log_density(value.astype("float64"), prior, low, high)
+
+    def support_point(rv: Any, size: Any) -> Any:
+        return pt.full(() if rv_size_is_none(size) else size, start, dtype=rv.dtype)
 
     theta = pm.CustomDist(
         f"logit_{name}",
         dist=forward,
-        logp=lambda value: _log_density(value.astype("float64"), prior, min(ends), max(ends)),
-        support_point=lambda rv, size: pt.full(
-            () if rv_size_is_none(size) else size, typical, dtype=rv.dtype
-        ),
-        default_transform=None if bounds == [None, None] else Interval(*bounds),
+        logp=logp,
+        support_point=support_point,
+        default_transform=_unbounding_transform(low, high),
         class_name="LogitNoisePrior",
         dims=dims,
         shape=shape,
@@ -117,22 +132,34 @@ def read_prior(m: int, lam: Lambda, noise: Any, support: Support) -> NoisePrior:
     return prior
 
 
+def _unbounding_transform(low: float, high: float) -> Any:
+    """Return the transform from an interval to the whole line, or None if it is that already."""
+    # Adding 0 turns -0.0 into 0.0.
+    bounds = [float(end) + 0.0 if math.isfinite(end) else None for end in (low, high)]
+    return None if bounds == [None, None] else Interval(*bounds)
+
+
 def _log_density(theta: Any, prior: NoisePrior, low: float, high: float) -> Any:
+    """Return the normalised log density of theta, which is -inf outside [low, high]."""
     shapes = beta_shapes(prior.noise)
     if shapes is None:
         return _through_scipy(theta, prior) - prior.log_normaliser
-    (a, b), m, lam = shapes, prior.m, prior.lam
+    a, b = shapes
     # The Jacobian eta (1 - eta) raises both exponents of the Beta density by one.
     density = -a * pt.softplus(-theta) - b * pt.softplus(theta) - betaln(a, b)
-    if lam != 1:
-        density += m * pt.softplus(theta) - m / lam * pt.softplus(lam * theta)
-    return pt.switch((theta >= low) & (theta <= high), density - prior.log_normaliser, -np.inf)
+    if prior.lam != 1:
+        tempered = prior.m / prior.lam * pt.softplus(prior.lam * theta)
+        density += prior.m * pt.softplus(theta) - tempered
+    inside = (theta >= low) & (theta <= high)
+    return pt.switch(inside, density - prior.log_normaliser, -np.inf)
 
 
 def _through_scipy(theta: Any, prior: NoisePrior) -> Any:
+    """Return the log density under any SciPy distribution, with a numerical gradient."""
+
     def slope(at: Floats) -> Floats:
         # An inexact gradient can slow NUTS, but cannot bias it.
-        step = 1e-6 * (np.abs(at) + 1e-3)
+        step = _RELATIVE_STEP * (np.abs(at) + _LEAST_SIZE)
         below, above = prior.log_density(np.stack([at - step, at + step]))
         with np.errstate(invalid="ignore"):
             return np.nan_to_num((above - below) / (2 * step), posinf=0, neginf=0)

@@ -1,4 +1,8 @@
-"""Three samplers for the full Bayes posterior, with ArviZ's standard groups."""
+"""Three samplers for the full Bayes posterior, with ArviZ's standard groups.
+
+PyMC samples the paper's model (`_model`). Whatever it summed out is then drawn exactly given its
+draws, and the result gets the same groups as `Posterior.to_arviz`, beside the sampler's own.
+"""
 
 from __future__ import annotations
 
@@ -26,10 +30,13 @@ from bayesnoise._posterior.export.groups import (
 from bayesnoise._posterior.export.pointwise import counts_given_theta
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._posterior.solution import check_draws
+from bayesnoise.pymc._collapsed import Collapsed
 from bayesnoise.pymc._model import model as build_model
-from bayesnoise.pymc._step import Collapsed
 
 Groups = dict[str, xr.Dataset]
+
+# PyMC's own seeds lie below this.
+_SEEDS = 2**30
 
 
 def sample(
@@ -91,7 +98,8 @@ def sample(
     if not kwargs.get("return_inferencedata", True):
         raise ValueError("return_inferencedata must be True: the result is ArviZ data.")
     generator = np.random.default_rng(kwargs.pop("random_seed", rng))
-    draws, chains = check_count("draws", draws), check_count("chains", chains)
+    draws = check_count("draws", draws)
+    chains = check_count("chains", chains)
     size = check_draws(draws * chains)
     if method == "smc" and draws < 2:
         raise ValueError("draws is the number of particles for 'smc', and must be at least 2.")
@@ -99,35 +107,45 @@ def sample(
     contents = Contents.choose(
         posterior._solution, size, log_likelihood, posterior_predictive, prior
     )
-    kwargs |= {"draws": draws, "chains": chains, "random_seed": int(generator.integers(2**30))}
-    own = model is None
-    if own:
+    seed = int(generator.integers(_SEEDS))
+    kwargs |= {"draws": draws, "chains": chains, "random_seed": seed}
+
+    is_our_model = model is None
+    if is_our_model:
         settings = {"lam": posterior.lam, "noise": noise, "support": support}
         model = build_model(tally, marginalize=method != "collapsed", **settings)
     # R-hat is 0/0 for a chain that rightly never moves.
     with model, np.errstate(invalid="ignore"):
         if method == "collapsed":
             groups = _collapsed(model, posterior, kwargs)
+        elif method == "nuts":
+            groups = unpack(pm.sample(**kwargs))
         else:
-            groups = unpack(pm.sample(**kwargs)) if method == "nuts" else _smc(kwargs)
-    if own:
-        groups.pop("constant_data", None)
+            groups = _smc(kwargs)
+    if is_our_model:
+        groups.pop("constant_data", None)  # It would copy the whole table.
+
     drawn = _complete(groups["posterior"], posterior, generator)
     described = describe(posterior._solution, drawn, generator, contents, sampler=method)
     for name, ours in described.items():
-        theirs = groups.get(name, xr.Dataset())
-        others = theirs.drop_vars(ours.variables.keys() - ours.dims, errors="ignore")
-        groups[name] = ours.assign(others.data_vars).assign_attrs(theirs.attrs | ours.attrs)
+        groups[name] = _merge(ours, groups.get(name, xr.Dataset()))
     return pack({name: plain_attributes(group) for name, group in groups.items()})
 
 
+def _merge(ours: xr.Dataset, theirs: xr.Dataset) -> xr.Dataset:
+    """Add to our version of a group whatever else PyMC's version holds."""
+    our_variables = ours.variables.keys() - ours.dims
+    others = theirs.drop_vars(our_variables, errors="ignore")
+    return ours.assign(others.data_vars).assign_attrs(theirs.attrs | ours.attrs)
+
+
 def _collapsed(model: Any, posterior: Posterior, kwargs: dict[str, Any]) -> Groups:
+    """Run `pm.sample` with the exact step for h and eta."""
     choice = "errors" if posterior.tally.as_list() is None else "h"
     if choice not in model.named_vars:
         raise ValueError(f"model has no variable {choice!r}. Start from bn.pymc.model(tally).")
-    step = Collapsed(
-        [model[name] for name in (choice, "eta") if name in model.named_vars], posterior
-    )
+    variables = [model[name] for name in (choice, "eta") if name in model.named_vars]
+    step = Collapsed(variables, posterior)
     if "var_names" in kwargs:
         needed = [model.values_to_rvs[value].name for value in step.vars]
         kwargs["var_names"] = list(dict.fromkeys([*kwargs["var_names"], *needed]))
@@ -135,7 +153,9 @@ def _collapsed(model: Any, posterior: Posterior, kwargs: dict[str, Any]) -> Grou
     steps = [step, *(given if isinstance(given, list | tuple) else [given])]
     if len(model.free_RVs) > len(step.vars):
         return unpack(pm.sample(step=steps, **kwargs))
-    if options := kwargs.keys() & {"target_accept", "nuts"}:
+
+    options = kwargs.keys() & {"target_accept", "nuts"}
+    if options:
         raise ValueError(f"{some(options)} is an option of NUTS. Pass method='nuts' to use it.")
     # Independent draws need no tuning, and take less time than a compiler or a second process.
     quick = {"tune": 0, "cores": 1, "progressbar": False, "compute_convergence_checks": False}
@@ -144,10 +164,12 @@ def _collapsed(model: Any, posterior: Posterior, kwargs: dict[str, Any]) -> Grou
 
 
 def _smc(kwargs: dict[str, Any]) -> Groups:
+    """Run `pm.sample_smc`, and arrange its statistics by chain and stage."""
+    chains = kwargs["chains"]
     with warnings.catch_warnings():
         # PyMC 5 hands ArviZ its few stages as if they were draws.
         warnings.filterwarnings("ignore", "More chains", UserWarning)
-        groups, chains = unpack(pm.sample_smc(**kwargs)), kwargs["chains"]
+        groups = unpack(pm.sample_smc(**kwargs))
     # Chains take different numbers of stages. PyMC keeps Python lists, which netCDF refuses.
     statistics = xr.Dataset(coords={"chain": np.arange(chains)}, attrs=groups["sample_stats"].attrs)
     for name, values in groups["sample_stats"].items():
@@ -161,7 +183,8 @@ def _smc(kwargs: dict[str, Any]) -> Groups:
 
 def _complete(found: xr.Dataset, posterior: Posterior, rng: np.random.Generator) -> Draws:
     """Return the sampler's draws, with whatever it summed out drawn exactly given them."""
-    tally, fit = posterior.tally, posterior._solution.fit
+    tally = posterior.tally
+    fit = posterior._solution.fit
     shape = (found.sizes["chain"], found.sizes["draw"])
     if not samples_eta(fit):
         theta = np.full(shape, fit.logit_eta)
@@ -171,20 +194,25 @@ def _complete(found: xr.Dataset, posterior: Posterior, rng: np.random.Generator)
         theta = logit(found["eta"].to_numpy().astype(float))
     else:
         raise ValueError(f"var_names must include 'logit_eta', but has {some(found)}.")
-    if (listed := tally.as_list()) is None:
+
+    listed = tally.as_list()
+    if listed is None:
         errors = found["errors"].to_numpy() if "errors" in found else _counts(tally, theta, rng)
         return Draws(errors, theta, None)
     if "h" in found:
         h = found["h"].to_numpy()
     else:
-        h = listed.sample_indices(_counts(tally, theta, rng).ravel(), rng).reshape(shape)
+        errors = _counts(tally, theta, rng)
+        h = listed.sample_indices(errors.ravel(), rng).reshape(shape)
     return Draws(listed.errors[h], theta, h)
 
 
 def _counts(tally: Tally, theta: Floats, rng: np.random.Generator) -> Any:
     """Draw k with probability proportional to w(k) exp(k theta), for each theta."""
-    counts, drawn = tally.spectrum.counts, []
+    drawn = []
     for log_chances in counts_given_theta(tally.spectrum, theta.ravel()):
         below = np.exp(log_chances).cumsum(axis=1)
-        drawn.append(counts[(below < rng.random((len(below), 1)) * below[:, -1:]).sum(axis=1)])
+        levels = rng.random((len(below), 1)) * below[:, -1:]
+        slots = np.count_nonzero(below < levels, axis=1)
+        drawn.append(tally.spectrum.counts[slots])
     return np.concatenate(drawn).reshape(theta.shape)

@@ -20,6 +20,8 @@ from bayesnoise._core.conditional import Prepared, prepare
 from bayesnoise._core.tally import HypothesisClass, Tally
 
 SUFFIX = "_fingerprint"
+# These hexadecimal digits hold 52 bits, which a float would also keep.
+_DIGITS = 13
 
 
 def prepare_rows(hypotheses: HypothesisClass, X: TableLike) -> Prepared:
@@ -41,8 +43,8 @@ def add_class(name: str, source: Prepared | Tally, fingerprint: str) -> None:
 
 
 def as_number(fingerprint: str) -> Any:
-    """Return the first 52 bits of a hexadecimal digest, which a float would also keep."""
-    return np.array(int(fingerprint[:13], 16), dtype=np.int64)
+    """Return the start of a hexadecimal digest, as an integer."""
+    return np.array(int(fingerprint[:_DIGITS], 16), dtype=np.int64)
 
 
 def classes_of(model: Any) -> dict[str, Any]:
@@ -64,5 +66,5 @@ def read_groups(name: str, draws: Any) -> dict[str, Any]:
 
 
 def variables_of(group: Any) -> dict[str, Any]:
-    """Return a group's arrays by name. Format 1 stored the constant ones as coordinates."""
+    """Return a group's arrays by name. Files of format 1 hold the constant ones as coordinates."""
     return {name: group[name] for name in getattr(group, "variables", group)}
