@@ -67,7 +67,7 @@ def log_blurred(m: int, errors: int, p: float) -> Floats:
     odds = p / (1 - p)
     counts = np.arange(m + 1)
     slopes = (m - errors - counts) * odds + (errors - counts) / odds
-    turn = min(np.count_nonzero(slopes > 0), m)
+    turn = min(int(np.count_nonzero(slopes > 0)), m)
 
     # The recursion is sequential, and is fastest on Python's own floats.
     c = slopes.tolist()

@@ -112,7 +112,7 @@ def plot_learning_curve(table: pd.DataFrame, *, ax: Axes | None = None) -> Axes:
     schedules = table["schedule"].unique().tolist()
     for (schedule, rule), unsorted in table.groupby(["schedule", "rule"], sort=False):
         rows = unsorted.sort_values("m")
-        style = RULE_STYLES[rule] | {"markersize": _MARKER_SIZES[rule]}
+        style: dict[str, Any] = RULE_STYLES[rule] | {"markersize": _MARKER_SIZES[rule]}
         if len(schedules) > 1:
             # The rule keeps its marker, and the schedule takes the colour and the dashes.
             style |= series_style(schedules.index(schedule))

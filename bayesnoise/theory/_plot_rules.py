@@ -261,7 +261,7 @@ def _joint_image(full: FullBayes, low: int, high: int, eta: Floats) -> tuple[Flo
     counts = full.spectrum.counts
     shown = (counts >= low) & (counts <= high)
     width = int(np.ceil((high - low + 1) / _MAX_COLUMNS))
-    edges = np.arange(low, high + width + 1, width) - 0.5
+    edges = np.arange(low, high + width + 1, width, dtype=float) - 0.5
     rows = []
     for theta in logit(eta):
         joint = np.exp(_log_joint(full, shown, theta))

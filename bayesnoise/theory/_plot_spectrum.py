@@ -62,7 +62,9 @@ def plot_spectrum(
         label = f"weight in {RULE_STYLES[name]['label']}"
         if np.isfinite(fit.log_density).sum() == 1 and len(counts) > 1:
             label += f", 0 except at $k$ = {spectrum.counts[peak]}"
-        style = RULE_STYLES[name] | {"label": label, "markersize": _PEAK_MARKER_SIZES[name]}
+        style: dict[str, Any] = dict(
+            RULE_STYLES[name], label=label, markersize=_PEAK_MARKER_SIZES[name]
+        )
         ax.plot(counts, fit.log_density[shown] / LN10, markevery=[peak], **style)
     label_counts(ax, spectrum.m)
 
