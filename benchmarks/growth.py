@@ -60,8 +60,11 @@ def main() -> None:
     parser(__doc__).parse_args()
     rows = []
     for name, case in CASES.items():
-        usual, large = ((seconds(work, 3), peak_megabytes(work)) for work in map(case, (1, 10)))
-        rows.append([name, usual[0], large[0] / usual[0], usual[1], large[1] / usual[1]])
+        usual = case(1)
+        time = seconds(usual, 3)
+        memory = peak_megabytes(usual)
+        large = case(10)
+        rows.append([name, time, seconds(large, 3) / time, memory, peak_megabytes(large) / memory])
     header = ["tally, posterior and vote", "s", "growth of time", "MB", "growth of memory"]
     report("Ten times the size", header, rows)
 

@@ -19,13 +19,15 @@ def measure(world: theory.Problem, lam: float | str, m: int) -> tuple[float, flo
         return [world.risk(post) for post in posteriors.values()]
 
     rng = np.random.default_rng(0)
-    return seconds(draw), peak_megabytes(draw), seconds(lambda: rng.exponential(size=ARRIVALS * m))
+    floor = seconds(lambda: rng.exponential(size=ARRIVALS * m))
+    return seconds(draw), peak_megabytes(draw), floor
 
 
 def main() -> None:
     parser(__doc__).parse_args()
     cases = [(theory.WorstCase(), 1), (theory.WorstCase(), "sqrt"), (theory.WellSpecified(), 1)]
-    costs, targets = [], []
+    costs = []
+    targets = []
     for world, lam in cases:
         name = f"{type(world).__name__}, lambda = {lam}"
         times, memory, floors = np.transpose([measure(world, lam, m) for m in SIZES])

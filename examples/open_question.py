@@ -27,6 +27,7 @@ RULES = {
     ("full", "full Bayes"): partial(bn.full_bayes, support="full"),
     ("constrained", "profile"): partial(bn.profile, constrained=True),
 }
+# The prior of the good hypothesis, as in the paper's own constructions.
 COMPETITOR_PRIOR = 0.1
 
 
@@ -65,31 +66,39 @@ def draw_problems(best: float, limit: float, rng: np.random.Generator) -> Iterat
         yield "well specified", theory.WellSpecified(best, rest)
     size = int(10 ** rng.uniform(0, 3.5))
     weights = (1 - COMPETITOR_PRIOR) * special.softmax(rng.normal(0, 3, size))
-    errors, prior = np.r_[best, rng.uniform(limit, rest, size)], np.r_[COMPETITOR_PRIOR, weights]
+    errors = np.r_[best, rng.uniform(limit, rest, size)]
+    prior = np.r_[COMPETITOR_PRIOR, weights]
     yield "finite list", theory.FiniteProblem(errors, prior=prior)
-    mirrored = np.r_[best, np.clip(errors[1:], best, 1 - best)]
-    yield (
-        "mirrored list",
-        theory.FiniteProblem(np.r_[mirrored, 1 - mirrored], prior=np.tile(prior, 2)),
-    )
+    # The same list beside each member's negation, none of which may beat the competitor.
+    clipped = np.r_[best, np.clip(errors[1:], best, 1 - best)]
+    with_negations = np.r_[clipped, 1 - clipped]
+    yield "mirrored list", theory.FiniteProblem(with_negations, prior=np.tile(prior, 2))
 
 
 def search(trials: int, sizes: list[int], seed: int) -> tuple[dict, int]:
     """Return the largest excess and its case for each setting and size, and the problems tried."""
-    rng, tried = np.random.default_rng(seed), 0
+    rng = np.random.default_rng(seed)
+    tried = 0
     worst = defaultdict(lambda: (-np.inf, ""))
     for schedule in ("fixed", "sqrt(m)") * trials:
         best = rng.uniform(0.02, 0.35)
-        lam = 10 ** rng.uniform(-0.4, 1) if schedule == "fixed" else "sqrt"
-        limit = theory.limiting_error(best, lam) if schedule == "fixed" else best
+        if schedule == "fixed":
+            lam = 10 ** rng.uniform(-0.4, 1)
+            limit = theory.limiting_error(best, lam)
+            described = f"L* = {best:.2f}, lambda = {lam:.2f}"
+        else:
+            lam = "sqrt"
+            limit = best
+            described = f"L* = {best:.2f}"
         for family, problem in draw_problems(best, limit, rng):
             tried += 1
-            case = f"{family}, L* = {best:.2f}" + (f", lambda = {lam:.2f}" if lam != "sqrt" else "")
+            case = f"{family}, {described}"
             for m in sizes:
                 tally = problem.tally(m, rng=rng)
                 for setting, rule in RULES.items():
                     excess = problem.risk(rule(tally, lam=lam)) - limit
-                    worst[*setting, schedule, m] = max(worst[*setting, schedule, m], (excess, case))
+                    key = (*setting, schedule, m)
+                    worst[key] = max(worst[key], (excess, case))
     return worst, tried
 
 

@@ -75,14 +75,17 @@ def mean_risk(rule: str, world: theory.Problem, lam: object, effort: Effort) -> 
 
 
 def tally_of(case: tuple) -> bn.Tally:
-    return bn.tally_errors(case[0], case[1], prior=case[2])
+    counts, m, prior = case
+    return bn.tally_errors(counts, m, prior=prior)
 
 
 def log_joint(case: tuple, lam: float, eta: np.ndarray) -> np.ndarray:
     """Return log(prior(h) P(S | eta, h) P_lambda(eta)), with a row for each hypothesis."""
-    k, m, prior = np.c_[case[0]], case[1], np.c_[case[2]]
+    counts, m, prior = case
+    k = np.array(counts)[:, None]
+    log_likelihood = k * np.log(eta) + (m - k) * np.log1p(-eta)
     log_noise_prior = -m / lam * np.log((1 - eta) ** lam + eta**lam)
-    return np.log(prior) + k * np.log(eta) + (m - k) * np.log1p(-eta) + log_noise_prior
+    return np.log(prior)[:, None] + log_likelihood + log_noise_prior
 
 
 def upper_bound(effort: Effort) -> Finding:
@@ -132,11 +135,13 @@ def catastrophe(rule: str, effort: Effort) -> Finding:
 
 def consistency(effort: Effort) -> Finding:
     sizes = np.array([effort.m // 100, effort.m // 10, effort.m])
-    lams, excess = theory.best_lambda(sizes, kl=np.log(10)), []
+    lams = theory.best_lambda(sizes, kl=np.log(10))
+    excess = []
     for m, lam in zip(sizes, lams, strict=True):
         worlds = [theory.WorstCase(BEST, BEST + gap) for gap in (0.005, 0.02, 0.15)]
         shorter = Effort(m, effort.replicates, effort.seed)
         excess.append(max(mean_risk("empirical_bayes", w, lam, shorter) for w in worlds) - BEST)
+    # The bracket of equation (10), in bits, for a competitor with prior 1/10.
     bracket = 1 / lams + lams * np.log2(10 * sizes) / sizes + np.sqrt(np.log2(sizes) ** 3 / sizes)
     constants = excess / bracket * (1 - 2 * BEST)
     return Finding(
@@ -150,7 +155,8 @@ def consistency(effort: Effort) -> Finding:
 
 def two_hypothesis_risks(rule: str, effort: Effort) -> np.ndarray:
     """Return the errors at lambda = 11 m and 10^6 m. Counts cost nothing, so m is huge."""
-    world, huge = theory.TwoHypotheses(BEST, 0.4), Effort(10**9, effort.replicates, effort.seed)
+    world = theory.TwoHypotheses(BEST, 0.4)
+    huge = Effort(10**9, effort.replicates, effort.seed)
     return np.array([mean_risk(rule, world, ratio * huge.m, huge) for ratio in (11, 1e6)])
 
 
@@ -165,7 +171,8 @@ def underfitting(effort: Effort) -> Finding:
 
 
 def profile_underfitting(effort: Effort) -> Finding:
-    risks, ratios = two_hypothesis_risks("profile", effort), np.array([11, 1e6])
+    risks = two_hypothesis_risks("profile", effort)
+    ratios = np.array([11, 1e6])
     in_nats = theory.underfitting_error(BEST, 0.4, ratios, rule="profile")
     in_bits = theory.underfitting_error(BEST, 0.4, ratios * np.log(2), rule="profile")
     return Finding(
@@ -180,10 +187,14 @@ def profile_underfitting(effort: Effort) -> Finding:
 
 def gibbs_form(effort: Effort) -> Finding:
     counts, m, prior = SMALL
+    # The grid runs over Q(first hypothesis), and this is L_S(Q) at each point.
     error = (GRID * counts[0] + (1 - GRID) * counts[1]) / m
-    tilted = special.expit(special.logit(prior[0]) + (counts[0] - counts[1]) * special.logit(error))
-    solutions = GRID[np.flatnonzero(np.diff(tilted > GRID))]
-    minimiser = GRID[np.argmin(m * entropy(error) + bn.bounds.kl(GRID, prior[0]))]
+    # Equation (11) at eta = L_S(Q) gives a new Q. A solution is where that crosses the old one.
+    log_odds = special.logit(prior[0]) + (counts[0] - counts[1]) * special.logit(error)
+    crosses = np.diff(special.expit(log_odds) > GRID)
+    solutions = GRID[np.flatnonzero(crosses)]
+    objective = m * entropy(error) + bn.bounds.kl(GRID, prior[0])
+    minimiser = GRID[np.argmin(objective)]
     found = fit("empirical_bayes", tally_of(SMALL), constrained=True).probabilities[0]
     has_form = abs(found - minimiser) < EQUAL and np.abs(solutions - found).min() < EQUAL
     return Finding(
@@ -213,7 +224,8 @@ def maximises_eta(rule: str, lams: tuple, effort: Effort) -> Finding:
     literal = gap(1, constrained=True)
     if rule == "profile":
         claim = "Rule (13) is the posterior with P(S | eta, h) P_lambda(eta) maximised for each h"
-        fixed, correction = gap(1, support="full"), "Drop the condition L_S(Q) <= 1/2 from (13)."
+        fixed = gap(1, support="full")
+        correction = "Drop the condition L_S(Q) <= 1/2 from (13)."
     else:
         claim = "Rule (3) is the posterior at the eta that maximises P(S | eta) P_lambda(eta)"
         fixed = gap(0.5, constrained=True)
@@ -234,15 +246,18 @@ def far_apart(m: int) -> bn.Tally:
 
 def second_ratio(one: bn.Posterior, other: bn.Posterior) -> float:
     """Return one posterior over another, on the second hypothesis."""
-    return np.exp(np.minimum(one.log_probabilities[1] - other.log_probabilities[1], 700))
+    log_ratio = one.log_probabilities[1] - other.log_probabilities[1]
+    return np.exp(np.minimum(log_ratio, 700))  # Any more would overflow.
 
 
 def fixed_prior_washes_out(effort: Effort) -> Finding:
-    noise, tallies = stats.beta(2, 5), [far_apart(m) for m in (10**2, 10**4, 10**6)]
+    noise = stats.beta(2, 5)
+    tallies = [far_apart(m) for m in (10**2, 10**4, 10**6)]
     ratios = [
         second_ratio(fit("empirical_bayes", tally, noise=noise), fit("empirical_bayes", tally))
         for tally in tallies
     ]
+    # P'(eta) / P(eta) at the fitted eta, which tends to the better hypothesis's error.
     slope = (noise.logpdf(0.1 + 1e-6) - noise.logpdf(0.1 - 1e-6)) / 2e-6
     limit = np.exp((0.3 - 0.1) * slope)
     return Finding(
@@ -263,7 +278,8 @@ def bayes_matches_profile(lam: float, noise: object, effort: Effort) -> Finding:
     ratios = [second_ratio(*pair(far_apart(m))) for m in (10**2, 10**4, 10**6)]
     errors = np.array([0.1, 0.3])
     eta = special.expit(special.logit(errors) / lam)
-    factor = eta * (1 - eta) / np.sqrt(errors * (1 - errors)) * (noise.pdf(eta) if noise else 1)
+    density = noise.pdf(eta) if noise else 1
+    factor = eta * (1 - eta) * density / np.sqrt(errors * (1 - errors))
     limit = factor[1] / factor[0]
     measured = (
         f"At m = 10^2, 10^4 and 10^6, the ratio was {show(ratios)} on a hypothesis with error 0.3 "
@@ -317,7 +333,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.rows < 10_000 or options.replicates < 1:
         parser.error("the limits need at least 10,000 rows and one replicate to show")
-    effort, failed = Effort(options.rows, options.replicates, options.seed), []
+    effort = Effort(options.rows, options.replicates, options.seed)
+    failed = []
     print(f"L* = {BEST}, m = {effort.m:,} and {effort.replicates} samples, unless stated.")
     for number, check in THEOREMS.items():
         finding = check(effort)
