@@ -6,6 +6,7 @@ from functools import cache
 from types import ModuleType
 
 import numpy as np
+import own_class
 import pytest
 from pages import ROOT, code_blocks
 from scipy import special, stats
@@ -14,8 +15,10 @@ import bayesnoise as bn
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnoise.BayesNoiseWarning")
 
-manual = sys.modules["own_class"] = ModuleType("own_class")
-exec(code_blocks(ROOT / "docs" / "your-own-class.md")[0][0], vars(manual))
+manual = sys.modules["manual"] = ModuleType("manual")
+for code, _ in code_blocks(ROOT / "docs" / "your-own-class.md"):
+    if "\nclass " in "\n" + code:
+        exec(code, vars(manual))
 
 rng = np.random.default_rng(0)
 X, NEW = rng.uniform(-2, 2, (2, 40, 2))
@@ -32,12 +35,13 @@ CLASSES = {
     "trees": bn.Trees(depth=2, cuts={0: GRID[1:-1], 1: [-1, 0, 1]}),
     "half-spaces": bn.HalfSpaces(),
     "discrete mixture": bn.Mixture(
-        [bn.Stumps(), bn.Trees(depth=2, cuts=6), manual.Intervals(GRID)]
+        [bn.Stumps(), bn.Trees(depth=2, cuts=6), own_class.Intervals(GRID)]
     ),
     "continuous mixture": bn.Mixture([bn.Trees(depth=1), bn.HalfSpaces()], weights=[3, 1]),
-    "own class": manual.Intervals(GRID),
+    "own class": own_class.Intervals(GRID),
+    "own list": manual.PreparedIntervals(GRID),
 }
-DATA_FREE = ["columns", "predictors", "bounded stumps", "trees", "own class"]
+DATA_FREE = ["columns", "predictors", "bounded stumps", "trees", "own class", "own list"]
 CONTINUOUS = ["bounded stumps", "half-spaces", "continuous mixture"]
 SAMPLED = ["half-spaces", "continuous mixture"]
 each_class = pytest.mark.parametrize("name", CLASSES)
@@ -179,7 +183,7 @@ def test_given_one_flip_rate_is_full_bayes_at_that_rate(name):
     np.testing.assert_array_equal(given.predict(new), post.predict(new))
     if name in ("columns", "predictors", "stumps"):
         np.testing.assert_allclose(given.probabilities, post.probabilities, 1e-11)
-    elif name != "own class":
+    elif not name.startswith("own"):
         with pytest.raises(AttributeError, match="needs a class that is a list"):
             given.probabilities  # noqa: B018
 
@@ -236,3 +240,14 @@ def test_conditionals_survive_pickling_and_changes_to_the_input(name):
 def test_given_refuses_half_spaces_with_the_reason(name):
     with pytest.raises(TypeError, match=r"HalfSpaces cannot be summed out.*Monte Carlo"):
         given_for(name, FLIPS)
+
+
+def test_the_manuals_continuum_is_the_limit_of_a_fine_list():
+    # Some rows lie outside the range of the cuts.
+    cuts = np.linspace(-1, 1.5, 20_001)
+    listed = bn.full_bayes(bn.Columns().tally(X[:, :1] > cuts, Y))
+    post = bn.full_bayes(manual.Thresholds(-1, 1.5).tally(X, Y))
+    np.testing.assert_allclose(post.error_distribution, listed.error_distribution, atol=3e-3)
+    np.testing.assert_allclose(post.vote(NEW), listed.vote(NEW[:, :1] > cuts), atol=3e-3)
+    drawn = np.mean([h(NEW) == "yes" for h in post.sample(1000, rng=0)], axis=0)
+    np.testing.assert_allclose(drawn, post.vote(NEW), atol=0.06)

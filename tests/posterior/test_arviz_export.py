@@ -15,7 +15,7 @@ from scipy.integrate import quad
 from scipy.special import logsumexp
 
 import bayesnoise as bn
-from bayesnoise._base.arviz import unpack
+from bayesnoise._base.arviz import export, unpack
 
 NEW = not az.__version__.startswith("0.")
 PLOTS = (
@@ -26,6 +26,10 @@ PLOTS = (
 REFERENCE = Path(__file__).parents[1] / "reference"
 P, Y = thresholds()
 TALLY, SINGLE = bn.Columns().tally(P, Y), bn.Columns().tally(P[:, [4]], Y)
+# The rows of the stored files of format 1.
+EIGHT_COLUMNS = ["00001111", "00011110", "00111100", "11110000"]
+EIGHT_ROWS = np.array([list(map(int, column)) for column in EIGHT_COLUMNS]).T
+EIGHT_LABELS = np.array([0, 0, 0, 1, 1, 1, 1, 1])
 CASES = {
     "full_bayes": partial(bn.full_bayes, TALLY),
     "tempered": partial(bn.full_bayes, TALLY, lam="sqrt"),
@@ -103,6 +107,25 @@ def test_compare_ranks_as_exact_leave_one_out_does(tmp_path):
     bn.pymc.sample(TALLY, draws=250, rng=0).to_netcdf(tmp_path / "sampled.nc")
     draws["full_bayes"] = az.from_netcdf(tmp_path / "sampled.nc")
     assert list(az.compare(draws).index) == sorted(posts, key=lambda name: -posts[name].loo().elpd)
+
+
+def test_labels_and_facts_of_any_type_survive_a_file(tmp_path):
+    shares = np.random.default_rng(0).random((2, 5, 2, 3))
+    groups = {"posterior": {"share": shares}, "observed_data": {"y": [1, 0, 1, 1]}}
+    exported = export(
+        groups,
+        dims={"share": ["true", "rater"], "y": ["row"]},
+        coords={"true": [False, True], "rater": pd.Index(["ann", 7, ("a", "b")])},
+        attrs={"checked": True, "rule": None, "interval": [0.1, 0.2]},
+    )
+    exported.to_netcdf(tmp_path / "draws.nc")
+    stored = az.from_netcdf(tmp_path / "draws.nc")
+    found = stored.posterior["share"].sel(true="True", rater="7")
+    np.testing.assert_array_equal(found, shares[:, :, 1, 1])
+    assert set(stored.observed_data.coords) == {"row"}
+    facts = stored.observed_data.attrs
+    assert (facts["checked"], facts["rule"]) == ("True", "None")
+    assert list(facts["interval"]) == [0.1, 0.2]
 
 
 def test_a_constant_is_stored_exactly_and_reads_as_a_variable():
@@ -184,7 +207,7 @@ def test_prior_sensitivity_tells_a_flat_prior_from_one_that_fights_the_rows(rule
         idata = unwarned(rule, TALLY, noise=noise).to_arviz(draws=250, rng=0)
         if NEW:
             return float(az.psense(idata, var_names=rate, group="prior")[rate])
-        return float(az.psens(idata, var_names=rate, component="prior")[rate])
+        return float(az.psens(idata, component="prior")[rate])
 
     assert sensitivity(None) < 1e-3
     assert sensitivity(stats.beta(2, 200)) > 0.05  # ArviZ's own threshold.
@@ -250,12 +273,16 @@ def test_a_file_of_format_1_opens_whole():
     assert draws.attrs["bayesnoise_format"] == 1
     np.testing.assert_array_equal(draws["errors"], np.array([1, 1, 3, 7])[draws["h"]])
     assert groups["observed_data"]["y"].values.tolist() == [0, 0, 0, 1, 1, 1, 1, 1]
+    # Its scores mean what today's do: those of each row given the others and the stored eta.
+    eta = draws["eta"].to_numpy()[..., None, None]
+    each = np.log(np.where(EIGHT_LABELS[:, None] != EIGHT_ROWS, eta, 1 - eta))
+    joint = each.sum(axis=-2, keepdims=True)
+    expected = logsumexp(joint, axis=-1) - logsumexp(joint - each, axis=-1)
+    np.testing.assert_allclose(groups["log_likelihood"]["y"], expected, atol=1e-6)
 
 
 def test_files_of_format_1_are_audited_and_vote_with_a_warning():
-    columns = ["00001111", "00011110", "00111100", "11110000"]
-    predictions = np.array([list(map(int, column)) for column in columns]).T
-    y = np.array([0, 0, 0, 1, 1, 1, 1, 1])
+    predictions, y = EIGHT_ROWS, EIGHT_LABELS
     tally, fewer = (bn.Columns().tally(predictions[:m], y[:m]) for m in (8, 7))
     # Empirical Bayes on the same rows, with its fixed eta stored as a coordinate.
     fixed = az.from_netcdf(REFERENCE / "stored_format_1_coordinates.nc")
@@ -270,14 +297,15 @@ def test_files_of_format_1_are_audited_and_vote_with_a_warning():
         bn.pymc.vote(fixed, predictions, model=bn.pymc.model(fewer))
 
 
-def test_a_file_of_format_2_opens_and_its_fingerprints_still_match():
+@pytest.mark.parametrize(("number", "lacks"), [(2, {"log_prior"}), (3, set())])
+def test_a_later_file_opens_and_its_fingerprints_still_match(number, lacks):
     X = pd.DataFrame({"age": [3.0, 1, 4, np.nan, 5, 9, 2, 6], "town": list("abacbbca")})
     y = list("nnnyyyny")
     post = unwarned(bn.full_bayes, bn.Stumps().tally(X, y))
-    stored = az.from_netcdf(REFERENCE / "stored_format_2.nc")
-    assert stored.posterior.attrs["bayesnoise_format"] == 2
+    stored = az.from_netcdf(REFERENCE / f"stored_format_{number}.nc")
+    assert stored.posterior.attrs["bayesnoise_format"] == number
     today = layout(unwarned(post.to_arviz, draws=10, prior=True, rng=0))
-    assert layout(stored) == {name: today[name] for name in today if name != "log_prior"}
+    assert layout(stored) == {name: today[name] for name in today if name not in lacks}
     assert bn.pymc.audit(stored, post).ok
     found = bn.pymc.vote(stored, X[["town", "age"]], model=bn.pymc.model(post.tally))
     np.testing.assert_allclose(found, post.vote(X), atol=0.1)

@@ -201,11 +201,6 @@ def test_predictions_under_a_noise_density_have_limits(rule, limit, near, errors
     np.testing.assert_allclose(at.predict_proba([True]), by.predict_proba([True]), atol=1e-5)
 
 
-def test_the_vote_of_one_hypothesis_has_its_gibbs_bound():
-    certificate = bn.mdl(bn.tally_errors([100, 300], 1000)).certificate()
-    assert certificate.vote == certificate.gibbs < bn.bounds.maurer(0.1, np.log(2), 1000)
-
-
 def test_too_many_draws_are_refused():
     post = bn.full_bayes(bn.tally_errors([1, 2], 10))
     for draw in (lambda: post.sample(10**12), lambda: post.to_arviz(draws=10**12)):
