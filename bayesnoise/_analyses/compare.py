@@ -239,8 +239,8 @@ def compare(
     Parameters
     ----------
     tally, lam, support
-        As in `full_bayes`. With ``lam="auto"``, full Bayes chooses the value for all rules; that
-        is not offered with `groups`.
+        As in `full_bayes`. With ``lam="auto"``, full Bayes chooses the value for all rules. It
+        does so with one flip rate, even if there are `groups`.
     groups : array_like, optional
         A value for each row, such as the site or the annotator that labelled it. They are paired
         with the tally's rows by position. The class must be a list: `Columns`, `Predictors`,

@@ -1,5 +1,6 @@
 """From a tally and the user's groups to a posterior for each rule."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,8 @@ from bayesnoise._core.noise.density import check_noise
 from bayesnoise._core.tally import ListedTally, Tally, check_tally, need_rows
 from bayesnoise._inputs.row_groups import read_row_groups
 from bayesnoise._posterior.grouped import GroupedPosterior
+from bayesnoise._posterior.tuning import solve
+from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise._rules.grouped.empirical_bayes import GroupedEmpiricalBayes, KnownRate
 from bayesnoise._rules.grouped.errors import GroupErrors
 from bayesnoise._rules.grouped.fit import GroupedFit
@@ -38,14 +41,12 @@ def grouped_posteriors(
     """
     listed = _as_list(tally)
     m = listed.spectrum.m
+    names, group = read_row_groups(groups, m)
     noise = check_noise(noise, check_support(support))
     if isinstance(lam, str) and lam == "auto":
-        raise ValueError(
-            "lam='auto' is chosen by leave-one-out under one rate, and not with groups. To use "
-            "that value here, pass lam=bn.full_bayes(tally, lam='auto').lam."
-        )
+        one_rate = partial(FullBayes, support=support, noise=noise)
+        lam = solve(tally, one_rate, lam).fit.lam
     lam = check_lambda(lam, m)
-    names, group = read_row_groups(groups, m)
     errors = GroupErrors(errors_by_group(listed, group), np.bincount(group), listed.log_prior)
     possible = np.flatnonzero(listed.log_prior > -np.inf)
     if len(possible) < len(listed.log_prior):

@@ -90,7 +90,8 @@ class GroupedPosterior(Voter):
 
         It is the posterior mean for full Bayes, and the fitted value for empirical Bayes and MDL.
         The profile fits one for each hypothesis, and this is their mean. At any lambda it is the
-        rate sigmoid(lambda logit(eta)), and not the temperature eta.
+        rate sigmoid(lambda logit(eta)), and not the temperature eta. Only at lambda = 1 is it an
+        estimate of the noise.
         """
         return rates_by_name(self._fit.rates, self._group_names)
 

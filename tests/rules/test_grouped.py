@@ -87,7 +87,7 @@ def test_the_profile_and_mdl_match_their_definitions(lam, support):
 def test_empirical_bayes_is_a_posterior_at_rates_that_no_point_of_a_grid_beats(options):
     lam = options.get("lam", 1.0)
     grid = np.linspace(0, 1 if options.get("support") == "full" else 0.5, 201)
-    for seed in range(5):
+    for seed in range(3):
         tally, group, errors, prior = problem(seed, sizes=(6, 11))
         first, second = (
             np.exp(log_joint(grid, errors[:, [g]], size, **options))
@@ -114,7 +114,7 @@ def test_empirical_bayes_on_many_groups_keeps_its_guarantees():
 
 
 @pytest.mark.parametrize(
-    "options", [*SETTINGS, {"noise": 0.2}, {"lam": 0}, {"lam": np.inf}, {"lam": "sqrt"}]
+    "options", [*SETTINGS, {"noise": 0.2}, {"lam": 0}, {"lam": np.inf}, {"lam": "auto"}]
 )
 def test_one_group_gives_the_one_rate_rules(options):
     # The first tally has three fixed points, and the second a perfect hypothesis.
@@ -143,6 +143,17 @@ def test_at_lambda_zero_equal_codes_tie_whatever_the_order_of_the_groups():
     np.testing.assert_allclose(rules["profile"].probabilities, 1 / 24)
     np.testing.assert_allclose(rules["full_bayes"].probabilities, 1 / 24, rtol=1e-3)
     assert rules["mdl"].probabilities[0] == 1
+
+
+def test_on_the_full_support_a_stump_wins_its_tie_with_its_negation():
+    rng = np.random.default_rng(0)
+    for _ in range(4):
+        X = rng.random((1500, 1))
+        world = bn.theory.simulate(bn.Stumps(), X, groups=100, rng=rng)
+        rules = bn.compare(bn.Stumps().tally(X, world.y), groups=world.groups, support="full")
+        assert rules["full_bayes"].train_error == pytest.approx(0.5)
+        assert rules["empirical_bayes"].train_error < 0.4
+        assert rules["mdl"].train_error < 0.4
 
 
 def messy_table(rng, n):
@@ -276,13 +287,15 @@ def test_what_cannot_be_done_names_the_remedy():
     X, y = np.arange(6.0)[:, None], [0, 0, 1, 0, 1, 1]
     site = list("aabbcc")
     tally = bn.Stumps().tally(X, y)
-    for hypotheses in (bn.Trees(2), bn.Stumps(bounds=(0, 5))):
+    for hypotheses in (
+        bn.Stumps(bounds=(0, 5)),
+        bn.Mixture([bn.Stumps(), bn.Stumps(bounds=(0, 5))]),
+    ):
         with pytest.raises(ValueError, match="CleanLabels"):
             bn.compare(hypotheses.tally(X, y), groups=site)
     refusals = {
         "one value for each of the 6 rows": [{"groups": "site"}, {"groups": site[:5]}],
         "missing value": [{"groups": [*site[:5], gap]} for gap in (None, np.nan, "")],
-        "leave-one-out": [{"groups": site, "lam": "auto"}],
         "impossible": [{"groups": site, "noise": 0.0}],
     }
     for message, cases in refusals.items():

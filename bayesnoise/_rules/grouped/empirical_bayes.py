@@ -145,15 +145,17 @@ class GroupedEmpiricalBayes(GroupedFit):
 
 
 def _starts(errors: GroupErrors, ceiling: Floats) -> Floats:
-    """Return the expected errors under the profile, and at and near each leader's own rates."""
+    """Return the expected errors at and near each leader's own rates, and under the profile."""
     affordable = _STEP_WORK // errors.counts.size
     count = np.clip(affordable, _FEWEST_LEADERS, _MOST_LEADERS)
     leaders = np.argsort(-ceiling, kind="stable")[:count]
+    # Ends that tie go to the earliest start, and so to h before its negation.
+    leaders = leaders[np.argsort(errors.totals[leaders], kind="stable")]
     own = errors.counts[:, leaders].T.astype(float)
     # Half an error more of each kind, since a climb that starts at a rate of 0 stays there.
     near = errors.sizes * (own + 0.5) / (errors.sizes + 1)
     profile = errors.expected(np.exp(log_normalise(ceiling))[None])
-    return np.vstack([profile, own, near])
+    return np.vstack([own, near, profile])
 
 
 @dataclass(frozen=True)
@@ -185,7 +187,7 @@ class _Climb:
             climbing = climbing[rising]
             if not len(climbing):
                 break
-        return states[_first_best(heights)]
+        return self._first_best(states, heights)
 
     def settle(self, state: Floats) -> Floats:
         """Move rates that have almost reached 0 or 1 onto it, unless that lowers F."""
@@ -194,7 +196,16 @@ class _Climb:
         candidates = np.where(state < limits, 0.0, state)
         candidates = np.where(sizes - state < limits, sizes, candidates)
         candidates = np.vstack([candidates, state])
-        return candidates[_first_best(self.step(candidates)[1])]
+        _, heights = self.step(candidates)
+        return self._first_best(candidates, heights)
+
+    def _first_best(self, states: Floats, heights: Floats) -> Floats:
+        """Return the first state whose F only rounding tells from the highest."""
+        best = heights.argmax()
+        theta, _ = self.best_rates(states[best], self.errors.sizes)
+        # Near a rate of 1, F is a difference of sums that are far larger than itself.
+        size = abs(heights[best]) + states[best] @ np.abs(theta)
+        return states[np.argmax(heights >= heights[best] - tolerance(size))]
 
     def _cycle(self, states: Floats) -> tuple[Floats, Floats, Bools]:
         """Take two steps and a leap. Return the new states, their F, and whether F still rises."""
@@ -227,9 +238,3 @@ def _first_of_each(states: Floats) -> list[int]:
     for place, state in enumerate(states.round(_MEETING_DECIMALS)):
         places.setdefault(state.tobytes(), place)
     return list(places.values())
-
-
-def _first_best(heights: Floats) -> int:
-    """Return the first place whose F only rounding tells from the highest."""
-    top = heights.max()
-    return int(np.argmax(heights >= top - tolerance(top)))
