@@ -277,12 +277,10 @@ def compare(
     """
     if groups is not None:
         # Imported here, since it loads the mixture's classes, which `import bayesnoise` does not.
-        from bayesnoise._analyses.grouped import grouped_posteriors
+        from bayesnoise._analyses.grouped import grouped_posteriors, warn_about_grouped_fits
 
         grouped = grouped_posteriors(tally, groups, lam, noise, support)
-        # Each rule is fitted now, so that one without an answer raises at once.
-        for post in grouped.values():
-            _ = post.log_probabilities
+        warn_about_grouped_fits(grouped)
         return GroupedComparison(grouped)
     posteriors = {}
     for name, rule in rules(tally, noise, support).items():

@@ -6,11 +6,15 @@ from typing import Any
 import numpy as np
 
 from bayesnoise._base.checks import check_lambda, check_support
+from bayesnoise._base.numerics import LN2
 from bayesnoise._base.types import LabelsLike, Lambda, Support
+from bayesnoise._base.warnings import warn
 from bayesnoise._classes.by_group import errors_by_group
 from bayesnoise._core.noise.density import check_noise
 from bayesnoise._core.tally import ListedTally, Tally, check_tally, need_rows
 from bayesnoise._inputs.row_groups import read_row_groups
+from bayesnoise._posterior.diagnostics import collapse
+from bayesnoise._posterior.flip_checks import constant_winner
 from bayesnoise._posterior.grouped import GroupedPosterior
 from bayesnoise._posterior.tuning import solve
 from bayesnoise._rules.full_bayes import FullBayes
@@ -60,6 +64,22 @@ def grouped_posteriors(
     fits.append(GroupedProfile(errors, lam, support))
     fits.append(GroupedMDL(errors, lam, support))
     return {fit.name: GroupedPosterior(listed, fit, names) for fit in fits}
+
+
+def warn_about_grouped_fits(posteriors: dict[str, GroupedPosterior]) -> None:
+    """Fit every rule, and make those checks of a one-rate fit that hold for any rates."""
+    full_bayes = posteriors["full_bayes"]
+    tally = full_bayes.tally
+    best = tally.spectrum.counts[0] / tally.spectrum.m
+    messages = []
+    for rule, post in posteriors.items():
+        kl = post.kl_bits * LN2
+        if rule != "mdl":
+            messages.append(collapse(rule, kl, post.train_error, best))
+    if not any(messages):
+        messages.append(constant_winner(full_bayes._label_mass(tally.rows), tally.labels))
+    for text in filter(None, messages):
+        warn(text)
 
 
 def _as_list(tally: Tally) -> ListedTally:

@@ -12,8 +12,7 @@ import pytest
 from pymc_cases import QUIET, assert_mean
 from scipy import stats
 
-from bayesnoise.pymc import NoisyBernoulli
-from bayesnoise.pymc._ratings import NoisyRatings
+from bayesnoise.pymc import NoisyBernoulli, NoisyRatings
 
 RNG = np.random.default_rng(0)
 ROWS, RATERS, CLASSES, KINDS = 30, 2, 3, 4

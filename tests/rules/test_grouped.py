@@ -262,6 +262,19 @@ def test_draws_of_h_and_the_rates_follow_the_joint_posterior(options, tmp_path):
     idata.to_netcdf(tmp_path / "draws.nc")
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_collapse_and_a_constant_winner_are_noticed_and_the_advice_works():
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 2))
+    site = np.arange(400) % 4
+    tally = bn.Stumps().tally(X, (X[:, 0] > 0.5) ^ (rng.random(400) < 0.1 * site))
+    with pytest.warns(bn.BayesNoiseWarning, match="empirical_bayes posterior has collapsed"):
+        bn.compare(tally, groups=site, lam=60)
+    bn.compare(tally, groups=site, lam="auto")
+    with pytest.warns(bn.BayesNoiseWarning, match="constant hypothesis"):
+        bn.compare(bn.Stumps().tally(X, rng.random(400) < 0.08), groups=site)
+
+
 def test_an_unbounded_density_leaves_out_only_empirical_bayes():
     tally, group, *_ = problem(0, sizes=[2] * 6)
     rules = bn.compare(tally, groups=group, noise=stats.beta(0.5, 0.5))
