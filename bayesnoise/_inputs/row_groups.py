@@ -32,4 +32,4 @@ def read_row_groups(groups: LabelsLike, n_rows: int) -> tuple[pd.Index, Ints]:
         raise ValueError(
             "groups has a missing value (NaN, None or blank). Give such rows a group of their own."
         )
-    return pd.Index(list(names), name="group", tupleize_cols=False), places
+    return pd.Index(names, name="group", tupleize_cols=False), places
