@@ -21,11 +21,6 @@ def is_missing(value: Any) -> bool:
         return True
 
 
-def is_blank(value: Any) -> bool:
-    """Return whether a cell from `factorise` is no label: missing, empty, or NaN turned to text."""
-    return value is None or (isinstance(value, str) and value.strip() in ("", "nan"))
-
-
 def is_frame(X: TableLike) -> bool:
     """Return whether `X` has named columns."""
     if isinstance(X, np.ndarray):

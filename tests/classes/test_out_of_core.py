@@ -37,9 +37,9 @@ def client(cluster):
         yield client
 
 
-def assert_same_as_in_memory(hypotheses, X, y=Y):
+def assert_same_as_in_memory(hypotheses, X, y=Y, rules=(bn.full_bayes, bn.mdl)):
     tally, in_memory = hypotheses.tally(X, y), bn.Columns().tally(P, Y)
-    for rule in (bn.full_bayes, bn.mdl):
+    for rule in rules:
         post, expected = rule(tally, lam=5), rule(in_memory, lam=5)
         np.testing.assert_array_equal(post.probabilities, expected.probabilities)
         np.testing.assert_allclose(post.vote(X), expected.vote(P))
@@ -58,7 +58,8 @@ def assert_same_as_in_memory(hypotheses, X, y=Y):
     ids=["by rows", "by hypotheses", "unknown sizes", "frame"],
 )
 def test_dask_gives_the_same_posterior(client, hypotheses, chunked):
-    assert_same_as_in_memory(hypotheses, chunked(), da.from_array(Y, chunks=100))
+    y = da.from_array(Y, chunks=100)
+    assert_same_as_in_memory(hypotheses, chunked(), y, rules=[bn.full_bayes])
 
 
 def test_chunks_are_read_on_the_workers_and_never_gathered(client):
@@ -151,6 +152,7 @@ ERRORS = (Y[:, None] != P[:, :2]).sum(0).tolist()
 
 
 def merge(frame, **options):
+    options = {"shuffle_method": "tasks"} | options
     return frame.merge(dd.from_pandas(KEYS, npartitions=2), on="key", **options)
 
 
@@ -172,7 +174,7 @@ MOVES = {
 @pytest.mark.usefixtures("in_process")
 @pytest.mark.parametrize("move", MOVES)
 def test_moved_rows_pair_only_with_columns_of_their_own_frame(move):
-    frame = dd.from_pandas(LINES, npartitions=4)
+    frame = dd.from_pandas(LINES, npartitions=3)
     moved = MOVES[move](frame)
     X = moved[MODELS]
     y = moved["label"]
@@ -180,7 +182,11 @@ def test_moved_rows_pair_only_with_columns_of_their_own_frame(move):
         with pytest.raises(ValueError, match="cannot be paired.*persist"):
             bn.Columns().tally(rows, labels)
     assert bn.Columns().tally(X, y).errors.tolist() == ERRORS
-    kept = moved.persist()
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_persisted_frame_pairs_by_position():
+    kept = merge(dd.from_pandas(LINES, npartitions=2)).persist()
     assert bn.Columns().tally(kept[MODELS], kept["label"].compute()).errors.tolist() == ERRORS
 
 

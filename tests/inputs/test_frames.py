@@ -67,8 +67,13 @@ def expected():
     return {id(hypotheses): votes(hypotheses, CLEAN) for hypotheses in CLASSES}
 
 
-@each_class
-@pytest.mark.parametrize("variant", VARIANTS)
+# The classes share one reader. Half-spaces, which are slow, see only each new scale and kind.
+SCALES = ["polars", "categorical", "text", "dates", "durations", "useless columns", "odd names"]
+CASES = [(hypotheses, variant) for hypotheses in CLASSES[:2] for variant in VARIANTS]
+CASES += [(CLASSES[2], variant) for variant in SCALES]
+
+
+@pytest.mark.parametrize(("hypotheses", "variant"), CASES)
 def test_a_variant_gives_the_clean_result(hypotheses, variant, expected):
     np.testing.assert_allclose(
         votes(hypotheses, VARIANTS[variant]), expected[id(hypotheses)], atol=1e-9
