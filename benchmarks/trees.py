@@ -1,16 +1,24 @@
 """All trees, exactly, against one fit of a random forest on the same threads.
 
-Set NUMBA_NUM_THREADS to choose the threads of both. With --data, MONK's third problem is run too,
-and deep trees' vote from draws is set against their exact vote.
+Set NUMBA_NUM_THREADS to choose the threads of both. Each table names the vector instructions that
+the kernels were compiled to. On a processor with AVX-512, the depth-3 trees and the first fit are
+timed again with AVX2 alone, in a process of their own. With --data, MONK's third problem is run
+too, and deep trees' vote from draws is set against their exact vote.
 """
 
+import os
+import re
+import subprocess
+import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import numba
 import numpy as np
 import pandas as pd
 from harness import parser, peak_megabytes, report, seconds, verdict
@@ -20,9 +28,38 @@ from sklearn.model_selection import train_test_split
 
 import bayesnoise as bn
 from bayesnoise._base.threads import thread_count
+from bayesnoise._classes.trees.vectors import load, pointers, store
 
 SIZES = (400, 5_000, 50_000)
 MONKS_FLIPS = {3, 20, 63, 66, 67, 109}
+# The registers of each set of x86 instructions, from the widest.
+REGISTERS = {"zmm": "AVX-512", "ymm": "AVX2", "xmm": "SSE"}
+# LLVM's name for every x86 processor with AVX2, and none of this one's further features.
+ONLY_AVX2 = {"NUMBA_CPU_NAME": "x86-64-v3", "NUMBA_CPU_FEATURES": ""}
+FIRST_FIT = """
+import bayesnoise as bn
+from sklearn.datasets import load_breast_cancer
+X, y = load_breast_cancer(return_X_y=True)
+bn.NoisyLabelClassifier().fit(X, y)
+"""
+
+
+@cache
+def vector_path() -> str:
+    """Name the instructions that strips compile to in this process, from the machine code."""
+
+    @numba.njit("void(float64[::1])")
+    def square(array: np.ndarray) -> None:
+        values = pointers(array)
+        store(values, 0, load(values, 0) * load(values, 0))
+
+    code = square.inspect_asm(square.signatures[0])
+    used = [name for register, name in REGISTERS.items() if re.search(f"mulpd.*%{register}", code)]
+    return used[0] if used else "not x86"
+
+
+def setting() -> str:
+    return f"path: {vector_path()}; threads: {thread_count()}"
 
 
 def problem(m: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -61,22 +98,34 @@ def repeats(m: int) -> int:
     return max(1, min(7, 16_000 // m))
 
 
-def against_forest(sizes: list[int]) -> Iterator[list[Any]]:
-    others = ((3, 140, "sqrt"), (4, 50, 1.0))
+def against_forest(sizes: list[int], only_default: bool) -> Iterator[list[Any]]:
+    others = [] if only_default else [(bn.Trees(), "sqrt"), (bn.Trees(4, cuts=50), 1.0)]
     cases = [(f"{m:,} by 20", problem(m), others) for m in sizes]
-    for name, (X, y, new), more in (*cases, ("8,000 by 130, binary", binary_problem(), ())):
-        peer = seconds(partial(forest, X, y, new), repeats(len(y)), warm=False)
-        for depth, cuts, lam in ((3, 140, 1.0), *more):
-            trees = bn.Trees(depth, cuts=cuts)
-            steps = (time_steps(trees, X, y, new, lam) for _ in range(repeats(len(y))))
-            tally, posterior, voting = np.min(list(steps), axis=0)
-            ratio = (tally + posterior + voting) / peer
-            row = [name, depth, lam, ratio * peer, peer, ratio, "", voting / tally, "", ""]
-            if depth == 3 and lam == 1:
+    cases.append(("8,000 by 130, binary", binary_problem(), []))
+    for name, (X, y, new), more in cases:
+        runs = repeats(len(y))
+        peer = seconds(partial(forest, X, y, new), runs, warm=False)
+        for trees, lam in [(bn.Trees(), 1.0), *more]:
+            steps = np.min([time_steps(trees, X, y, new, lam) for _ in range(runs)], axis=0)
+            tally, _, voting = steps
+            ratio = steps.sum() / peer
+            row = [name, trees.depth, lam, steps.sum(), peer, ratio, "", voting / tally, "", ""]
+            if trees.depth == 3 and lam == 1:
                 memory = peak_megabytes(partial(vote, trees, X, y, new))
-                row[6] = verdict(ratio <= 0.35 and memory < 1000)
+                row[6] = verdict(ratio <= 0.3 and memory < 1000)
                 row[8:] = verdict(voting <= tally), round(memory)
             yield row
+
+
+def first_fit() -> Iterator[list[Any]]:
+    """Time a whole process with an empty Numba cache, and then with the cache that it left."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {"NUMBA_CACHE_DIR": folder}
+        command = [sys.executable, "-c", FIRST_FIT]
+        run = partial(subprocess.run, command, env=environment, check=True)
+        first = seconds(run, 1, warm=False)
+        later = seconds(run, 2, warm=False)
+    yield [first, later, first / later, verdict(first <= 3 * later)]
 
 
 def growth() -> Iterator[list[Any]]:
@@ -133,23 +182,34 @@ def from_draws(folder: Path) -> Iterator[list[Any]]:
         exact = 100 * np.mean(post.predict(new) != truth)
         voted = perf_counter()
         drawn = [100 * np.mean(post.vote_estimate(new, rng=i).labels != truth) for i in range(5)]
-        slow, fast = voted - start, (perf_counter() - voted) / len(drawn)
+        slow = voted - start
+        fast = (perf_counter() - voted) / len(drawn)
         yield [name, depth, slow, fast, slow / fast, exact, np.mean(drawn), np.std(drawn, ddof=1)]
 
 
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rows", type=int, nargs="+", default=SIZES, help="the sizes to time")
+    arguments.add_argument(
+        "--only-default", action="store_true", help="time only the default trees and the first fit"
+    )
     options = arguments.parse_args()
     warnings.simplefilter("ignore", bn.BayesNoiseWarning)
     vote(bn.Trees(), *problem(100))
     forest(*problem(100))
-    header = ["rows", "depth", "lambda", "trees, s", "forest, s", "ratio", "0.35 and 1 GB"]
+    header = ["rows", "depth", "lambda", "trees, s", "forest, s", "ratio", "0.3 and 1 GB"]
     report(
-        f"Tally, posterior and vote, against a 100-tree forest; threads: {thread_count()}",
+        f"Tally, posterior and vote, against a 100-tree forest; {setting()}",
         [*header, "vote / tally", "at most 1", "MB"],
-        against_forest(options.rows),
+        against_forest(options.rows, options.only_default),
     )
+    header = ["first process, s", "a later one, s", "ratio", "at most 3"]
+    report(f"The estimator's first fit, which compiles the trees; {setting()}", header, first_fit())
+    if options.only_default:
+        return
+    if vector_path() == "AVX-512":
+        command = [sys.executable, __file__, "--only-default", "--rows", *map(str, options.rows)]
+        subprocess.run(command, env=os.environ | ONLY_AVX2, check=True)
     header = ["ten times the", "time grows", "limit", "memory grows", "limit", "verdict"]
     report("Growth of the trees' cost", header, growth())
     if options.data is None:
