@@ -11,6 +11,7 @@ from scipy import stats
 
 import bayesnoise as bn
 from bayesnoise._base import threads
+from bayesnoise._classes.trees.summed import draws
 
 rng = np.random.default_rng(0)
 X, NEW = rng.normal(size=(2, 24, 2))
@@ -38,8 +39,10 @@ def flips(y, rate):
 @pytest.mark.parametrize("name", SMALL)
 def test_evidence_and_votes_match_enumeration(name):
     every = listed(SMALL[name])[1]
-    predictions, which = np.unique(every.predictions, axis=0, return_inverse=True)
-    log_prior = np.log(np.bincount(which.ravel(), every.prior))
+    codes = every.predictions @ 2 ** np.arange(48)[::-1]
+    _, first, which = np.unique(codes, return_index=True, return_inverse=True)
+    predictions = every.predictions[first]
+    log_prior = np.log(np.bincount(which, every.prior))
     for case, loglik in hard_logliks(predictions[len(predictions) // 3, :24]).items():
         log_evidence, weights = enumerate_posterior(predictions[:, :24], log_prior, loglik)
         given = bn.given(SMALL[name], X, loglik)
@@ -56,10 +59,10 @@ def test_each_tree_is_drawn_as_often_as_it_should_be(name):
     loglik[0, 0] = -np.inf
     weights = enumerate_posterior(every.predictions[:, :24], np.log(every.prior), loglik)[1]
     given = bn.given(trees, X, loglik)
-    draws = given.sample(n, rng=0)
-    places = [position(tree.root, questions, trees.depth) for tree in draws]
+    drawn = given.sample(n, rng=0)
+    places = [position(tree.root, questions, trees.depth) for tree in drawn]
     assert (weights[places] > 0).all()
-    np.testing.assert_allclose([tree.log_prior for tree in draws], np.log(every.prior[places]))
+    np.testing.assert_allclose([tree.log_prior for tree in drawn], np.log(every.prior[places]))
     # Trees in order of probability are pooled into groups of about equal mass.
     order = np.argsort(weights, kind="stable")
     group = np.empty(len(order), int)
@@ -68,6 +71,14 @@ def test_each_tree_is_drawn_as_often_as_it_should_be(name):
     assert stats.chisquare(observed[expected > 0], expected[expected > 0]).pvalue > 1e-3
     labels = given.draw_labels(50, np.random.default_rng(1))
     np.testing.assert_array_equal(labels, [tree(X) for tree in given.sample(50, rng=1)])
+
+
+@pytest.mark.parametrize("depth", [1, 2, 4])
+def test_one_draw_is_the_same_whether_or_not_visits_share_their_nodes(depth, monkeypatch):
+    given = bn.given(bn.Trees(depth, 0.7, cuts=5), X, NEW[::-1, :1] * [0, 1])
+    alone = [given.sample(1, rng=seed) for seed in range(30)]
+    monkeypatch.setattr(draws, "_FEW_VISITS", 0)
+    assert [given.sample(1, rng=seed) for seed in range(30)] == alone
 
 
 @pytest.mark.parametrize(("depth", "cuts", "m"), [(3, 40, 3000), (4, 9, 130), (5, 5, 65)])
@@ -116,7 +127,14 @@ def test_a_long_run_shows_progress(monkeypatch, capsys):
 def test_the_cost_limit_allows_depth_five_and_refuses_more_at_once():
     rows = np.random.default_rng(0).integers(2, size=(10_000, 30))
     assert bn.Trees(5).prepare(rows, np.arange(2)).m == 10_000
-    with pytest.raises(ValueError, match=r"depth 8 with 30 cuts.*max_cost.*Lower depth to 6"):
+    with pytest.raises(ValueError, match=r"depth 8 with 30 cuts.*max_cost"):
         bn.given(bn.Trees(8), rows, np.zeros((10_000, 2)))
-    with pytest.raises(ValueError, match=r"max_cost is 1\.0e\+06"):
-        bn.given(bn.Trees(3, max_cost=1e6), rows, np.zeros((10_000, 2)))
+
+
+def test_the_depth_that_a_refusal_offers_is_the_deepest_that_fits():
+    with pytest.raises(ValueError, match=r"max_cost is 1\.0e\+09.*Lower depth to \d") as refusal:
+        bn.Trees(8, cuts=20, max_cost=1e9).prepare(X, np.arange(2))
+    depth = int(str(refusal.value).split("depth to ")[1][0])
+    bn.Trees(depth, cuts=20, max_cost=1e9).prepare(X, np.arange(2))
+    with pytest.raises(ValueError, match="max_cost"):
+        bn.Trees(depth + 1, cuts=20, max_cost=1e9).prepare(X, np.arange(2))

@@ -28,7 +28,7 @@ from bayesnoise._classes.halfspaces.kernels import Singles
 _SCOUTS = 32
 # The scouts may all be copies of one particle.
 _LEAST_VARIANCE = 1e-12
-# A lower log of the nearness would make subnormal numbers in single precision, which are slow.
+# This floor keeps far rows clear of subnormal numbers in single precision, which are slow.
 _LEAST_LOG_NEARNESS = -20
 # A kernel cannot be interrupted, so one call passes over about this many cells.
 _BATCH_CELLS = 2 * 10**7

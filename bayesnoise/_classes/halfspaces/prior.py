@@ -16,7 +16,7 @@ from bayesnoise._core.tally import Tally
 from bayesnoise._inputs.labels import Labels
 from bayesnoise._inputs.table import read_table
 
-# Past this many weights, or this product of rows and weights, a run takes hours.
+# The most weights, and the largest product of rows and weights. At both, a run takes hours.
 MAX_WEIGHTS = 1_000
 MAX_CELLS = 10**8
 # Every visited state is held in memory. Fewer weights save none, since they need more sweeps.

@@ -11,7 +11,8 @@ Read `weights` for the prior, and then `recursion`, `voting` and `descent` for t
 | `voting`             | the vote, from the root down                                 |
 | `descent`            | draws, and the heaviest tree                                 |
 | `summed`             | the same three under any log-likelihoods, for `given`        |
-| `tree`, `nodes`, `plot` | one tree: its predictions, its rules and its picture      |
+| `tree`, `nodes`      | one tree, with its predictions and its rules                 |
+| `plot`               | its picture                                                  |
 | `cost`, `schedule`   | the size of the work, and its division among threads         |
 | `kernels`, `vectors` | the compiled loops, and the operations they are written in   |
 """

@@ -13,6 +13,9 @@ from bayesnoise._base.types import Floats, Ints
 from bayesnoise._classes.trees.summed.inside import Inside, batches, in_pieces
 
 _TITLE = "Drawing trees"
+# Up to this many visits, as when a sampler draws one tree, it is quicker to weigh a node again than
+# to look for the visits that share it.
+_FEW_VISITS = 8
 
 
 def draw(inside: Inside, n: int, rng: np.random.Generator) -> Ints:
@@ -51,7 +54,11 @@ def _draw_splits(inside: Inside, length: int, nodes: Ints, uniforms: Floats) -> 
     """Return a choice for each visit to an upper node, and its two children if that is a split."""
     drawn = np.empty((3, len(nodes)), np.int64)
     for batch in batches(slice(0, len(nodes)), len(inside.weights.ask)):
-        distinct, lines = np.unique(nodes[batch], return_inverse=True)
+        if len(nodes) <= _FEW_VISITS:
+            distinct = nodes[batch]
+            lines = np.arange(len(distinct))
+        else:
+            distinct, lines = np.unique(nodes[batch], return_inverse=True)
         _, weights, yes, no = inside.weigh_splits(length, distinct)
         choices = _pick(weights[lines], uniforms[batch])
         columns = np.maximum(choices - 2, 0)
@@ -65,6 +72,10 @@ def _draw_stumps(inside: Inside, nodes: Ints, uniforms: Floats) -> Ints:
     """Return a stump for each visit to a node of the last level. Each path is weighed once."""
     corners = 2**inside.last
     n_options = len(inside.bottom.factors)
+    if len(nodes) <= _FEW_VISITS:
+        weights = inside.weigh_stumps(nodes // corners).reshape(len(nodes), corners, n_options)
+        return _pick(weights[np.arange(len(nodes)), nodes % corners], uniforms)
+
     order = nodes.argsort()
     visited_paths, visited_corners = np.divmod(nodes[order], corners)
     numbers, places, visits = np.unique(visited_paths, return_inverse=True, return_counts=True)

@@ -152,6 +152,8 @@ def in_pieces(
     The slices do not depend on the number of threads.
     """
     total = length * cost_of_each
+    if total < _SMALLEST_PIECE:  # A sampler comes here several times a step.
+        return iter([work(slice(0, length))])
     even_share = min(total / _ENOUGH_PIECES, _LARGEST_PIECE)
     piece_cost = max(least, _SMALLEST_PIECE, even_share)
     pieces = [slice(*span) for span in schedule.spans(length, int(total / piece_cost))]

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.types import Bools, Floats, Ints, TableLike
 from bayesnoise._classes.questions import Question
-from bayesnoise._classes.trees.cost import BLOCK
 from bayesnoise._classes.trees.cuts import answer_all
 from bayesnoise._classes.trees.summed import draws, outside
 from bayesnoise._classes.trees.summed.inside import Inside
@@ -98,25 +97,31 @@ class TreeConditional(Conditional):
         return build_trees(heaps, prepared.questions, prepared.weights, schema, prepared.classes)
 
     def draw_labels(self, n: int, rng: np.random.Generator) -> Bools:
-        """Draw h(X), by sending every row down each drawn tree."""
-        masks = self._inside.bottom.answers.masks
-        rows = np.arange(self.prepared.m)
-        labels = np.empty((n, len(rows)), bool)
-        for heap, out in zip(draws.draw(self._inside, n, rng), labels, strict=True):
-            positions = np.zeros_like(rows)
-            for _ in range(self.prepared.weights.depth):
-                choices = heap[positions]
-                block, bit = np.divmod(choices - 1, BLOCK)
-                yes = masks[block, rows] >> bit & 1
-                positions = np.where(choices < 2, positions, 2 * positions + 2 - yes)
-            out[:] = heap[positions]
-        return labels
+        """Draw h(X) on the training rows, without building the trees."""
+        words = self._inside.bottom.answers.words
+        heaps = draws.draw(self._inside, n, rng).tolist()
+        second = np.empty((n, words.shape[1]), words.dtype)
+        for heap, out in zip(heaps, second, strict=True):
+            out[:] = _second_label(heap, 0, words)
+        bits = np.unpackbits(second.view(np.uint8), 1, self.prepared.m, bitorder="little")
+        return bits.view(bool)
 
     def _evidence_terms(self) -> tuple[float, ...]:
         return self._terms
 
     def _facts(self) -> list[tuple[str, Any]]:
         return [("depth", self.prepared.weights.depth), ("cuts", len(self.prepared.questions))]
+
+
+def _second_label(heap: list[int], position: int, words: NDArray[np.uint64]) -> Any:
+    """Return the set of rows to which the subtree at a position gives the second label."""
+    choice = heap[position]
+    if choice < 2:
+        return words[0] if choice else np.uint64(0)  # Every row, or none.
+    yes = words[choice - 1]
+    if_yes = _second_label(heap, 2 * position + 1, words)
+    if_no = _second_label(heap, 2 * position + 2, words)
+    return (yes & if_yes) | (~yes & if_no)
 
 
 def _unreversed(heaps: Ints, is_reversed: Bools) -> Ints:
