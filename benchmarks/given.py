@@ -56,13 +56,15 @@ def against_streed(sizes: list[int]) -> Iterator[list[Any]]:
             work = partial(evidence_and_draws, X, flips(y))
             time = seconds(work, 3)
             peer = seconds(partial(optimal_tree, X, y), 3 if m < 5_000 else 1, warm=False)
-            memory, ratio = round(peak_megabytes(work)), time / peer
+            memory = round(peak_megabytes(work))
+            ratio = time / peer
             yield [problem.__name__, f"{m:,}", time, peer, ratio, memory, verdict(ratio <= 0.5)]
 
 
 def against_tally() -> Iterator[list[Any]]:
     X, y = make_classification(1_000, 20, n_informative=5, flip_y=0.2, random_state=0)
-    trees, loglik = partial(bn.Trees, 3, cuts=140), flips(y)
+    trees = partial(bn.Trees, 3, cuts=140)  # A new class each time, so that nothing is reused.
+    loglik = flips(y)
     given = bn.given(trees(), X, loglik)
     drawn = given.draw_labels(1, np.random.default_rng(0))[0]
     trusted = loglik.copy()

@@ -27,7 +27,8 @@ def pymc_log_evidence(X: np.ndarray, y: np.ndarray) -> float:
     """Run PyMC's sampler with its defaults on the same prior, likelihood and cores."""
     m, d = X.shape
     with pm.Model():
-        w, b = pm.Normal("w", shape=d), pm.Normal("b", sigma=np.sqrt(d))
+        w = pm.Normal("w", shape=d)
+        b = pm.Normal("b", sigma=np.sqrt(d))
         eta = pm.Uniform("eta", 0, 0.5)
         errors = pm.math.neq(pm.math.dot(zscore(X), w) + b > 0, y).sum()
         pm.Potential("labels", errors * pm.math.log(eta) + (m - errors) * pm.math.log(1 - eta))
@@ -43,7 +44,8 @@ def pymc_log_evidence(X: np.ndarray, y: np.ndarray) -> float:
 
 def against_pymc() -> None:
     X, clean = load_breast_cancer(return_X_y=True)
-    speed, accuracy = [], []
+    speed = []
+    accuracy = []
     for rate in (0.0, 0.1):
         y = clean ^ (np.random.default_rng(0).permutation(len(clean)) < rate * len(clean))
         ours = seconds(partial(log_evidence, X, y, 0), repeats=2)
@@ -72,7 +74,8 @@ def growth() -> None:
     def fit(prior: bn.HypothesisClass, X: np.ndarray, y: np.ndarray) -> None:
         bn.full_bayes(prior.tally(X, y, rng=0)).vote(X)
 
-    rng, rows = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    rows = []
     X = rng.normal(size=(10_000, 10))
     y = (X.sum(axis=1) > 0) ^ (rng.random(len(X)) < 0.1)
     lines = bn.HalfSpaces(particles=64)

@@ -20,9 +20,11 @@ def list_trees(answers, columns, depth, split):
     """List the leaves, then for each question every pair of subtrees, with yes varying slowest."""
     n = answers.shape[1]
     leaf = 0.5 if depth == 0 else (1 - split) / 2
-    parts = [(np.full(2, leaf), np.repeat([[False], [True]], n, 1), np.zeros(2, int), np.arange(2))]
+    predictions = np.repeat([[False], [True]], n, axis=1)
+    parts = [(np.full(2, leaf), predictions, np.zeros(2, int), np.arange(2))]
     if depth:
-        below, sizes = list_trees(answers, columns, depth - 1, split), Counter(columns)
+        below = list_trees(answers, columns, depth - 1, split)
+        sizes = Counter(columns)
         yes, no = np.indices((len(below.prior),) * 2).reshape(2, -1)
         agree = np.where(below.agree[yes] == below.agree[no], below.agree[yes], -1)
         for answer, column in zip(answers, columns, strict=True):
@@ -49,7 +51,8 @@ def plain_recursion(answers, columns, y, new, depth, split):
 
     It follows each new row forwards through every path, where the library works backwards.
     """
-    sizes, memo = Counter(columns), {}
+    sizes = Counter(columns)
+    memo = {}
 
     def visit(path, height):
         if (path, height) in memo:
@@ -57,8 +60,10 @@ def plain_recursion(answers, columns, y, new, depth, split):
         rows = np.ones(len(y), bool)
         for c, answer in path:
             rows &= answers[c] == answer
-        n, leaf = rows.sum(), (1 - split) / 2 if height else 0.5
-        largest, mass = np.zeros(n + 1), np.zeros((new.shape[1], 2, n + 1))
+        n = rows.sum()
+        leaf = (1 - split) / 2 if height else 0.5
+        largest = np.zeros(n + 1)
+        mass = np.zeros((new.shape[1], 2, n + 1))
         for label in (0, 1):
             k = np.sum(y[rows] != label)
             largest[k] = leaf
@@ -67,12 +72,16 @@ def plain_recursion(answers, columns, y, new, depth, split):
             ask = split / len(sizes) / sizes[column]
             sides = [visit(path | {(c, answer)}, height - 1) for answer in (False, True)]
             for answer in (0, 1):
-                own, other, reach = sides[answer], sides[1 - answer], new[c] == answer
-                for i in np.flatnonzero(other[0]):
-                    mass[reach, :, i : i + len(own[0])] += ask * other[0][i] * own[2][reach]
-            for i in np.flatnonzero(sides[0][1]):
-                part = largest[i : i + len(sides[1][1])]
-                np.maximum(part, ask * sides[0][1][i] * sides[1][1], out=part)
+                _, _, own_mass = sides[answer]
+                other_spectrum, _, _ = sides[1 - answer]
+                reach = new[c] == answer
+                for i in np.flatnonzero(other_spectrum):
+                    counts = slice(i, i + own_mass.shape[2])
+                    mass[reach, :, counts] += ask * other_spectrum[i] * own_mass[reach]
+            no_largest, yes_largest = (side[1] for side in sides)
+            for i in np.flatnonzero(no_largest):
+                part = largest[i : i + len(yes_largest)]
+                np.maximum(part, ask * no_largest[i] * yes_largest, out=part)
         memo[path, height] = mass[0].sum(axis=0), largest, mass
         return memo[path, height]
 

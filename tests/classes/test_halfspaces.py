@@ -76,9 +76,7 @@ def test_draws_and_votes_have_the_errors_they_claim(intercept):
 def test_a_half_space_reads_in_the_users_units(people):
     X, y = people
     (h,) = bn.full_bayes(bn.HalfSpaces().tally(X, y, rng=0)).sample(1, rng=0)
-    row = {"age": 47.0, "[town is Bude]": 1.0}
     edge = -(h.intercept + h.coefficients["[town is Bude]"]) / h.coefficients["age"]
-    assert set(row) < set(h.coefficients)
     assert h(pd.DataFrame({"age": [edge - 0.01, edge + 0.01], "town": "Bude"})).tolist() == [
         "no",
         "yes",
@@ -132,7 +130,7 @@ def test_an_estimate_says_so_and_survives_pickling(people):
     tally = bn.HalfSpaces().tally(X, y, rng=0)
     post = bn.full_bayes(tally)
     assert "stimate" in repr(post)
-    assert len(tally.spectrum.replicates) == 4
+    assert post.spread["log_evidence"] > 0
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(post)).vote(X), post.vote(X))
     with pytest.raises(ValueError, match=r"discrete|continuous"):
         bn.mdl(tally)
@@ -162,9 +160,9 @@ def test_runs_that_disagree_get_a_warning():
 
 
 @pytest.mark.parametrize(("X", "y"), [([[1.0]], [1]), ([[1.0], [1.0]], [0, 1])])
-def test_one_row_or_no_varying_column_is_finite(X, y):
+def test_with_one_row_or_no_varying_column_the_prior_votes_evenly(X, y):
     tally = bn.HalfSpaces(**SMALL).tally(X, y, rng=0)
-    assert 0 <= tally.vote([[2.0]], np.exp(tally.spectrum.log_mass))[0] <= 1
+    assert tally.vote([[2.0]], np.exp(tally.spectrum.log_mass))[0] == pytest.approx(0.5)
 
 
 @pytest.mark.parametrize(
