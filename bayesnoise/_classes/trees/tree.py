@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bayesnoise._base.display import html_table
+from bayesnoise._base.numerics import log
 from bayesnoise._base.types import Bools, Ints, TableLike
 from bayesnoise._classes.questions import Question
 from bayesnoise._classes.trees.nodes import Node, Split, simplify
@@ -104,6 +105,7 @@ def build_trees(
     2 p + 1 and 2 p + 2. A choice is 0 or 1 for a leaf with that label, and c + 1 for question c,
     where the first of `questions` is question 1.
     """
+    log_ask = log(weights.ask).tolist()
 
     def build(heap: list[int], position: int, height: int) -> tuple[Node, float]:
         """Return the subtree at a position, and the log of its prior."""
@@ -113,7 +115,7 @@ def build_trees(
         c = choice - 1
         yes, log_yes = build(heap, 2 * position + 1, height - 1)
         no, log_no = build(heap, 2 * position + 2, height - 1)
-        log_prior = math.log(weights.ask[c]) + log_yes + log_no
+        log_prior = log_ask[c] + log_yes + log_no
         return Split(questions[c - 1], yes, no), log_prior
 
     return [Tree(*build(heap, 0, weights.depth), classes, schema) for heap in heaps.tolist()]

@@ -28,6 +28,9 @@ from bayesnoise._classes.trees.vectors import (
     store,
 )
 
+# Looking for strips to skip pays only if at least this many counts are not wanted.
+_MANY_UNWANTED = 2 * LANES
+
 
 @part
 def band_of(bands: Any, index: int) -> Band:
@@ -60,9 +63,10 @@ def correlate(
     j = larger(target.low, source.low - places[number - 1])
     last = smaller(target.high, source.high - places[0])
     # Only the atoms from `first` up to `end` bring the strip at j into the source's band.
-    first = number
+    first = 0 if places[0] + j + LANES > source.low else number
     end = number
     next_wanted = 0
+    has_gaps = wanted.number > 0 and last - j > wanted.number + _MANY_UNWANTED
     while j <= last:
         while first > 0 and places[first - 1] + j + LANES > source.low:
             first -= 1
@@ -92,7 +96,7 @@ def correlate(
             store(target.values, j, before + repeat(scale) * (total + other))
 
         j += LANES
-        if wanted.number:
+        if has_gaps:
             while next_wanted < wanted.number - 1 and wanted.places[next_wanted] < j:
                 next_wanted += 1
             j = larger(j, wanted.places[next_wanted])

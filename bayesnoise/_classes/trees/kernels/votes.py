@@ -66,8 +66,8 @@ def add_votes(
             filled = a <= b and fill_square(square, node, ceiling, a, b, False)
             has_mass |= filled
             for turn in range(4 * sums.batch):
-                corner = turn // sums.batch
-                r = turn % sums.batch
+                r = turn >> 2
+                corner = turn & 3
                 a_answer = corner >> 1
                 b_answer = corner & 1
                 number = (2 * j + b_answer) * 2 * n_firsts + 2 * i + a_answer
