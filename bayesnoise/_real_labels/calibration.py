@@ -25,7 +25,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
-from scipy.linalg import cholesky, solve_triangular
+from scipy.linalg import block_diag, cholesky, solve_triangular
 
 from bayesnoise._base.types import Floats, Ints
 
@@ -33,25 +33,34 @@ from bayesnoise._base.types import Floats, Ints
 _PAIRS = 24
 # No logit of a checked row moves further in one step, or a surprising check would overshoot.
 _LONGEST_STEP = 2.0
-# The fit ends when no logit moves by more than this, which changes a probability by under 1%.
-_TOLERANCE = 0.02
+# The fit ends when no logit moves by more than this, which moves a probability by about 0.01.
+_TOLERANCE = 0.05
 _MOST_STEPS = 40
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Prior:
-    """The normal prior of each coefficient of a term. A `centred` term's coefficients sum to 0."""
+    """The normal prior of a term's coefficients: mean + deviation * mixing @ Normal(0, I).
+
+    Without `mixing`, the coefficients are independent.
+    """
 
     mean: float
     deviation: float
-    centred: bool = False
+    mixing: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """Features with one prior. Their matrix has a line for each row and class, row after row."""
+    """`width` features with one prior, as the entries of a sparse matrix that are not 0.
 
-    features: sparse.coo_array
+    That matrix has a line for each row and class, row after row, and a column for each feature.
+    """
+
+    lines: Ints
+    columns: Ints
+    values: Floats
+    width: int
     prior: Prior
 
     @classmethod
@@ -59,7 +68,9 @@ class Term:
         """Return the term whose features are `values`: rows by classes, or by features too."""
         rows, classes = values.shape[:2]
         width = values.shape[2] if values.ndim == 3 else 1
-        return cls(sparse.coo_array(values.reshape(rows * classes, width)), prior)
+        matrix = values.reshape(rows * classes, width)
+        lines, columns = matrix.nonzero()
+        return cls(lines, columns, matrix[lines, columns], width, prior)
 
     @classmethod
     def indicator(
@@ -77,19 +88,10 @@ class Term:
         `named` has a class for each row, or several. `by` gives the level, from 0, and broadcasts
         against it, as `times` does. A class or a level of -1 leaves that entry out.
         """
-        return cls(indicators(named, classes, by, levels, times), prior)
-
-
-def indicators(
-    named: Ints, classes: int, by: Ints | int, levels: int, times: Floats | float = 1.0
-) -> sparse.coo_array:
-    """Return the features of `Term.indicator`, which also serve to count true labels."""
-    rows = np.arange(len(named)).reshape(-1, *[1] * (named.ndim - 1))
-    row, label, level, value = np.broadcast_arrays(rows, named, by, times)
-    present = (label >= 0) & (level >= 0)
-    lines = row[present] * classes + label[present]
-    shape = (len(named) * classes, levels)
-    return sparse.coo_array((value[present], (lines, level[present])), shape)
+        rows = np.arange(len(named)).reshape(-1, *[1] * (named.ndim - 1))
+        lines, columns, values = np.broadcast_arrays(rows * classes + named, by, times)
+        present = (named >= 0) & (columns >= 0)
+        return cls(lines[present], columns[present], values[present], levels, prior)
 
 
 def commonest_first(labels: Ints, classes: int, most: int) -> Ints:
@@ -109,13 +111,17 @@ class Design:
     @cached_property
     def features(self) -> sparse.csr_array:
         """The features of all the terms, side by side."""
-        return sparse.hstack([term.features for term in self.terms]).tocsr()
+        starts = np.cumsum([0, *(term.width for term in self.terms)])
+        lines = np.concatenate([term.lines for term in self.terms])
+        columns = np.concatenate([t.columns + s for t, s in zip(self.terms, starts, strict=False)])
+        values = np.concatenate([term.values for term in self.terms], dtype=np.float32)
+        return sparse.csr_array((values, (lines, columns)), (self.offsets.size, starts[-1]))
 
     def logits(self, coefficients: Floats) -> Floats:
         """Return rows by classes by draws, as precise as `coefficients`: features by draws."""
-        features = self.features.astype(coefficients.dtype)
-        logits = (features @ coefficients).reshape(*self.offsets.shape, coefficients.shape[1])
-        logits += self.offsets[:, :, None].astype(coefficients.dtype)
+        logits = (self.features @ coefficients).reshape(*self.offsets.shape, coefficients.shape[1])
+        if self.offsets.any():
+            logits += self.offsets[:, :, None].astype(coefficients.dtype)
         return logits
 
     def probabilities(self, coefficients: Floats) -> Floats:
@@ -124,7 +130,7 @@ class Design:
         odds = self.logits(coefficients)
         odds -= odds.max(axis=1, keepdims=True)
         np.exp(odds, out=odds)
-        odds /= odds.sum(axis=1, keepdims=True)
+        odds *= 1 / odds.sum(axis=1, keepdims=True)
         return odds
 
 
@@ -146,10 +152,10 @@ class Calibration:
     def fit(cls, design: Design, truth: Ints, rng: np.random.Generator) -> Calibration:
         """Fit to the true codes of the design's rows. Without any row, return the prior."""
         prior_mean, loading = _prior(design.terms)
-        size = len(prior_mean)
+        size = loading.shape[1]
         identity = np.eye(size)
         if not len(truth):
-            return cls(prior_mean, loading.toarray(), 0.0)
+            return cls(prior_mean, loading, 0.0)
 
         # The same noise serves every step, so that the steps converge.
         noise = rng.standard_normal((size, _PAIRS))
@@ -162,9 +168,9 @@ class Calibration:
             coefficients = prior_mean[:, None] + loading @ (theta[:, None] + spread)
             chances = design.probabilities(coefficients)
             gradient = loading.T @ _mean_gradient(design, chances, truth) - theta
-            curvature = identity + loading.T @ (loading.T @ _mean_curvature(design, chances)).T
-            # Averaging with the last precision stops the width from swinging to and fro.
-            precision = (precision + curvature) / 2 if step_number else curvature
+            curvature = identity + loading.T @ _mean_curvature(design, chances) @ loading
+            # Keeping some of the last precision stops the width from swinging to and fro.
+            precision = (precision + 2 * curvature) / 3 if step_number else curvature
 
             upper = cholesky(precision, check_finite=False)
             half_step = solve_triangular(upper, gradient, trans="T", check_finite=False)
@@ -183,20 +189,20 @@ class Calibration:
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
         """Return draws of beta, features by draws. Single precision halves the later work."""
-        noise = rng.standard_normal((len(self.mean), size), np.float32)
+        noise = rng.standard_normal((self.root.shape[1], size), np.float32)
         return self.mean[:, None].astype(np.float32) + self.root.astype(np.float32) @ noise
 
 
-def _prior(terms: Sequence[Term]) -> tuple[Floats, sparse.csr_array]:
+def _prior(terms: Sequence[Term]) -> tuple[Floats, Floats]:
     """Return mu and L."""
     means = []
     blocks = []
     for term in terms:
-        size = term.features.shape[1]
-        means.append(np.full(size, float(term.prior.mean)))
-        block = np.eye(size) - (1 / size if term.prior.centred else 0)
-        blocks.append(sparse.csr_array(term.prior.deviation * block))
-    return np.concatenate(means), sparse.csr_array(sparse.block_diag(blocks))
+        prior = term.prior
+        means.append(np.full(term.width, float(prior.mean)))
+        mixing = np.eye(term.width) if prior.mixing is None else prior.mixing
+        blocks.append(prior.deviation * mixing)
+    return np.concatenate(means), block_diag(*blocks)
 
 
 def _mean_gradient(design: Design, chances: Floats, truth: Ints) -> Floats:

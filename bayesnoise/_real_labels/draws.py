@@ -21,8 +21,8 @@ from bayesnoise._real_labels.calibration import Design
 
 PROB = 0.95
 TAILS = ((1 - PROB) / 2, (1 + PROB) / 2)
-# Rows times classes times draws in one block: 8 MB in single precision.
-_BLOCK_SIZE = 2**21
+# Rows times classes times draws in one block: 4 MB in single precision.
+_BLOCK_SIZE = 2**20
 
 
 @dataclass(frozen=True, eq=False)

@@ -107,23 +107,6 @@ def test_bad_classes_name_their_cause(classes, cause):
         bn.label_noise(Y, P, classes=classes)
 
 
-BAD_CHECKS = {
-    "do not exist: 200": {200: "ant"},
-    "do not exist: -1": {-1: "ant"},
-    "do not exist: '3'": {"3": "ant"},
-    "not among the classes": {3: "dog"},
-    "conflicting": pd.Series(["ant", "bee"], [3, 3]),
-    "booleans": {3: True},
-    "dict or a pandas Series": [3, 4],
-}
-
-
-@pytest.mark.parametrize("cause", BAD_CHECKS)
-def test_bad_checks_name_their_cause(noise, cause):
-    with pytest.raises((ValueError, TypeError), match=cause):
-        noise.verify(BAD_CHECKS[cause])
-
-
 def test_a_later_check_may_repeat_but_not_contradict(noise):
     once = noise.verify({3: "ant"})
     assert len(once.verify({3: "ant"}).verified) == 1

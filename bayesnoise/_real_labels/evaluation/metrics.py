@@ -36,31 +36,27 @@ class Counts:
     Attributes
     ----------
     true : ndarray of shape (classes, draws)
-    hits, predicted : ndarray of shape (classes, models, draws)
+    hits : ndarray of shape (classes, models, draws)
+    predicted : ndarray of that shape, or None
+        The accuracies do without it.
     confusion : ndarray of shape (predicted, true, models, draws), or None
         Only a user's function needs this much.
     """
 
     true: Floats
     hits: Floats
-    predicted: Floats
+    predicted: Floats | None
     confusion: Floats | None
-
-    @classmethod
-    def zeros(cls, classes: int, models: int, draws: int, with_confusion: bool) -> Counts:
-        """Return the counts of no rows."""
-        shape = (classes, models, draws)
-        confusion = np.zeros((classes, *shape)) if with_confusion else None
-        return cls(np.zeros((classes, draws)), np.zeros(shape), np.zeros(shape), confusion)
 
     def add(self, predictions: Ints, truth: Floats) -> None:
         """Count rows with these predictions, rows by models, and `truth`: by classes by draws."""
         self.true[:] += truth.sum(axis=0)
-        weight = truth.sum(axis=1)
+        weight = None if self.predicted is None else truth.sum(axis=1)
         for k in range(len(self.true)):
             says_k = np.equal(predictions.T, k).astype(truth.dtype)
             self.hits[k] += says_k @ truth[:, k]
-            self.predicted[k] += says_k @ weight
+            if self.predicted is not None:
+                self.predicted[k] += says_k @ weight
             if self.confusion is not None:
                 self.confusion[k] += says_k @ truth.transpose(1, 0, 2)
 
@@ -69,7 +65,8 @@ class Counts:
         model, draw = np.indices(predictions.shape)
         self.true[truth, draw[0]] += weight
         self.hits[predictions, model, draw] += weight * (predictions == truth)
-        self.predicted[predictions, model, draw] += weight
+        if self.predicted is not None:
+            self.predicted[predictions, model, draw] += weight
         if self.confusion is not None:
             self.confusion[predictions, truth, model, draw] += weight
 
@@ -100,6 +97,14 @@ class Metric:
         wrong = self.function(self.classes, np.roll(self.classes, 1))
         return not wrong > right
 
+    def no_counts(self, models: int, draws: int) -> Counts:
+        """Return zeros for the counts that this metric needs."""
+        classes = len(self.classes)
+        shape = (classes, models, draws)
+        predicted = np.zeros(shape) if self.name.startswith(ONE_CLASS) else None
+        confusion = np.zeros((classes, *shape)) if self.function else None
+        return Counts(np.zeros((classes, draws)), np.zeros(shape), predicted, confusion)
+
     def __call__(self, counts: Counts, rows: int) -> Floats:
         """Return the scores, models by draws, of a table of so many `rows`."""
         if self.function is not None and counts.confusion is not None:
@@ -107,20 +112,22 @@ class Metric:
         true = np.broadcast_to(counts.true[:, None], counts.hits.shape)
         if self.name == "accuracy":
             return counts.hits.sum(axis=0) / true.sum(axis=0)
+        if counts.predicted is None:  # Balanced accuracy.
+            return _ratio(counts.hits, true).mean(axis=0, where=true > 0)
 
         if self.name.startswith("precision"):
-            totals = counts.predicted
-        elif self.name.startswith("f1"):
-            totals = (true + counts.predicted) / 2
+            by_class = _ratio(counts.hits, counts.predicted)
+        elif self.name.startswith("recall"):
+            by_class = _ratio(counts.hits, true)
         else:
-            totals = true
-        by_class = counts.hits / np.where(totals > 0, totals, 1)
+            by_class = _ratio(2 * counts.hits, true + counts.predicted)
         if self.positive is not None:
             return by_class[self.positive]
-        is_present = true > 0
-        if self.name != "balanced_accuracy":
-            is_present |= counts.predicted > 0
-        return by_class.mean(axis=0, where=is_present)
+        return by_class.mean(axis=0, where=true + counts.predicted > 0)
+
+
+def _ratio(hits: Floats, totals: Floats) -> Floats:
+    return hits / np.where(totals > 0, totals, 1)
 
 
 def _call_on_rows(

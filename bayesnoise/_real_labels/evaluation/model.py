@@ -29,7 +29,7 @@ from bayesnoise._real_labels.calibration import Design, Prior, Term, commonest_f
 
 _SHARE = Prior(3.0, 2.0)  # a
 _GIVEN_LABEL = Prior(1.5, 2.0)  # b
-_MODEL = Prior(0.0, 0.6, centred=True)  # c_m and c_mk
+_MODEL_DEVIATION = 0.6  # c_m and c_mk
 _CLASS = Prior(0.0, 1.0)  # The three kinds of d.
 _FAVOURITE = Prior(0.0, 1.0)  # e_l and e_lk
 # The levels of support. The last is unanimity, where errors that all models share are hidden.
@@ -81,8 +81,6 @@ class Votes:
         """Return the terms for some rows."""
         classes = len(self.classes)
         predictions = self.predictions[rows]
-        models = predictions.shape[1]
-        each_model = np.arange(models)
         each_class = np.tile(np.arange(classes), (len(rows), 1))
         favourite = self._favourite[rows]
         level = np.digitize(self._support[rows, favourite], _SUPPORT_CUTS)
@@ -92,7 +90,7 @@ class Votes:
 
         terms = [
             Term.numeric(self._share[rows], _SHARE),
-            Term.indicator(predictions, classes, _MODEL, by=each_model, levels=models),
+            self._model_term(predictions),
             Term.indicator(each_class, classes, _CLASS, by=each_class, levels=classes),
             Term.indicator(favourite, classes, _FAVOURITE, by=level, levels=_LEVELS),
             Term.indicator(
@@ -105,17 +103,13 @@ class Votes:
             pair = self.system[rows, None] * classes + each_class
             pairs = self._systems * classes
             terms.append(Term.indicator(each_class, classes, _CLASS, by=pair, levels=pairs))
-        # With two classes, the terms above already span these.
+        # With two classes, the terms above already span this one.
         if classes > 2:
             both_own = (rank[:, None] >= 0) & (self._rank >= 0)
             pair = np.where(both_own, rank[:, None] * own_classes + self._rank, -1)
             terms.append(
                 Term.indicator(each_class, classes, _CLASS, by=pair, levels=own_classes**2)
             )
-            has_own = (self._rank >= 0) & (self._rank < _MOST_MODEL_CLASS_PAIRS // models)
-            for k in np.flatnonzero(has_own):
-                says_k = np.where(predictions == k, k, -1)
-                terms.append(Term.indicator(says_k, classes, _MODEL, by=each_model, levels=models))
         return Design(np.zeros((len(rows), classes)), terms)
 
     def weighted_votes(self, weights: Floats) -> Floats:
@@ -126,6 +120,31 @@ class Votes:
         for column, weight in zip(self.predictions.T, weights, strict=True):
             totals[rows, column] += weight
         return totals[:, :-1]
+
+    def _model_term(self, predictions: Ints) -> Term:
+        """Return the term whose coefficients are the sums c_m + c_mk."""
+        models = predictions.shape[1]
+        slot = np.where(self._rank < self._classes_by_model, self._rank + 1, 0)
+        by = slot[predictions] * models + np.arange(models)
+        levels = models * (1 + self._classes_by_model)
+        classes = len(self.classes)
+        return Term.indicator(predictions, classes, self._model_prior, by=by, levels=levels)
+
+    @cached_property
+    def _model_prior(self) -> Prior:
+        """The first slot holds c_m alone, and each later one adds the c_mk of one class."""
+        models = self.predictions.shape[1]
+        centring = np.eye(models) - 1 / models
+        slots = np.eye(1 + self._classes_by_model)
+        slots[:, 0] = 1
+        return Prior(0.0, _MODEL_DEVIATION, np.kron(slots, centring))
+
+    @property
+    def _classes_by_model(self) -> int:
+        """How many classes have c_mk. With two, d_k and c_m already span them."""
+        classes = len(self.classes)
+        affordable = _MOST_MODEL_CLASS_PAIRS // self.predictions.shape[1]
+        return min(classes, _MOST_OWN_CLASSES, affordable) if classes > 2 else 0
 
     @cached_property
     def _share(self) -> Floats:

@@ -51,8 +51,7 @@ class ModelScores:
         self, votes: Votes, truths: Truths, draws: int, extra_rows: np.random.Generator | None
     ) -> tuple[Floats, Floats]:
         """Return the scores and the classes' sizes, by draws. A generator adds the extra rows."""
-        classes = len(votes.classes)
-        counts = Counts.zeros(classes, len(self.names), draws, self.metric.function is not None)
+        counts = self.metric.no_counts(len(self.names), draws)
         for rows, truth in truths:
             counts.add(votes.predictions[rows], truth)
         if extra_rows is not None:
