@@ -188,9 +188,13 @@ class Calibration:
         return cls(prior_mean + loading @ theta, loading @ root, log_likelihood - divergence)
 
     def draw(self, size: int, rng: np.random.Generator) -> Floats:
-        """Return draws of beta, features by draws. Single precision halves the later work."""
-        noise = rng.standard_normal((self.root.shape[1], size), np.float32)
-        return self.mean[:, None].astype(np.float32) + self.root.astype(np.float32) @ noise
+        """Return draws of beta, features by draws. Single precision halves the later work.
+
+        The second half mirrors the first about the mean, so that averages have far less error.
+        """
+        noise = rng.standard_normal((self.root.shape[1], (size + 1) // 2), np.float32)
+        spread = self.root.astype(np.float32) @ noise
+        return self.mean[:, None].astype(np.float32) + np.hstack([spread, -spread])[:, :size]
 
 
 def _prior(terms: Sequence[Term]) -> tuple[Floats, Floats]:

@@ -81,6 +81,10 @@ def draw_true_labels(
 def _counts(chances: Floats, sizes: Ints, rng: np.random.Generator) -> Floats:
     """Draw how each set's rows fall into the classes. This overwrites `chances`."""
     sets, classes, draws = chances.shape
+    if sizes.max() > 1 and classes == 2:  # Twice as fast as the general case below.
+        chances[:, 1] = rng.binomial(sizes[:, None], chances[:, 1].clip(0, 1))
+        chances[:, 0] = sizes[:, None] - chances[:, 1]
+        return chances
     if sizes.max() > 1:
         shares = chances.transpose(0, 2, 1).astype(float)
         shares /= shares.sum(axis=2, keepdims=True)

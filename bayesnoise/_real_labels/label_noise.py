@@ -231,7 +231,7 @@ class LabelNoise(TrueLabels):
     @cached_property
     def _error_probability(self) -> Floats:
         """By the calibration, which is only its prior until there is a sample."""
-        return self._model.error_probability(CHAINS * self._chain_length, self._stream(DRAWING))
+        return self._model.error_probability(self._stream(DRAWING))
 
     @cached_property
     def _doubt(self) -> Floats:

@@ -50,9 +50,9 @@ _MOST_PAIRED = 15
 # Smaller probabilities than this say little more about a row.
 _LEAST_PROBABILITY = 1e-4
 _KNOTS = 64
-# Rows' probabilities average over this many draws of c, and draws of the confusion over this many
+# Rows' probabilities average over this many draws, and draws of the confusion over this many
 # rows of each label. More would change neither by a visible amount.
-_AVERAGED_DRAWS = 200
+_AVERAGED_DRAWS = 400
 _AVERAGED_ROWS = 2_000
 # The two outcomes of the first line.
 _WRONG = 1
@@ -190,16 +190,16 @@ class WrongLabels:
         design = source.destination_design(source.guess[found.rows], offsets)
         return cls(source, errors, Calibration.fit(design, found.truth, rng))
 
-    def error_probability(self, draws: int, rng: np.random.Generator) -> Floats:
+    def error_probability(self, rng: np.random.Generator) -> Floats:
         """Return P(z_i != y_i) for every row, by interpolating between the knots."""
-        coefficients = self.errors.draw(draws, rng)
+        coefficients = self.errors.draw(_AVERAGED_DRAWS, rng)
         position = self.source.position
         below = position.astype(np.intp)
         occupied = np.flatnonzero(np.bincount(below))
         knots = np.union1d(occupied, occupied + 1)
         at_knots = [
             self.source.knot_design(knots[block]).probabilities(coefficients)[:, _WRONG].mean(1)
-            for block in in_blocks(len(knots), 2, draws)
+            for block in in_blocks(len(knots), 2, _AVERAGED_DRAWS)
         ]
         return np.interp(position, knots, np.concatenate(at_knots))
 

@@ -22,7 +22,7 @@ import bayesnoise as bn
 from bayesnoise._base.version import FORMAT
 
 REFERENCE = Path(__file__).parents[1] / "reference"
-DAYS = pd.date_range("2024-03-30", periods=4)
+DAYS = pd.date_range("2024-03-30", periods=4)[[0, 1, 3, 2]]
 
 
 def half_done(kind):

@@ -16,7 +16,7 @@ would take a model to be right just as often as the others' votes suggest, with 
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -28,6 +28,7 @@ from bayesnoise._base.types import Floats, Ints
 from bayesnoise._real_labels.calibration import Design, Prior, Term, commonest_first
 
 _SHARE = Prior(3.0, 2.0)  # a
+_RIVALS = 1.5
 _GIVEN_LABEL = Prior(1.5, 2.0)  # b
 _MODEL_DEVIATION = 0.6  # c_m and c_mk
 _CLASS = Prior(0.0, 1.0)  # The three kinds of d.
@@ -88,8 +89,10 @@ class Votes:
         rank = self._rank[favourite]
         own_level = np.where(rank >= 0, rank * _LEVELS + level, -1)
 
+        # Against more rivals, a class needs higher log odds to be as likely.
+        share_prior = replace(_SHARE, mean=_SHARE.mean + _RIVALS * np.log(classes - 1))
         terms = [
-            Term.numeric(self._share[rows], _SHARE),
+            Term.numeric(self._share[rows], share_prior),
             self._model_term(predictions),
             Term.indicator(each_class, classes, _CLASS, by=each_class, levels=classes),
             Term.indicator(favourite, classes, _FAVOURITE, by=level, levels=_LEVELS),
