@@ -16,8 +16,8 @@ test: $(VENV)/.with-test
 docs: $(VENV)/.with-docs
 	$(BIN)/python docs/site/build.py
 
-# Runs every notebook and example, and drives the explorer in Chromium.
-manual: $(VENV)/.with-dev
+# Runs every notebook and example, and drives the built site in Chromium.
+manual: docs $(VENV)/.with-dev
 	$(PYTEST) -m manual --dist load
 
 lint: $(VENV)/.with-dev

@@ -44,9 +44,14 @@ if _TYPE_CHECKING:
     from bayesnoise._analyses.class_conditional import ClassConditional, class_conditional
     from bayesnoise._analyses.given import given
     from bayesnoise._classes.halfspaces import HalfSpaces
+    from bayesnoise._classes.halfspaces.hypothesis import HalfSpace
     from bayesnoise._classes.mixture import Mixture
     from bayesnoise._classes.mixture.tally import MixtureTally
+    from bayesnoise._classes.questions import Question
     from bayesnoise._classes.trees import Trees
+    from bayesnoise._classes.trees.nodes import Split
+    from bayesnoise._classes.trees.tally import TreeTally
+    from bayesnoise._classes.trees.tree import Tree
     from bayesnoise._estimator import NoisyLabelClassifier
     from bayesnoise._real_labels.annotators.consensus import Consensus, consensus
     from bayesnoise._real_labels.evaluation.evaluate import evaluate, pass_rates
@@ -70,6 +75,7 @@ __all__ = [
     "FixedPoint",
     "GroupedComparison",
     "GroupedPosterior",
+    "HalfSpace",
     "HalfSpaces",
     "Hypothesis",
     "HypothesisClass",
@@ -85,9 +91,13 @@ __all__ = [
     "Posterior",
     "Predictors",
     "Prepared",
+    "Question",
     "Spectrum",
+    "Split",
     "Stumps",
     "Tally",
+    "Tree",
+    "TreeTally",
     "Trees",
     "TrueLabels",
     "VoteEstimate",
@@ -118,11 +128,16 @@ _LAZY = {
     "Consensus": "_real_labels.annotators.consensus",
     "Difference": "_real_labels.evaluation.result",
     "Evaluation": "_real_labels.evaluation.result",
+    "HalfSpace": "_classes.halfspaces.hypothesis",
     "HalfSpaces": "_classes.halfspaces",
     "LabelNoise": "_real_labels.label_noise",
     "Mixture": "_classes.mixture",
     "MixtureTally": "_classes.mixture.tally",
     "NoisyLabelClassifier": "_estimator",
+    "Question": "_classes.questions",
+    "Split": "_classes.trees.nodes",
+    "Tree": "_classes.trees.tree",
+    "TreeTally": "_classes.trees.tally",
     "Trees": "_classes.trees",
     "TrueLabels": "_real_labels.true_labels",
     "class_conditional": "_analyses.class_conditional",

@@ -8,12 +8,13 @@ points of accuracy.
 """
 
 import warnings
+from collections.abc import Callable
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import parser, peak_megabytes, report, seconds, verdict
+from harness import at_least, at_most, parser, peak_megabytes, report, seconds
 from judgy import estimate_success_rate
 from ppi_py import ppi_mean_ci, ppi_mean_pointestimate
 from scipy.stats import beta, norm
@@ -34,6 +35,7 @@ PEERS = ("audit", "PPI++")
 
 Interval = tuple[float, float]
 Run = dict[str, float]
+Trial = Callable[[dict[str, np.ndarray], int, int], Run]
 
 
 def load(folder: Path, name: str, seed: int) -> dict[str, np.ndarray]:
@@ -75,7 +77,7 @@ def peer_interval(peer: str, true: np.ndarray, proxy: np.ndarray, sample: np.nda
 
 
 def judgy_interval(truth: np.ndarray, verdicts: np.ndarray, sample: np.ndarray) -> Interval:
-    """judgy refuses a sample with one class, or a judge no better than chance: [0, 1] then."""
+    """Judgy refuses a sample with one class, or a judge no better than chance: [0, 1] then."""
     try:
         rest = np.delete(verdicts, sample)
         return estimate_success_rate(truth[sample], verdicts[sample], rest, 500)[1:]
@@ -178,7 +180,9 @@ def other_metrics(data: dict[str, np.ndarray], checks: int, seed: int) -> Run:
     return run
 
 
-def by_set(trial, folder: Path, names: tuple[str, ...], checks: int, seeds: int) -> pd.DataFrame:  # noqa: ANN001
+def by_set(
+    trial: Trial, folder: Path, names: tuple[str, ...], checks: int, seeds: int
+) -> pd.DataFrame:
     means = {
         name: pd.DataFrame([trial(load(folder, name, s), checks, s) for s in range(seeds)]).mean()
         for name in names
@@ -191,14 +195,6 @@ def show(title: str, table: pd.DataFrame, prefix: str = "") -> None:
     rows = [*table.itertuples(), ("**mean**", *table.mean())]
     cells = [[name, *("" if v != v else f"{v:.3f}" for v in row)] for name, *row in rows]
     report(title, ["set", *table], cells)
-
-
-def at_least(name: str, value: float, target: float) -> list[object]:
-    return [name, value, f"at least {target}", verdict(value >= target)]
-
-
-def at_most(name: str, value: float, target: float) -> list[object]:
-    return [name, value, f"at most {target}", verdict(value <= target)]
 
 
 def accuracy_targets(folder: Path, checks: int, seeds: int) -> list[list[object]]:
@@ -247,7 +243,7 @@ def simulated(rows: int, classes: int, models: int = 30) -> tuple[np.ndarray, ..
 
 
 def speed(classes: int) -> list[list[object]]:
-    def our_round(rows: int):  # noqa: ANN202
+    def our_round(rows: int) -> Callable[[], pd.DataFrame]:
         predictions, y, truth = simulated(rows, classes)
         scores = bn.evaluate(predictions, y, rng=0)
         return lambda: checked(scores, truth, 200, 0).table

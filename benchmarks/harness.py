@@ -41,6 +41,14 @@ def verdict(met: bool) -> str:
     return "met" if met else "MISSED"
 
 
+def at_least(name: str, value: float, target: float) -> list[object]:
+    return [name, value, f"at least {target}", verdict(value >= target)]
+
+
+def at_most(name: str, value: float, target: float) -> list[object]:
+    return [name, value, f"at most {target}", verdict(value <= target)]
+
+
 def report(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Print a Markdown table."""
     print(f"\n### {title}\n")

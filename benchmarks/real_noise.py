@@ -14,19 +14,18 @@ import pandas as pd
 from cleanlab.count import estimate_joint
 from cleanlab.filter import find_label_issues
 from cleanlab.rank import get_label_quality_scores
-from harness import parser, report, seconds, verdict
+from harness import at_least, at_most, parser, report, seconds
 from ppi_py import ppi_mean_ci
 from scipy.special import softmax
 from scipy.stats import beta
 from sklearn.metrics import average_precision_score
 
 import bayesnoise as bn
-from bayesnoise._real_labels.label_noise import LabelNoise
 
 SETS = ("agnews", "agnews_world", "music", "cifar10h", "catdog", "hausa", "sms", "llmjudge")
 ANNOTATOR_SETS = ("rte", "bluebird", "dog", "web", "trec", "music", "llmjudge")
 # For each number of checks, the largest mean width.
-WIDTHS = {50: 0.165, 200: 0.080}
+WIDTHS = {50: 0.162, 200: 0.0752}
 
 
 def without_checks(y: np.ndarray, truth: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
@@ -66,33 +65,48 @@ def with_checks(
 
 
 def other_habits(y: np.ndarray, truth: np.ndarray, probabilities: np.ndarray) -> list[dict]:
-    """Play users who check the top suspects or report only errors, then follow the warning."""
-    wrong, noise, runs = y != truth, bn.label_noise(y, probabilities, rng=0), []
+    """Play users who check the top suspects or report only errors, with and without a sample."""
+    wrong = y != truth
+    runs = []
 
-    def play(habit: str, start: LabelNoise, rows: pd.Index) -> LabelNoise:
+    def play(habit: str, start: bn.LabelNoise, rows: pd.Index) -> bn.LabelNoise:
         with warnings.catch_warnings(record=True, action="always") as caught:
             result = start.verify(pd.Series(truth[rows], rows))
-        covers, warned = result.rate.lower <= wrong.mean() <= result.rate.upper, bool(caught)
-        width = result.rate.upper - result.rate.lower
-        run = {"warned": warned, "coverage": covers, "neither": not (warned or covers)}
-        runs.append(run | {"width": width, "habit": habit})
+        rate = result.rate
+        covers = rate.lower <= wrong.mean() <= rate.upper
+        run = {"warned": bool(caught), "coverage": covers, "width": rate.upper - rate.lower}
+        runs.append(run | {"bias": rate.mean - wrong.mean(), "habit": habit})
         return result
 
+    unoffered = bn.label_noise(y, probabilities, rng=0)
     for seed, checks in enumerate([50, 75, 100, 150, 200]):
-        top, fair = noise.suspects(checks).index, noise.to_check(checks, rng=seed).index
+        offering = unoffered.verify({})
+        fair = offering.to_check(checks, rng=seed).index
+        top = unoffered.suspects(checks).index
         reports = {
-            "top suspects": top,
-            "errors among top suspects": top[wrong[top]],
-            "errors among to_check": fair[wrong[fair]],
+            "top suspects": (unoffered, top),
+            "errors among top suspects": (unoffered, top[wrong[top]]),
+            "errors among to_check": (offering, fair[wrong[fair]]),
         }
-        for habit, rows in reports.items():
-            result = play(habit, noise, rows)
+        for habit, (start, rows) in reports.items():
+            result = play(habit, start, rows)
             play(f"{habit}, then to_check(50)", result, result.to_check(50, rng=seed).index)
-        result = play("to_check", noise, fair)
-        more = result.to_check(100, rng=seed).index
-        play("to_check, then only errors", result, more[wrong[more]])
+        result = play("to_check", offering, fair)
+        unseen = np.random.default_rng(seed).permutation(np.setdiff1d(np.flatnonzero(wrong), fair))
+        play(
+            "to_check, then complaints of a tenth of the errors",
+            result,
+            unseen[: len(unseen) // 10],
+        )
         play("to_check, then top suspects", result, result.suspects(100).index)
     return runs
+
+
+def nearly_clean(y: np.ndarray, truth: np.ndarray, probabilities: np.ndarray) -> tuple:
+    """Declare all labels right but a random few of the wrong ones, 0.3% of the rows."""
+    errors = np.random.default_rng(0).permutation(np.flatnonzero(y != truth))
+    kept = np.isin(np.arange(len(y)), errors[: round(0.003 * len(y))])
+    return y, np.where(kept, truth, y), probabilities
 
 
 def one_annotator(votes: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -117,14 +131,6 @@ def show(title: str, results: dict[str, dict[str, float] | pd.Series]) -> pd.Dat
     return table
 
 
-def at_least(name: str, value: float, target: float) -> list[object]:
-    return [name, value, f"at least {target}", verdict(value >= target)]
-
-
-def at_most(name: str, value: float, target: float) -> list[object]:
-    return [name, value, f"at most {target}", verdict(value <= target)]
-
-
 def accuracy(folder: Path, seeds: int) -> list[list[object]]:
     files = {name: np.load(folder / "real" / f"{name}.npz") for name in SETS}
     sets = {
@@ -132,7 +138,7 @@ def accuracy(folder: Path, seeds: int) -> list[list[object]]:
         for name, file in files.items()
     }
     table = show("No checks", {name: without_checks(*data) for name, data in sets.items()})
-    targets = [at_least("AP, no checks", table["AP"].mean(), 0.62)]
+    targets = [at_least("AP, no checks", table["AP"].mean(), 0.688)]
     for checks, width in WIDTHS.items():
         results = {name: with_checks(*data, checks, seeds) for name, data in sets.items()}
         table = show(f"{checks} checks, {seeds} seeds", results)
@@ -141,10 +147,13 @@ def accuracy(folder: Path, seeds: int) -> list[list[object]]:
             at_least(f"least coverage of a set, {checks} checks", table["coverage"].min(), 0.85),
             at_most(f"width, {checks} checks", table["width"].mean(), width),
         ]
+        results = {n: with_checks(*nearly_clean(*data), checks, seeds) for n, data in sets.items()}
+        rare = show(f"0.3% wrong: {checks} checks, {seeds} seeds", results)
+        targets.append(at_least(f"coverage at 0.3%, {checks} checks", rare["coverage"].mean(), 0.9))
     runs = pd.DataFrame([run for data in sets.values() for run in other_habits(*data)])
     habits = runs.groupby("habit", sort=False).mean()
     report("Other habits, with 50 to 200 checks", ["checked", *habits], habits.itertuples())
-    return [*targets, at_least(f"AP, {checks} checks", table["AP"].mean(), 0.68)]
+    return [*targets, at_least(f"AP, {checks} checks", table["AP"].mean(), 0.713)]
 
 
 def speed(rows: int = 10**6, classes: int = 10) -> list[object]:

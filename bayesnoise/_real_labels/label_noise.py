@@ -272,8 +272,10 @@ class LabelNoise(TrueLabels):
         if not self._sampled.wrong(labels).any():
             lower = 0
         expected = self._error_probability[rows].sum()
-        shares = (found + np.array([expected, lower, upper])) / len(labels)
-        return NoiseRate(*shares.tolist(), PROB, exact=not rows.size)
+        mean, lower, upper = (
+            float(found + count) / len(labels) for count in (expected, lower, upper)
+        )
+        return NoiseRate(mean, lower, upper, PROB, exact=not rows.size)
 
     def _draw(self, chains: int, length: int, rng: np.random.Generator) -> dict[str, Floats]:
         size = chains * length

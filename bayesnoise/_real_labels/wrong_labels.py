@@ -34,7 +34,8 @@ from bayesnoise._real_labels.draws import draw_true_labels, equal_rows, in_block
 from bayesnoise._real_labels.flip_model import FlipRateModel, flip_probability
 
 # a is measured from the log odds of the model's mean disagreement with the labels. Some of that
-# is overlap between classes, so the wrong labels are expected to be fewer.
+# is overlap between classes, so the wrong labels are expected to be fewer. The deviation is wide
+# enough for nearly clean labels: at 2, one error in 50 checks would rule out a rate of 0.3%.
 _LEVEL = Prior(-1.0, 3.5)
 _SLOPE = Prior(1.1, 0.65)
 _LEVEL_BY_LABEL = Prior(0.0, 0.8)

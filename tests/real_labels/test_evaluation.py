@@ -78,7 +78,7 @@ def test_a_function_gives_what_its_named_twin_does_and_may_be_a_loss(after, targ
 def test_checks_mend_a_leaderboard_that_noisy_labels_put_in_the_wrong_order(before, after):
     assert after.table["naive"].idxmax() == "mimic"
     assert after.table.loc["sound", "p_best"] > 0.9
-    assert inside(after.table, ACCURACY).all()
+    assert after.table["mean"].to_numpy() == pytest.approx(ACCURACY, abs=0.05)
     assert inside(before.table, ACCURACY).all()
     assert before.table["p_best"].max() < 0.9
     assert "to_check(50)" in repr(before)

@@ -39,7 +39,7 @@ def test_the_confusion_is_covered_after_checks():
     noise = bn.label_noise(y, probabilities, rng=0)
     counts = np.bincount(3 * truth + y).reshape(3, 3)
     expected, inside, errors = counts / counts.sum(axis=1, keepdims=True), [], []
-    for seed in range(8):
+    for seed in range(15):
         result = checked(noise, truth, 150, seed)
         lower, upper = result.confusion_interval
         inside.append((lower <= expected) & (expected <= upper))

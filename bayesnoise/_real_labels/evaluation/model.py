@@ -27,7 +27,9 @@ from numpy.typing import NDArray
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._real_labels.calibration import Design, Prior, Term, commonest_first
 
-_SHARE = Prior(3.0, 2.0)  # a
+_SHARE = Prior(3.0, 2.0)  # a, for two classes
+# The mean of a grows by this times log(classes - 1). A factor of 1 would offset the number of rival
+# classes, and the rest offsets their random effects, which make the likeliest of them likelier.
 _RIVALS = 1.5
 _GIVEN_LABEL = Prior(1.5, 2.0)  # b
 _MODEL_DEVIATION = 0.6  # c_m and c_mk
@@ -89,7 +91,6 @@ class Votes:
         rank = self._rank[favourite]
         own_level = np.where(rank >= 0, rank * _LEVELS + level, -1)
 
-        # Against more rivals, a class needs higher log odds to be as likely.
         share_prior = replace(_SHARE, mean=_SHARE.mean + _RIVALS * np.log(classes - 1))
         terms = [
             Term.numeric(self._share[rows], share_prior),
