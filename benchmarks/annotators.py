@@ -190,7 +190,7 @@ def features(sets: dict[str, Crowd]) -> None:
         for name in ("music", "labelme")
         for per_row in (1, 2, 3)
     }
-    table = pd.DataFrame(found).T
+    table = pd.DataFrame(found).T[["model", "annotators", "both", "CROWDLAB"]]
     show(
         "Accuracy with a model's probabilities, and one label a row",
         table.iloc[::3, :].dropna(axis=1),
@@ -225,7 +225,7 @@ def independent() -> None:
                 lower, upper = result.annotators[["lower", "upper"]].to_numpy().T
                 run = {"coverage": np.mean((lower <= skill) & (skill <= upper))}
                 run["width"] = np.mean(upper - lower)
-                if rows < 100_000:  # Plain Bayes would take minutes.
+                if rows < 100_000 and seed < 5:  # Plain Bayes is slow.
                     plain = scores(ours(labels, rule="full_bayes"), truth)["accuracy"]
                     run["gain"] = scores(result.clean_proba, truth)["accuracy"] - plain
                 found.append(run)
@@ -250,12 +250,15 @@ def speed() -> None:
             return result.verify(pd.Series(truth[rows], rows))
 
         em = seconds(lambda: fit("empirical_bayes").labels, 3)
+        rated_em = seconds(lambda: fit("empirical_bayes").annotators, 3)
         for name, step in [("default fit", fit), ("to_check and verify", check)]:
             labelled = seconds(lambda step=step: step().labels, 3) / em
-            rated = seconds(lambda step=step: step().annotators, 3) / em
-            table.append([classes, name, em, labelled, rated, verdict(rated <= 15)])
-    header = ["classes", "step", "seconds of EM", "times EM", "with annotators", "at most 15"]
-    report("20,000 rows by 10 annotators", header, table)
+            rated = seconds(lambda step=step: step().annotators, 3)
+            ratios = [labelled, rated / rated_em, rated / em]
+            table.append([classes, name, em, *ratios, verdict(max(ratios[:2]) <= 15)])
+    header = ["classes", "step", "seconds of EM", "labels", "with intervals"]
+    header += ["with intervals, against EM's labels", "the first two at most 15"]
+    report("20,000 rows by 10 annotators, in multiples of EM's time", header, table)
 
 
 def speed_on_sets(sets: dict[str, Crowd]) -> None:

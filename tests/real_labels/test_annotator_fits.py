@@ -16,7 +16,8 @@ from scipy import optimize, stats
 from scipy.special import gammaln, logsumexp, softmax
 
 import bayesnoise as bn
-from bayesnoise._real_labels.annotators import anchored, dawid_skene
+from bayesnoise._real_labels.annotators import dawid_skene
+from bayesnoise._real_labels.annotators.anchored import AnchoredModel
 from bayesnoise._real_labels.annotators.annotations import read_annotations
 from bayesnoise._real_labels.annotators.misfit import measure_misfit
 from bayesnoise._real_labels.annotators.voices import find_patterns, find_voices
@@ -104,12 +105,14 @@ def test_anchored_em_ends_at_the_stated_fixed_point():
     vote = said.sum(axis=1) / 3
     voices = voices_of(labels)
     start = vote[np.unique(voices.pattern, return_index=True)[1]]
-    proba = anchored.fit_anchored(voices, None, start, 0.3 * start).proba[voices.pattern]
+    proba = AnchoredModel(voices, None, start, 0.3).fit().proba[voices.pattern]
 
-    crowd = np.einsum("ik,ijl->kl", proba + 0.3 * vote, said) + np.eye(3) + 2 / 3
+    crowd = np.einsum("ik,ijl->kl", vote, said) + np.eye(3) + 2 / 3
+    strength = 4 / (1 + said.sum(axis=(0, 2)) / (3 * 50))
+    prior = strength[:, None, None] * crowd / crowd.sum(axis=1, keepdims=True)
     for row in range(60):
         members = proba * (np.arange(60) != row)[:, None] + 0.3 * vote
-        counts = np.einsum("ik,ijl->jkl", members, said) + 3 * crowd / crowd.sum(1, keepdims=True)
+        counts = np.einsum("ik,ijl->jkl", members, said) + prior
         theta = counts / counts.sum(axis=2, keepdims=True)
         log_joint = np.log(1 + members.sum(axis=0)) + np.einsum(
             "jl,jkl->k", said[row], np.log(theta)
@@ -122,7 +125,7 @@ def test_a_models_slope_and_shifts_are_recovered():
     log_model = np.log(rng.dirichlet([1, 1], size=8000))
     truth = rng.random(8000) < softmax(1.6 * log_model + [0, 0.8], axis=1)[:, 1]
     data = read_annotations(truth[:, None] ^ (rng.random((8000, 3)) < 0.2))
-    fit = anchored.fit_anchored(find_voices(data, np.arange(8000)), log_model, data.votes() / 3)
+    fit = AnchoredModel(find_voices(data, np.arange(8000)), log_model, data.votes() / 3, 0).fit()
     np.testing.assert_allclose([fit.line[0], fit.line[2] - fit.line[1]], [1.6, 0.8], atol=0.15)
 
 
@@ -135,7 +138,7 @@ def test_misfit_is_the_correlation_of_errors_given_the_truth(shared):
     wrong = np.where(is_shared, rng.random((4000, 1)), rng.random((4000, 6))) < 0.15
     labels = truth[:, None] ^ wrong
     voices = find_voices(read_annotations(labels), np.arange(4000))
-    fit = anchored.fit_anchored(voices, None, np.eye(2)[truth], 10**4 * np.eye(2)[truth])
+    fit = AnchoredModel(voices, None, np.eye(2)[truth], anchor=10**4).fit()
     misfit = measure_misfit(voices, replace(fit, proba=np.eye(2)[truth]))
     assert misfit.correlation == pytest.approx(shared, abs=0.02)
 

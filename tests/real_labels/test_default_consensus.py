@@ -34,7 +34,7 @@ def test_independent_annotators_get_nearly_the_oracles_answer(accuracy, shares):
     log_odds += np.log(truth.mean() / (1 - truth.mean()))
     crowd = fit(labels)
     assert error(crowd, truth) < np.mean((log_odds > 0) != truth) + 0.01
-    assert log_loss(crowd, truth) < np.logaddexp(0, (1 - 2 * truth) * log_odds).mean() + 0.04
+    assert log_loss(crowd, truth) < np.logaddexp(0, (1 - 2 * truth) * log_odds).mean() + 0.02
     assert crowd.prevalence.loc[1, "mean"] == pytest.approx(truth.mean(), abs=0.02)
 
 
@@ -121,6 +121,13 @@ def test_correlated_errors_are_noticed_and_discounted():
     crowd = fit(labels)
     assert "correlated" in str(crowd)
     assert log_loss(crowd, truth) < 0.75 * log_loss(fit(labels, rule="empirical_bayes"), truth)
+
+
+def test_three_annotators_whose_shared_errors_cannot_show_leave_room_for_them():
+    labels, truth = misled([0.97] * 3, share=0.1, rows=5000)
+    crowd = fit(labels)
+    assert "look independent" in str(crowd)
+    assert log_loss(crowd, truth) < 0.6 * log_loss(fit(labels, rule="empirical_bayes"), truth)
 
 
 def test_a_sparse_crowd_is_not_taken_for_a_correlated_one():

@@ -2,9 +2,10 @@
 
 With q_i the probabilities of row i's true class, and v_i its vote shares, each step counts
 
-    n_j[k, l]  =  sum of (q_ik + a v_ik) over the rows where annotator j said l  +  3 theta_0[k, l]
+    n_j[k, l]  =  sum of (q_ik + a v_ik) over the rows where annotator j said l  +  m theta_0[k, l]
 
-where theta_0 is the whole crowd's matrix, and a is the *anchor* to the vote. Then
+where a is the *anchor*, theta_0 is the whole crowd's matrix against the vote, and m is 4 labels,
+which fade as j gives more of its own. Then
 
     q_ik  is proportional to  pi_ik prod_j n_j[k, l_ij] / sum_l n_j[k, l]
 
@@ -21,23 +22,30 @@ EM crawls where the labels say little. So after every two steps it leaps to wher
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.special import softmax
 
 from bayesnoise._base.types import Floats
 from bayesnoise._real_labels.annotators.dawid_skene import (
-    PRIOR_LABELS,
     confusion_counts,
     given_truth,
     plain_prior,
 )
 from bayesnoise._real_labels.annotators.voices import Voices
 
-# EM stops when no count has more than this share of its standard error to go, or after these leaps.
+# EM stops when no count has more than this share of its standard error to go. A refit moves each
+# count by a standard error or more, so it may stop sooner.
 _TOLERANCE = 0.03
-_MAX_LEAPS = 50
+_REFIT_TOLERANCE = 0.3
+_MOST_LEAPS = 50
+# The crowd's matrix is worth so many labels to a new voice, and half as much after so many labels
+# of each class. In a count that is mostly inferred, EM multiplies a pseudo-label many times over,
+# and it would bias a busy expert or a rare class.
+_POOLED_LABELS = 4
+_FADING_LABELS = 50
 # One leap stands for at most this many steps.
 _LONGEST_STRIDE = 200
 # The deviations of the normal priors on t, around 1, and on c, around 0.
@@ -63,6 +71,8 @@ class Fit:
         The class shares of the counted rows.
     line : ndarray
         t, then c.
+    slowness : float
+        The longest stride that EM called for. It is large where the labels say little.
     """
 
     proba: Floats
@@ -72,96 +82,101 @@ class Fit:
     support: Floats
     shares: Floats
     line: Floats
+    slowness: float = 1.0
 
 
-def fit_anchored(
-    voices: Voices,
-    log_model: Floats | None,
-    start: Floats,
-    anchor: Floats | float = 0.0,
-    weights: Floats | float = 1.0,
-    line: Floats | None = None,
-    tolerance: float = _TOLERANCE,
-) -> Fit:
-    """Run EM from the probabilities `start`, and from `line`, or else from t = 1 and c = 0.
+@dataclass(frozen=True, eq=False)
+class AnchoredModel:
+    """The labels with log p, if there is a model, the `vote` v and the `anchor` a."""
 
-    `log_model` is log p, `anchor` is a v, and `weights` is what each row of a pattern counts for.
-    """
-    counted = (np.diff(voices.present.indptr) + (log_model is not None)) > 1
-    line = np.eye(voices.classes + 1)[0] if line is None else line
-    step = _Step(voices, log_model, anchor, (counted * weights)[:, None], line)
-    # NumPy reduces over a few classes far faster when each has its own stretch of memory.
-    fit = step(np.asfortranarray(start))
-    for cycle in range(_MAX_LEAPS):
-        second = step(fit.proba)
-        third = step(second.proba)
-        first_move = second.proba - fit.proba
-        change = third.proba - second.proba - first_move
-        # If each move is f times the last, this is 1 / (1 - f): the moves to come, in all.
-        stride = _length(first_move, voices) / max(_length(change, voices), np.finfo(float).eps)
-        stride = np.clip(stride, 1, _LONGEST_STRIDE)
-        if stride * np.abs(_roots(third) - _roots(second)).max() < tolerance:
-            break
-        stride = min(stride, 2**cycle)  # The first moves are too far out to be geometric.
-        ahead = fit.proba + 2 * stride * first_move + stride**2 * change
-        ahead = np.maximum(ahead, third.proba / 2)
-        fit = step(ahead / ahead.sum(axis=1, keepdims=True))
-    return third
+    voices: Voices
+    log_model: Floats | None
+    vote: Floats
+    anchor: float
 
+    def fit(self) -> Fit:
+        """Run EM from the vote, with t = 1 and c = 0."""
+        line = np.eye(self.voices.classes + 1)[0]
+        return self._climb(self.vote, line, self._counted, _TOLERANCE)
 
-def _length(move: Floats, voices: Voices) -> float:
-    return float(np.sqrt(np.einsum("i,ik,ik->", voices.rows, move, move)))
+    def refit(self, fit: Fit, rng: np.random.Generator) -> Fit:
+        """Run EM on from `fit`, with an exponential weight for every row: a Bayesian bootstrap."""
+        weights = rng.gamma(self.voices.rows) / self.voices.rows
+        # The first moves hide a slow one, which is what carries a refit furthest.
+        tolerance = _REFIT_TOLERANCE / np.sqrt(fit.slowness)
+        return self._climb(fit.proba, fit.line, self._counted * weights, tolerance)
+
+    def _climb(self, proba: Floats, line: Floats, weights: Floats, tolerance: float) -> Fit:
+        slowness = 1.0
+        for leap in range(_MOST_LEAPS):
+            first = self._step(proba, line, weights)
+            second = self._step(first.proba, first.line, weights)
+            move = first.proba - proba
+            change = second.proba - first.proba - move
+            # If each move is f times the last, this is 1 / (1 - f): the moves to come, in all.
+            stride = self._length(move) / max(self._length(change), np.finfo(float).eps)
+            stride = np.clip(stride, 1, _LONGEST_STRIDE)
+            slowness = max(slowness, stride)
+            if stride * np.abs(_roots(second) - _roots(first)).max() < tolerance:
+                break
+            stride = min(stride, 2**leap)  # The first moves are too far out to be geometric.
+            ahead = np.maximum(proba + 2 * stride * move + stride**2 * change, second.proba / 2)
+            settled = self._step(ahead / ahead.sum(axis=1, keepdims=True), second.line, weights)
+            proba = settled.proba
+            line = settled.line
+        return replace(second, slowness=slowness)
+
+    def _step(self, proba: Floats, line: Floats, weights: Floats) -> Fit:
+        """Take one step of EM. `weights` is what a row of each pattern counts for."""
+        from bayesnoise._real_labels.annotators.kernels import log_likelihoods
+
+        labels = self.voices.labels
+        classes = self.voices.classes
+        rows = (weights * self.voices.rows)[:, None]
+        members = rows * (proba + self.anchor * self.vote)
+        sizes = 1 + members.sum(axis=0)
+        said = confusion_counts(labels.T, members) + self._pseudo_labels
+        labelled = np.einsum("jlk->jk", said)
+        support = np.where(self.voices.abstains[:, None], sizes + _POOLED_LABELS, labelled)
+
+        own = weights[:, None] * proba
+        counts = (said.reshape(-1, classes), np.repeat(support, classes, axis=0))
+        log_likelihood = log_likelihoods(labels.indptr, labels.indices, labels.data, *counts, own)
+        if self.log_model is None:
+            log_prior = np.log(sizes - own)
+        else:
+            line = _improve_line(line, self.log_model, proba, rows)
+            log_prior = line[0] * self.log_model + line[1:]
+
+        proba = softmax(log_prior + log_likelihood, axis=1)
+        confusion = said / support[:, None]
+        return Fit(proba, log_prior, log_likelihood, confusion, support, sizes / sizes.sum(), line)
+
+    def _length(self, move: Floats) -> float:
+        return float(np.sqrt(np.einsum("i,ik,ik->", self.voices.rows, move, move)))
+
+    @cached_property
+    def _counted(self) -> Floats:
+        """1 for the patterns that have a second opinion, from a voice or a model, and else 0."""
+        opinions = np.diff(self.voices.present.indptr) + (self.log_model is not None)
+        return (opinions > 1).astype(float)
+
+    @cached_property
+    def _pseudo_labels(self) -> Floats:
+        members = (self._counted * self.voices.rows)[:, None] * self.vote
+        crowd = confusion_counts(self.voices.labels.T, members).sum(axis=0)
+        crowd += plain_prior(self.voices.classes)
+        # Divided by the rows of the class, a count stands for P(true | given), not the reverse.
+        abstains = self.voices.abstains[:, None, None]
+        centre = np.where(abstains, given_truth(crowd.T).T, given_truth(crowd))
+        per_class = (self._counted * self.voices.rows) @ self.voices.present / self.voices.classes
+        strength = _POOLED_LABELS / (1 + per_class / _FADING_LABELS)
+        return strength[:, None, None] * centre
 
 
 def _roots(fit: Fit) -> Floats:
     """Return twice the root of each count, which has a standard error of about 1."""
     return 2 * np.sqrt(fit.confusion * fit.support[:, None])
-
-
-@dataclass
-class _Step:
-    """One step of EM. `each` is what a row of each pattern counts for, as a column."""
-
-    voices: Voices
-    log_model: Floats | None
-    anchor: Floats | float
-    each: Floats
-    line: Floats
-
-    def __call__(self, proba: Floats) -> Fit:
-        from bayesnoise._real_labels.annotators.kernels import log_likelihoods
-
-        labels = self.voices.labels
-        rows = self.each * self.voices.rows[:, None]
-        members = rows * (proba + self.anchor)
-        sizes = 1 + members.sum(axis=0)
-        said, chances = _smooth(self.voices, confusion_counts(labels.T, members), sizes)
-
-        own = self.each * proba
-        counts = (said.reshape(-1, len(sizes)), chances.reshape(-1, len(sizes)))
-        log_likelihood = log_likelihoods(labels.indptr, labels.indices, labels.data, *counts, own)
-        if self.log_model is None:
-            log_prior = np.log(sizes - own)
-        else:
-            self.line = _improve_line(self.line, self.log_model, proba, rows)
-            log_prior = self.line[0] * self.log_model + self.line[1:]
-
-        proba = softmax(log_prior + log_likelihood, axis=1)
-        confusion = said / chances
-        shares = sizes / sizes.sum()
-        return Fit(proba, log_prior, log_likelihood, confusion, chances[:, 0], shares, self.line)
-
-
-def _smooth(voices: Voices, counts: Floats, sizes: Floats) -> tuple[Floats, Floats]:
-    """Return the counts with the crowd's pseudo-labels, and what to divide each by."""
-    crowd = counts.sum(axis=0) + plain_prior(voices.classes)
-    abstains = voices.abstains[:, None, None]
-    # Divided by the rows of the class, a count stands for P(true | given), not P(given | true).
-    centre = np.where(abstains, given_truth(crowd.T).T, given_truth(crowd))
-    said = counts + PRIOR_LABELS * centre
-    labelled = np.einsum("jlk->jk", said)[:, None]
-    chances = np.where(abstains, sizes + PRIOR_LABELS, labelled)
-    return said, np.repeat(chances, voices.classes, axis=1)
 
 
 def _improve_line(line: Floats, log_model: Floats, proba: Floats, rows: Floats) -> Floats:

@@ -1,29 +1,32 @@
 """The default consensus before any check: it leans on the vote as far as the model misfits.
 
 1. Count each voice once (`voices`), and run EM with no anchor (`anchored`).
-2. Weigh the voices, and measure the misfit r with its standard error s (`misfit`).
-3. Run EM again, anchored to the weighted vote with a = min(1, (r - s) / 0.1) / 2, if r > s.
-4. The *doubt* is d = min(1, (r - s) / 0.05). With probability 0.7 d, a row's n labels count as
+2. Weigh the voices, and measure the misfit r with its standard error s (`misfit`). The misfit that
+   is *proven* is m = max(0, r - s - 0.004).
+3. Run EM again, anchored to the weighted vote with a = min(1, m / 0.1) / 2.
+4. The *doubt* is d = min(1, m / 0.05). With probability 0.7 d, a row's n labels count as
    n / (1 + rho (n - 1)) independent ones, as in a cluster sample, with rho uniform on (0, 1).
 5. The matrices are not known exactly. Refits under a Bayesian bootstrap of the rows show how that
    moves each row's log-probabilities.
 
 Without three voices on a row, the labels can neither test the model nor identify it. The doubt is
-then 1, and a light anchor keeps EM from drifting. Keyword rules cannot test it either, and get the
-full anchor.
+then 1, and a light anchor keeps EM from drifting. Keyword rules cannot test it either. They get the
+full anchor, and so do annotators who never disagree, since nothing shows that they are not right.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import softmax
 
 from bayesnoise._base.threads import run_tasks
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._real_labels.annotators.anchored import Fit, fit_anchored
+from bayesnoise._real_labels.annotators.anchored import AnchoredModel, Fit
 from bayesnoise._real_labels.annotators.annotations import Annotations
 from bayesnoise._real_labels.annotators.misfit import Misfit, measure_misfit, weigh_voices
 from bayesnoise._real_labels.annotators.voices import Voices, find_voices
@@ -43,8 +46,8 @@ _RHO = (np.arange(8) + 0.5) / 8
 _LEAST_PROBABILITY = 1e-3
 # A variance from this many refits makes a 95% interval cover about 93%, if it is all that counts.
 _REFITS = 20
-# A refit moves each count by a standard error or more, so it may stop this far short.
-_REFIT_TOLERANCE = 0.2
+# A probability this near to 0 or 1 gets no wobble, which spares most of the work on clear rows.
+_SETTLED = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,13 +56,17 @@ class FirstGuess:
 
     Attributes
     ----------
-    proba : ndarray of shape (rows, classes)
-        The probabilities of each row's true class.
+    model : ndarray of shape (rows, classes), or None
+        A model's probabilities.
+    weights : ndarray
+        Each voice's weight, from 0 to 1.
+    proba, tempered : ndarray of shape (rows, classes)
+        The probabilities of each row's true class, and what they would be if always tempered.
     wobble : ndarray of shape (refits, rows, classes)
         Times independent standard normals, these add up to the error in the log-probabilities that
         comes from not knowing the matrices.
-    doubt : float
-        From 0, where the labels bear the model out, to 1.
+    doubt, leeway : float
+        From 0 to 1: the misfit that the labels prove, and that which they cannot exclude, r + s.
     """
 
     voices: Voices
@@ -68,7 +75,7 @@ class FirstGuess:
     misfit: Misfit
     proba: Floats
     tempered: Floats
-    wobble: Floats
+    wobble: NDArray[Any]
     doubt: float
     leeway: float
 
@@ -80,42 +87,46 @@ def first_guess(
     voices = find_voices(data, pattern)
     log_model = None if model is None else np.asfortranarray(np.log(model + _LEAST_PROBABILITY))
     members = np.bincount(voices.voice).astype(float)
-    fit = fit_anchored(voices, log_model, _vote(voices, members, model))
+    anchored = AnchoredModel(voices, log_model, _vote(voices, members, model), anchor=0)
+    fit = anchored.fit()
     weights = weigh_voices(voices, fit)
     misfit = measure_misfit(voices, fit)
 
     excess = misfit.correlation - _MISFIT_OF_NO_FAULT
     proven = max(0, excess - misfit.error)
-    untested = misfit.untested
-    told = weights * voices.usage().sum(axis=1)
-    by_blocs = told[voices.abstains | (members > 1)].sum() / max(told.sum(), 1)
-    doubt = min(1, max(proven / _FULL_DOUBT, untested))
-    leeway = min(1, max((excess + misfit.error) / _FULL_DOUBT, untested))
-    pull = _HEAVY_ANCHOR * min(1, max(proven / _FULL_ANCHOR, by_blocs * untested))
-    pull = max(pull, _LIGHT_ANCHOR * untested)
+    doubt = min(1, max(proven / _FULL_DOUBT, misfit.untested))
+    leeway = min(1, max((excess + misfit.error) / _FULL_DOUBT, misfit.untested))
+    if anchor := _anchor(voices, weights, proven, misfit.untested):
+        vote = _vote(voices, weights * members**misfit.untested, model)
+        anchored = AnchoredModel(voices, log_model, vote, anchor)
+        fit = anchored.fit()
 
-    # Annotators who never disagree may all be right. Where nothing can tell, they keep their votes.
-    vote = _vote(voices, weights * members**untested, model)
-    anchor = pull * vote
-    if pull > 0:
-        fit = fit_anchored(voices, log_model, vote, anchor)
     tempered = _temper(fit, voices.present @ weights)
     proba = fit.proba + _MOST_TEMPERED * doubt * (tempered - fit.proba)
     if model is None:
         _fill_unlabelled(proba, voices)
         _fill_unlabelled(tempered, voices)
 
-    refit = partial(_refit, voices, log_model, fit, anchor)
     # The doubt stands for all that the model does not know, and so takes over from the refits.
-    moves = run_tasks(refit, rng.spawn(_REFITS if doubt < 1 else 0), title="Refitting")
+    generators = rng.spawn(_REFITS if doubt < 1 else 0)
+    moves = run_tasks(partial(_move, anchored, fit), generators, title="Refitting")
     wobble = np.reshape(moves, (len(moves), *proba.shape))
     wobble *= (1 - doubt) / np.sqrt(_REFITS)
     return FirstGuess(voices, model, weights, misfit, proba, tempered, wobble, doubt, leeway)
 
 
+def _anchor(voices: Voices, weights: Floats, proven: float, untested: float) -> float:
+    told = weights * voices.usage().sum(axis=1)
+    is_rule_or_bloc = voices.abstains | (np.bincount(voices.voice) > 1)
+    blind = untested * told[is_rule_or_bloc].sum() / max(told.sum(), 1)
+    heavy = _HEAVY_ANCHOR * min(1, max(proven / _FULL_ANCHOR, blind))
+    return max(heavy, _LIGHT_ANCHOR * untested)
+
+
 def _vote(voices: Voices, weights: Floats, model: Floats | None) -> Floats:
     """Return each class's share of the weighted vote, in which a model is one more voter."""
     votes = voices.votes(weights) + (np.finfo(float).eps if model is None else model)
+    # NumPy reduces over a few classes far faster when each has its own stretch of memory.
     return np.asfortranarray(votes / votes.sum(axis=1, keepdims=True))
 
 
@@ -134,12 +145,10 @@ def _fill_unlabelled(proba: Floats, voices: Voices) -> None:
     proba[~labelled] = np.average(proba, axis=0, weights=voices.rows * labelled)
 
 
-def _refit(
-    voices: Voices, log_model: Floats | None, fit: Fit, anchor: Floats, rng: np.random.Generator
-) -> Floats:
-    """Return how the log-probabilities move when every row gets an exponential weight."""
-    weights = rng.gamma(voices.rows) / voices.rows
-    other = fit_anchored(voices, log_model, fit.proba, anchor, weights, fit.line, _REFIT_TOLERANCE)
+def _move(anchored: AnchoredModel, fit: Fit, rng: np.random.Generator) -> NDArray[np.float32]:
+    """Return how far one refit moves the log-probabilities."""
+    other = anchored.refit(fit, rng)
     # For a small move this is the log of the ratio. It is bounded where a rare class all but dies.
     move = 2 * (other.proba - fit.proba) / (other.proba + fit.proba + np.finfo(float).tiny)
+    move *= fit.proba * (1 - fit.proba) > _SETTLED
     return move.astype(np.float32)

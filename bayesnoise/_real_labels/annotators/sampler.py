@@ -93,8 +93,8 @@ class _Chain:
         classes = len(self.prior)
         cells = len(self.data.names) * classes**2
         labels = np.bincount(self.pair * classes + truth[self.data.row], minlength=cells)
-        rows = np.bincount(truth, minlength=classes)
-        return Counts(labels.reshape(1, -1, classes, classes).astype(float), rows[None] * 1.0)
+        rows = np.bincount(truth, minlength=classes).astype(float)
+        return Counts(labels.reshape(1, -1, classes, classes).astype(float), rows[None])
 
 
 def _earlier(keys: Ints) -> Floats:

@@ -16,8 +16,14 @@ Let q be the first guess, and a row's *favourite* its likeliest class. Then
 
 The last two lines are what the labels leave unknown even if Dawid and Skene's model holds. The
 others are ways in which it may fail, and have the *scale* s. Before checks, s is 0.75 times the
-doubt. Annotators can share an error that no misfit shows, so sampled checks choose between that
-scale and s = 1: the likelier is taken, with a prior chance for s = 1 of the doubt, or at least 0.2.
+first guess's leeway. Sampled checks choose between that scale and s = 1: the likelier is taken,
+where the prior chance of s = 1 is the doubt, and at least a quarter.
+
+That quarter is for failures that no misfit shows: three annotators of two classes fit the model
+whatever they say. Where the small scale is taken, the draws take it as true, or no number of rows
+would narrow an interval. But each row's probabilities still *hedge*: they give the tempered guess
+the chance that the failure has left after the checks, times 1 - doubt, and less if rows have many
+voices.
 """
 
 from __future__ import annotations
@@ -37,6 +43,8 @@ from bayesnoise._real_labels.draws import in_blocks
 _SCALE_BEFORE_CHECKS = 0.75
 # The prior chance that the model fails although the labels show no misfit.
 _CHANCE_OF_FAILURE = 0.25
+# A voice with less weight than this is no witness to a failure.
+_LEAST_WEIGHT = 0.1
 # The draws of the coefficients over which probabilities are averaged.
 _DRAWS = 64
 # No class is ruled out more firmly than this, at full scale.
@@ -96,8 +104,18 @@ def calibrate(guess: FirstGuess, sampled: Checks, rng: np.random.Generator) -> C
         gain = wary.log_evidence - trusting.log_evidence
         if logit(max(guess.doubt, _CHANCE_OF_FAILURE)) + gain > 0:
             return Calibrated(wary_terms, wary, hedge=0.0)
-    hedge = (1 - guess.doubt) * expit(logit(_CHANCE_OF_FAILURE) + gain)
+    hedge = (1 - guess.doubt) * _blindness(guess) * expit(logit(_CHANCE_OF_FAILURE) + gain)
     return Calibrated(terms, trusting, hedge)
+
+
+def _blindness(guess: FirstGuess) -> float:
+    """Return how much of a failure the misfit would miss: 3 over a row's pairs of voices, up to 1.
+
+    The model can match the agreement within three pairs, whatever it is.
+    """
+    voices = guess.voices.present @ (guess.weights > _LEAST_WEIGHT)
+    pairs = np.average(voices * (voices - 1) / 2, weights=guess.voices.rows)
+    return 3 / max(pairs, 3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -111,19 +129,24 @@ class Terms:
         """Return the offsets and the terms of these rows."""
         patterns = self.guess.voices.pattern[rows]
         proba = self.guess.proba[patterns]
-        classes = proba.shape[1]
-        voice, label, unknown = (each[patterns] for each in self._lone_labels)
-        levels = self._lone_labels[0].max(initial=0) + 1
-        terms = [
-            Term.indicator(label, classes, Prior(0, 1), by=voice, levels=levels, times=unknown)
-        ]
+        terms = [self._lone_term(patterns)]
         if len(self.guess.wobble):
-            terms.append(
-                Term.numeric(np.moveaxis(self.guess.wobble[:, patterns], 0, 2), Prior(0, 1))
-            )
+            wobble = np.moveaxis(self.guess.wobble[:, patterns], 0, 2)
+            terms.append(Term.numeric(wobble, Prior(0, 1)))
         if self.scale > 0:
             terms += self._failures(patterns)
         return Design(np.log(proba + _FLOOR * self.scale + np.finfo(float).tiny), terms)
+
+    def _lone_term(self, patterns: Ints) -> Term:
+        voice, label, unknown = self._lone_labels
+        return Term.indicator(
+            label[patterns],
+            self.guess.voices.classes,
+            Prior(0, 1),
+            by=voice[patterns],
+            levels=voice.max(initial=0) + 1,
+            times=unknown[patterns],
+        )
 
     def _failures(self, patterns: Ints) -> list[Term]:
         def prior(deviation: float, mean: float = 0) -> Prior:
