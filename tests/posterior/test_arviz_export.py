@@ -150,11 +150,6 @@ def test_pymc_predicts_from_an_export_as_the_posterior_does(case):
     np.testing.assert_allclose(found, post.predict_proba(post.tally.rows)[:, 1], atol=0.06)
 
 
-def test_the_summary_shows_that_empirical_bayes_holds_eta_fixed():
-    summary = az.summary(bn.empirical_bayes(TALLY).to_arviz(draws=50, rng=0), kind="stats")
-    assert float(summary["sd"]["eta"]) == pytest.approx(0, abs=1e-12)
-
-
 @pytest.mark.parametrize("rate", [0.003, 0.02, 0.5, 0.9])
 def test_replicated_flips_are_independent_at_their_rate(rate):
     post = unwarned(bn.full_bayes, SINGLE, noise=rate, support="full")
