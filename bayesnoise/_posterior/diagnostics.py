@@ -134,7 +134,8 @@ def overconfident_leader(solution: Solution) -> str | None:
         f"{listed.hypothesis(leader)} leads with near certainty, but its accuracy cannot be told "
         f"from that of {rival}: where they disagree, it wins {won[j]:,} rows and loses "
         f"{lost[j]:,}. The probability is that of being the true rule, given that one is. To pick "
-        "the most accurate model, compare them on more rows. To predict, pass lam='auto'."
+        "the most accurate model, pass their predictions to bn.evaluate. To predict, pass "
+        "lam='auto'."
     )
 
 

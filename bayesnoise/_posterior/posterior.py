@@ -82,6 +82,7 @@ class Posterior(Voter):
 
         It is the probability that h is *the true rule*, given that one of the list is. It is not
         the probability that h is the most accurate: among imperfect models it is far too sure.
+        For that, use `evaluate`.
         """
         return np.exp(self.log_probabilities)
 
@@ -167,7 +168,7 @@ class Posterior(Voter):
         """Return the `n` most probable hypotheses, with their probabilities and errors.
 
         The probability is that of being *the true rule*, given that one hypothesis is, and not of
-        being the most accurate.
+        being the most accurate. For that, use `evaluate`.
 
         For a list, the index is the position in it. For any other class, each row is the most
         probable hypothesis of its own error count. Under a continuous prior no hypothesis has mass,
