@@ -38,12 +38,12 @@ from bayesnoise._real_labels.flip_model import FlipRateModel, flip_probability
 # enough for nearly clean labels: at 2, one error in 50 checks would rule out a rate of 0.3%.
 _LEVEL = Prior(-1.0, 3.5)
 _SLOPE = Prior(1.1, 0.65)
-_LEVEL_BY_LABEL = Prior(0.0, 0.8)
+_LEVEL_BY_LABEL = Prior(0.0, 1.2)
 _SLOPE_BY_LABEL = Prior(0.0, 0.4)
 # Below 1, as a model is too sure of the second-best class.
 _POWER = 0.75
 _DESTINATION = Prior(0.0, 0.7)
-_DESTINATION_BY_LABEL = Prior(0.0, 1.3)
+_DESTINATION_BY_LABEL = Prior(0.0, 2.2)
 # The fit is cubic in the coefficients, so only the commonest classes, and pairs, get their own.
 _MOST_CLASSES = 100
 _MOST_PAIRED = 15

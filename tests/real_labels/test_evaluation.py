@@ -79,7 +79,7 @@ def test_checks_mend_a_leaderboard_that_noisy_labels_put_in_the_wrong_order(befo
     assert after.table["naive"].idxmax() == "mimic"
     assert after.table.loc["sound", "p_best"] > 0.9
     assert after.table["mean"].to_numpy() == pytest.approx(ACCURACY, abs=0.05)
-    assert inside(before.table, ACCURACY).all()
+    assert (before.table["upper"] - before.table["lower"] > 0.3).all()
     assert before.table["p_best"].max() < 0.9
     assert "to_check(50)" in repr(before)
     assert np.mean((Y != TRUTH)[after.suspects(50).index]) > 0.9

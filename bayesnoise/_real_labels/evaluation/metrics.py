@@ -85,7 +85,7 @@ class Metric:
         """The metric in words."""
         words = self.name if self.function else self.name.replace("f1", "F1").replace("_", " ")
         if self.positive is not None:
-            return f"{words} for {some([self.classes[self.positive]])}"
+            return f"{words} for class {some([self.classes[self.positive]])}"
         return f"macro {words.removesuffix(' macro')}" if words.endswith(" macro") else words
 
     @cached_property

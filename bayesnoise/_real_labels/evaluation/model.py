@@ -27,7 +27,7 @@ from numpy.typing import NDArray
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._real_labels.calibration import Design, Prior, Term, commonest_first
 
-_SHARE = Prior(3.0, 2.0)  # a, for two classes
+_SHARE = Prior(4.0, 3.0)  # a, for two classes
 # The mean of a grows by this times log(classes - 1). A factor of 1 would offset the number of rival
 # classes, and the rest offsets their random effects, which make the likeliest of them likelier.
 _RIVALS = 1.5

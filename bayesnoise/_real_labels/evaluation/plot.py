@@ -20,11 +20,11 @@ def plot_scores(ranked: pd.DataFrame, score: str, basis: str, ax: Axes | None) -
     heights = np.arange(1, len(shown) + 1)
     is_share = bool(shown["lower"].min() >= 0 and shown["upper"].max() <= 1)
     ax = plot_intervals(shown, score, ax, in_percent=is_share)
-    (true,) = ax.lines[-1:]
+    true = ax.lines[-1]
     (naive,) = ax.plot(shown["naive"], heights, "x", color=VERMILION, markersize=6)
 
     right = ax.secondary_yaxis("right")
-    right.set_yticks(heights, [f"{p:.0%}" if p >= 0.005 else "<1%" for p in shown["p_best"]])
+    right.set_yticks(heights, [_in_percent(p) for p in shown["p_best"]])
     right.tick_params(length=0, labelsize="small")
     right.spines["right"].set_visible(False)
     right.set_ylabel("P(best)")
@@ -43,3 +43,9 @@ def plot_scores(ranked: pd.DataFrame, score: str, basis: str, ax: Axes | None) -
         frameon=False,
     )
     return ax
+
+
+def _in_percent(probability: float) -> str:
+    """Round, but never to a certainty that a few hundred draws cannot give."""
+    text = f"{probability:.0%}"
+    return {"0%": "<1%", "100%": ">99%"}.get(text, text)
