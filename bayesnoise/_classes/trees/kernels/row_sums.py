@@ -138,8 +138,9 @@ def _sum_lines(out: Any, source: Any, pattern: int, questions: int, length: int,
     `source` has `length` entries for each child, which are one line or several.
     """
     strips, n_strips, width = held
-    for strip in range(n_strips):
-        for at in range(strips[strip], length, 2 * width):
+    for start in range(0, length, 2 * width):
+        for strip in range(n_strips):
+            at = start + strips[strip]
             stumps = repeat(0.0)
             negations = repeat(0.0)
             for i in range(questions):

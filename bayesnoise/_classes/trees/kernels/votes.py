@@ -119,8 +119,10 @@ def _weigh_stumps(line: Any, outside: Any, square: Any, node: Any, corner: int) 
     for c in range(0, node.width, LANES):
         errors = shift(square.errors, corner * node.width + c)
         prior = load(node.stumps, c)
-        store(line, c, prior * gather(outside, errors, 1))
-        store(line, node.width + c, prior * gather(from_the_end, errors, -1))
+        stumps = prior * gather(outside, errors, 1)
+        negations = prior * gather(from_the_end, errors, -1)
+        store(line, c, stumps)
+        store(line, node.width + c, negations)
 
 
 @part
