@@ -46,6 +46,9 @@ _MOST_LEAPS = 50
 # and it would bias a busy expert or a rare class.
 _POOLED_LABELS = 4
 _FADING_LABELS = 50
+# Right labels added to the crowd's own prior. Where no two labels meet, it is then taken to be 80%
+# right on two classes. At the plain prior's 67%, a few unlucky checks would overturn good labels.
+_BENEFIT_OF_DOUBT = 2
 # One leap stands for at most this many steps.
 _LONGEST_STRIDE = 200
 # The deviations of the normal priors on t, around 1, and on c, around 0.
@@ -165,7 +168,7 @@ class AnchoredModel:
     def _pseudo_labels(self) -> Floats:
         members = (self._counted * self.voices.rows)[:, None] * self.vote
         crowd = confusion_counts(self.voices.labels.T, members).sum(axis=0)
-        crowd += plain_prior(self.voices.classes)
+        crowd += plain_prior(self.voices.classes) + _BENEFIT_OF_DOUBT * np.eye(self.voices.classes)
         # Divided by the rows of the class, a count stands for P(true | given), not the reverse.
         abstains = self.voices.abstains[:, None, None]
         centre = np.where(abstains, given_truth(crowd.T).T, given_truth(crowd))

@@ -11,7 +11,7 @@ Let q be the first guess, and a row's *favourite* its likeliest class. Then
     [k], by favourite                                                0         0.6 s
     ([voice j said k] - q_k) times j's weight, on j's rows           0         0.4 s
     the same for a model's probabilities                             0         0.4 s
-    [k is the row's only label], by voice, fading with its overlap   0         1
+    [k is the row's only label], by voice, fading with its overlap   0         0.7
     each refit's wobble                                              0         1
 
 The last two lines are what the labels leave unknown even if Dawid and Skene's model holds. The
@@ -47,8 +47,9 @@ _CHANCE_OF_FAILURE = 0.25
 _LEAST_WEIGHT = 0.1
 # The draws of the coefficients over which probabilities are averaged.
 _DRAWS = 64
-# No class is ruled out more firmly than this, at full scale.
+# No class is ruled out more firmly than this, at full scale. Many classes share the total.
 _FLOOR = 0.002
+_TOTAL_FLOOR = 0.02
 _CONFIDENCE_LEVELS = (0.6, 0.8, 0.95)
 # Only so many classes, favourites and voices get terms of their own, which bounds the work.
 _MOST_CLASSES = 30
@@ -83,7 +84,7 @@ class Calibrated:
         designs = (self.terms.design(rows[each]) for each in in_blocks(len(rows), classes, _DRAWS))
         means = [design.probabilities(coefficients).mean(axis=2) for design in designs]
         proba = np.concatenate(means, dtype=float)
-        proba += self.hedge * (guess.tempered + _FLOOR - proba)
+        proba += self.hedge * (guess.tempered + self.terms.floor - proba)
         proba /= proba.sum(axis=1, keepdims=True)
         return proba[guess.voices.pattern]
 
@@ -125,6 +126,10 @@ class Terms:
     guess: FirstGuess
     scale: float
 
+    @property
+    def floor(self) -> float:
+        return min(_FLOOR, _TOTAL_FLOOR / self.guess.voices.classes)
+
     def design(self, rows: Ints) -> Design:
         """Return the offsets and the terms of these rows."""
         patterns = self.guess.voices.pattern[rows]
@@ -135,14 +140,14 @@ class Terms:
             terms.append(Term.numeric(wobble, Prior(0, 1)))
         if self.scale > 0:
             terms += self._failures(patterns)
-        return Design(np.log(proba + _FLOOR * self.scale + np.finfo(float).tiny), terms)
+        return Design(np.log(proba + self.floor * self.scale + np.finfo(float).tiny), terms)
 
     def _lone_term(self, patterns: Ints) -> Term:
         voice, label, unknown = self._lone_labels
         return Term.indicator(
             label[patterns],
             self.guess.voices.classes,
-            Prior(0, 1),
+            Prior(0, 0.7),
             by=voice[patterns],
             levels=voice.max(initial=0) + 1,
             times=unknown[patterns],
@@ -166,7 +171,7 @@ class Terms:
         has_term = (rank >= 0) & (of_favourite >= 0) & (of_favourite < favourites)
         pair = np.where(has_term, of_favourite * ranks + rank, -1)
         return [
-            Term.numeric(np.log(proba + _FLOOR), prior(0.35, mean=-0.1)),
+            Term.numeric(np.log(proba + self.floor), prior(0.35, mean=-0.1)),
             Term.indicator(every, classes, prior(0.7), by=rank, levels=ranks),
             Term.indicator(favourite, classes, prior(0.7)),
             Term.indicator(favourite, classes, prior(0.5), by=confidence, levels=levels),
