@@ -107,17 +107,22 @@ def test_anchored_em_ends_at_the_stated_fixed_point():
     start = vote[np.unique(voices.pattern, return_index=True)[1]]
     proba = AnchoredModel(voices, None, start, 0.3).fit().proba[voices.pattern]
 
-    crowd = np.einsum("ik,ijl->kl", vote, said) + np.eye(3) + 2 / 3
+    crowd = np.einsum("ik,ijl->kl", vote, said) + 3 * np.eye(3) + 2 / 3
+    wrong = 1 - np.eye(3)
+    crowds_errors = wrong * (crowd + 1) / (wrong * (crowd + 1)).sum(axis=1, keepdims=True)
     strength = 4 / (1 + said.sum(axis=(0, 2)) / (3 * 50))
     prior = strength[:, None, None] * crowd / crowd.sum(axis=1, keepdims=True)
+    members = proba + 0.3 * vote
+    counts = np.einsum("ik,ijl->jkl", members, said) + prior
+    errors = (wrong * counts).sum(axis=2, keepdims=True)
+    kept = np.where(wrong, errors / (errors + 2), 1)
+    spread = kept * (counts + 2 * crowds_errors)
     for row in range(60):
-        members = proba * (np.arange(60) != row)[:, None] + 0.3 * vote
-        counts = np.einsum("ik,ijl->jkl", members, said) + prior
-        theta = counts / counts.sum(axis=2, keepdims=True)
-        log_joint = np.log(1 + members.sum(axis=0)) + np.einsum(
-            "jl,jkl->k", said[row], np.log(theta)
-        )
-        np.testing.assert_allclose(proba[row], softmax(log_joint), atol=0.005)
+        own = proba[row, :, None]
+        theta = (spread - own * kept) / (counts.sum(axis=2, keepdims=True) - own)
+        chances = np.where(said[row, :, None], theta, 1).prod(axis=(0, 2))
+        joint = (1 + members.sum(axis=0) - proba[row]) * chances
+        np.testing.assert_allclose(proba[row], joint / joint.sum(), atol=0.005)
 
 
 def test_a_models_slope_and_shifts_are_recovered():

@@ -82,7 +82,8 @@ def test_extreme_annotators_give_finite_answers(rule, case):
     np.testing.assert_array_equal(crowd.labels[1:], truth[1:])
     lower, upper = crowd.annotators.loc[3, ["lower", "upper"]]
     if case == "always wrong":
-        assert upper < 0.5
+        # The default takes the three who never disagree for copies, so it cannot be as sure.
+        assert upper < (0.7 if rule == "tempered" else 0.5)
     elif case in last:
         assert upper - lower > 0.6
 

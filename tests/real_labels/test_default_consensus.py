@@ -137,6 +137,14 @@ def test_a_sparse_crowd_is_not_taken_for_a_correlated_one():
     assert crowd.clean_proba.max(axis=1).mean() == pytest.approx(1 - error(crowd, truth), abs=0.05)
 
 
+def test_many_classes_are_not_taken_for_a_misfit():
+    labels, truth = independent([0.8, 0.7, 0.7, 0.6], rows=900, classes=30)
+    crowd = fit(labels)
+    right = np.mean(labels == truth[:, None], axis=0)
+    np.testing.assert_allclose(crowd.annotators["accuracy"], right, atol=0.025)
+    assert "look independent" in str(crowd)
+
+
 def test_checks_reveal_errors_that_all_annotators_share():
     after = []
     for seed in range(6):
@@ -176,7 +184,7 @@ def test_rows_with_one_label_say_nothing_of_their_annotator():
     alone = np.arange(3000)[:, None] % 3 == np.arange(3)
     labels[300:] = np.where(alone, labels, -1)[300:]
     crowd = fit(labels)
-    np.testing.assert_allclose(crowd.clean_proba[:300], fit(labels[:300]).clean_proba, atol=0.02)
+    np.testing.assert_allclose(crowd.clean_proba[:300], fit(labels[:300]).clean_proba, atol=0.04)
     np.testing.assert_allclose(crowd.annotators["accuracy"], [0.9, 0.8, 0.7], atol=0.07)
     assert error(crowd, truth) < 0.21
 

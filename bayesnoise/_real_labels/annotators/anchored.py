@@ -5,7 +5,8 @@ With q_i the probabilities of row i's true class, and v_i its vote shares, each 
     n_j[k, l]  =  sum of (q_ik + a v_ik) over the rows where annotator j said l  +  m theta_0[k, l]
 
 where a is the *anchor*, theta_0 is the whole crowd's matrix against the vote, and m is 4 labels,
-which fade as j gives more of its own. Then
+which fade as j gives more of its own. With K classes, the errors in each n_j[k, .] keep their sum,
+but are spread as if 2 (K - 2) of the crowd's errors were among them. Then
 
     q_ik  is proportional to  pi_ik prod_j n_j[k, l_ij] / sum_l n_j[k, l]
 
@@ -49,6 +50,8 @@ _FADING_LABELS = 50
 # Right labels added to the crowd's own prior. Where no two labels meet, it is then taken to be 80%
 # right on two classes. At the plain prior's 67%, a few unlucky checks would overturn good labels.
 _BENEFIT_OF_DOUBT = 2
+# Which wrong label a voice gives borrows this many of the crowd's errors for each class beyond two.
+_POOLED_ERRORS = 2
 # One leap stands for at most this many steps.
 _LONGEST_STRIDE = 200
 # The deviations of the normal priors on t, around 1, and on c, around 0.
@@ -138,12 +141,13 @@ class AnchoredModel:
         rows = (weights * self.voices.rows)[:, None]
         members = rows * (proba + self.anchor * self.vote)
         sizes = 1 + members.sum(axis=0)
-        said = confusion_counts(labels.T, members) + self._pseudo_labels
+        said, kept = self._spread_errors(confusion_counts(labels.T, members) + self._pseudo_labels)
         labelled = np.einsum("jlk->jk", said)
         support = np.where(self.voices.abstains[:, None], sizes + _POOLED_LABELS, labelled)
 
         own = weights[:, None] * proba
-        counts = (said.reshape(-1, classes), np.repeat(support, classes, axis=0))
+        chances = np.repeat(support, classes, axis=0)
+        counts = (said.reshape(-1, classes), kept.reshape(-1, classes), chances)
         log_likelihood = log_likelihoods(labels.indptr, labels.indices, labels.data, *counts, own)
         if self.log_model is None:
             log_prior = np.log(sizes - own)
@@ -155,6 +159,18 @@ class AnchoredModel:
         confusion = said / support[:, None]
         return Fit(proba, log_prior, log_likelihood, confusion, support, sizes / sizes.sum(), line)
 
+    def _spread_errors(self, said: Floats) -> tuple[Floats, Floats]:
+        """Return counts whose wrong labels are spread more as the crowd's are, and the share kept.
+
+        With many classes most cells are empty, and one such cell would veto a row's true class.
+        """
+        classes = self.voices.classes
+        is_error = ~np.eye(classes, dtype=bool)
+        errors = np.einsum("jlk,lk->jk", said, is_error)[:, None]
+        borrowed = _POOLED_ERRORS * max(classes - 2, 0) * ~self.voices.abstains[:, None, None]
+        moved = is_error * (borrowed / (errors + borrowed + np.finfo(float).tiny))
+        return said + moved * (errors * self._crowds_errors - said), 1 - moved
+
     def _length(self, move: Floats) -> float:
         return float(np.sqrt(np.einsum("i,ik,ik->", self.voices.rows, move, move)))
 
@@ -165,10 +181,22 @@ class AnchoredModel:
         return (opinions > 1).astype(float)
 
     @cached_property
-    def _pseudo_labels(self) -> Floats:
+    def _crowd(self) -> Floats:
+        """The whole crowd's counts against the vote, with their prior."""
         members = (self._counted * self.voices.rows)[:, None] * self.vote
         crowd = confusion_counts(self.voices.labels.T, members).sum(axis=0)
         crowd += plain_prior(self.voices.classes) + _BENEFIT_OF_DOUBT * np.eye(self.voices.classes)
+        return crowd
+
+    @cached_property
+    def _crowds_errors(self) -> Floats:
+        """The chance of each wrong label, given the true class and that the label is wrong."""
+        errors = (self._crowd + 1) * (1 - np.eye(self.voices.classes))
+        return given_truth(errors + np.finfo(float).tiny)
+
+    @cached_property
+    def _pseudo_labels(self) -> Floats:
+        crowd = self._crowd
         # Divided by the rows of the class, a count stands for P(true | given), not the reverse.
         abstains = self.voices.abstains[:, None, None]
         centre = np.where(abstains, given_truth(crowd.T).T, given_truth(crowd))

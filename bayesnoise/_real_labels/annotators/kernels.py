@@ -18,12 +18,18 @@ _TINY = 1e-200
 
 @kernel()
 def log_likelihoods(
-    starts: Ints, pair: Ints, weight: Floats, said: Floats, chances: Floats, own: Floats
+    starts: Ints,
+    pair: Ints,
+    weight: Floats,
+    said: Floats,
+    kept: Floats,
+    chances: Floats,
+    own: Floats,
 ) -> Floats:
     """Return sum_e weight_e log(said_e / chances_e) over each row's labels e, less its `own` part.
 
-    The first three arguments are a sparse matrix of rows by pairs. `own` and the result are rows by
-    classes, in Fortran order.
+    The first three arguments are a sparse matrix of rows by pairs. `kept` is the share of a label
+    that smoothing left in its cell of `said`. `own` and the result are rows by classes.
     """
     rows, classes = own.shape
     result = np.empty((classes, rows))
@@ -34,7 +40,8 @@ def log_likelihoods(
             log_product = 0.0
             for e in range(np.uintp(starts[i]), np.uintp(starts[i + 1])):
                 line = np.uintp(pair[e])
-                chance = (said[line, k] - mine * weight[e]) / (chances[line, k] - mine)
+                others = said[line, k] - mine * weight[e] * kept[line, k]
+                chance = others / (chances[line, k] - mine)
                 product *= chance if weight[e] == 1 else chance ** weight[e]
                 if product < _TINY:
                     log_product += math.log(product)
