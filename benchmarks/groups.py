@@ -5,6 +5,9 @@ rules, and every rule's rates and votes. The sampler's is one call of `pm.sample
 and the default draws, in two serial chains, after a short call that fills PyTensor's caches.
 
 The rules do most work when the labels are noise, since empirical Bayes can then rule out no stump.
+
+The last table draws the truth from 40 thresholds on one column, and each group's rate from
+U(0, 1/2), and counts how often each rule's 90% credible set holds the true threshold.
 """
 
 import logging
@@ -17,7 +20,12 @@ from harness import parser, peak_megabytes, report, seconds, verdict
 
 import bayesnoise as bn
 
-ROWS, GROUPS, TARGET = 1501, 100, 20
+ROWS = 1501
+GROUPS = 100
+TARGET = 20
+# The numbers of rows and of groups at which coverage is measured.
+SIZES = [(60, 1), (60, 5), (60, 15), (60, 30), (300, 100)]
+THRESHOLDS = np.linspace(0, 1, 40)
 
 rng = np.random.default_rng(0)
 X = rng.random((ROWS, 10))
@@ -38,6 +46,20 @@ def sampled(**options: int) -> Any:
         bn.pymc.NoisyBernoulli("y", h, eta[SITE], observed=Y)
         quiet = {"progressbar": False, "compute_convergence_checks": False}
         return pm.sample(cores=1, random_seed=0, **quiet, **options).posterior
+
+
+def coverage_row(m: int, groups: int) -> list[object]:
+    table = bn.theory.coverage(
+        bn.Columns(),
+        m,
+        rows=lambda m, rng: rng.random((m, 1)) > THRESHOLDS,
+        groups=groups,
+        replicates=500,
+        rng=0,
+        progress=False,
+    )
+    cells = [f"{row.coverage:.2f} ({row.coverage_se:.2f})" for row in table.itertuples()]
+    return [m, groups, *cells, f"{table['eta_is_zero'][1]:.2f}"]
 
 
 def main() -> None:
@@ -63,6 +85,10 @@ def main() -> None:
     gaps = [np.abs(means["eta"].values - rates).max(), np.abs(means["h"].values - votes).max()]
     header = ["of 100 rates", f"of {ROWS:,} votes"]
     report("The largest gap between full Bayes and the sampler's means", header, [gaps])
+
+    header = ["rows", "groups", "full Bayes", "empirical Bayes", "profile", "rates fitted as 0"]
+    rows = [coverage_row(m, groups) for m, groups in SIZES]
+    report("Coverage of 90% credible sets, with its standard error", header, rows)
 
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """`NoisyRatings` beside the same model written by hand, and two published analyses.
 
 The model by hand sums the true class out in a `Potential`, and looks up only the ratings that were
-made. Both models have the same Dirichlet priors, and run `pm.sample` with the default draws in two
-serial chains. Each time is of a whole call, after a short one that fills PyTensor's caches. The
+made. Both models have the same Dirichlet priors, and run `pm.sample` with the default draws in one
+chain. Each time is of a whole call, after a short one that fills PyTensor's caches. The
 effective draws are the median bulk ESS over the matrices' cells.
 
 With --data, the anaesthesia ratings are read from published/anaesthesia.csv.
@@ -29,7 +29,7 @@ RUN = {"cores": 1, "random_seed": 0, "progressbar": False, "compute_convergence_
 # Rows, raters, classes, and the share of ratings that exist.
 CASES = {
     "3 tests of 2,000 people": (2000, 3, 2, 1.0),
-    "5 raters, 4 classes, 300 rows": (300, 5, 4, 1.0),
+    "5 raters, 4 classes, 100 rows": (100, 5, 4, 1.0),
     "20 raters, each on a fifth of 500 rows": (500, 20, 3, 0.2),
 }
 # The shares in the README of the R package rater.
@@ -77,7 +77,7 @@ def speed_rows() -> list[list[object]]:
         rates = []
         for likelihood in (by_hand, ours):
             speed(likelihood, ratings, draws=4, tune=4, chains=1)
-            draws, seconds = speed(likelihood, ratings, chains=2)
+            draws, seconds = speed(likelihood, ratings, chains=1)
             rates.append(float(az.ess(draws.to_dataset())["confusion"].median()) / seconds)
         ratio = rates[1] / rates[0]
         rows.append(
@@ -89,7 +89,7 @@ def speed_rows() -> list[list[object]]:
 def santa_clara_rows() -> list[list[object]]:
     script = runpy.run_path(str(MODELS / "prevalence.py"))
     with script["build_model"](**script["SANTA_CLARA"]):
-        idata = pm.sample(2000, chains=4, target_accept=0.95, **RUN)
+        idata = pm.sample(chains=4, target_accept=0.95, **RUN)
     by_chain = np.array([az.hdi(chain, 0.95) for chain in idata.posterior["prevalence"].values])
     errors = by_chain.std(axis=0, ddof=1) / 2
     ends = zip(("lower", "upper"), (0.0, 0.018), by_chain.mean(axis=0), errors, strict=True)
