@@ -50,7 +50,7 @@ def plot_error_distributions(
     for name, q in masses.items():
         style = RULE_STYLES[name]
         if name == "mdl":
-            ax.axvline(q @ spectrum.counts, **{**style, "marker": ""}, zorder=1.5)
+            ax.axvline(float(q @ spectrum.counts), **{**style, "marker": ""}, zorder=1.5)
         else:
             heights = np.histogram(spectrum.counts, edges, weights=q)[0]
             ax.plot(centres, heights, markersize=_MARKER_SIZES[name], **style)

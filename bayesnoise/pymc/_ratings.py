@@ -135,7 +135,8 @@ class NoisyRatings(Discrete):
         shares, confusion = _read_parameters(shares, confusion)
         ratings = pt.as_tensor(_read_ratings("ratings", ratings, shares, confusion))
         log_joint, row_of = _log_joint(ratings, shares, confusion)
-        return pt.special.softmax(log_joint, axis=-1)[row_of]
+        # Not `softmax`: with axis=-1, its C code in PyTensor 2 can normalise over all the axes.
+        return pt.exp(log_joint - _log_sum_exp(log_joint)[..., None])[row_of]
 
     def support_point(rv: Any, size: Any, shares: Any, confusion: Any) -> Any:
         """Return each rater's likeliest rating of the likeliest class."""

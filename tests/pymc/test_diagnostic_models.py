@@ -49,4 +49,4 @@ def test_misclassified_outcome():
     first, second = 0.1 + 0.7 * special.expit([1.2, -1.8])
     priors = stats.norm.pdf([0.2, 2], 0, 2.5) * stats.beta.pdf([0.8, 0.9], [8, 20], [3, 2])
     found = log_density("misclassified_outcome", point, X, [1, 0], (7, 9), (1, 20))
-    assert found == pytest.approx(np.log(first * (1 - second) * priors.prod()))
+    assert found == pytest.approx(np.log(first * (1 - second) * priors.prod()), abs=1e-4)

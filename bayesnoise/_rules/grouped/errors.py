@@ -84,7 +84,7 @@ class GroupErrors:
     @cached_property
     def _by_size(self) -> list[tuple[int, list[int], Ints]]:
         """Each size, with the groups that have it and the error counts that occur in them."""
-        entries = []
+        entries: list[tuple[int, list[int], Ints]] = []
         for size in np.unique(self.sizes).tolist():
             groups = np.flatnonzero(self.sizes == size).tolist()
             occurs = np.zeros(size + 1, bool)
