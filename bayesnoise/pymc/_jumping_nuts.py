@@ -6,7 +6,8 @@ steps, it asks each known step whether it wants each variable. `JumpingNUTS` the
 any other model. If not, it takes the continuous variables, and puts a jump (`_jumps`) before each
 step of NUTS.
 
-A sampler that the user chose is never asked. So `warn_of_missed_modes` checks its draws later.
+A sampler that the user chose is never asked. Nor can the model be found if it is a copy, as from
+`pm.do`, and not the current one. So `warn_of_missed_modes` checks the draws when they are used.
 """
 
 from __future__ import annotations
@@ -159,7 +160,7 @@ def warn_of_missed_modes(model: Any, name: str, drawn: list[Odds]) -> None:
         if mass >= _HEAVY and min(map(mode.odds.divergence, drawn)) > reach:
             warn(
                 f"These draws missed a mode of {name!r} that holds about {mass:.0%} of the "
-                "posterior, so this result is wrong. Sample with pm.sample(), leaving out step= "
-                "and nuts_sampler=, which jumps between the modes."
+                "posterior, so this result is wrong. Call pm.sample() inside `with model:`, "
+                "without step= or nuts_sampler=. It then jumps between the modes."
             )
             return

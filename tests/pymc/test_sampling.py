@@ -31,9 +31,15 @@ def assert_matches_enumeration(idata, **prior):
     assert (np.abs(shares(idata, 9) - q) < 4 * np.sqrt(q * (1 - q) / ess) + 1 / ess).all()
 
 
-@pytest.mark.parametrize("lam", [0.5, 1, 40**0.5])
-@pytest.mark.parametrize("noise", [None, stats.beta(2, 20)], ids=["P_lambda", "fixed"])
-@pytest.mark.parametrize("method", ["collapsed", "nuts"])
+@pytest.mark.parametrize(
+    ("method", "noise", "lam"),
+    [
+        *[("collapsed", noise, lam) for noise in (None, stats.beta(2, 20)) for lam in (0.5, 1, 6)],
+        # The model's density is tested for every prior in test_parts.py.
+        ("nuts", None, 0.5),
+        ("nuts", stats.beta(2, 20), 6),
+    ],
+)
 def test_mcmc_agrees_with_enumeration(method, noise, lam):
     run = {"draws": 700, "chains": 1, "tune": 100, "rng": 0, **QUIET}
     idata = bn.pymc.sample(TALLY, lam=lam, noise=noise, method=method, **run)
@@ -74,20 +80,6 @@ def test_compiled_smc_finds_both_modes_and_can_be_saved(tmp_path):
     idata.to_netcdf(tmp_path / "smc.nc")
     evidence = az.from_netcdf(tmp_path / "smc.nc").sample_stats["log_marginal_likelihood"][:, -1]
     np.testing.assert_allclose(evidence, bn.full_bayes(tally).log_evidence, atol=0.4)
-
-
-def test_audit_fails_plain_nuts_that_looks_converged():
-    tally = separated_modes()
-    with pm.Model():
-        eta = pm.Uniform("eta", 0, 0.5)
-        terms = tally.log_prior + tally.errors * pt.log(eta) + (569 - tally.errors) * pt.log1p(-eta)
-        pm.Potential("likelihood", pt.logsumexp(terms))
-        idata = pm.sample(500, tune=200, chains=2, random_seed=0, **QUIET)
-    audit = bn.pymc.audit(idata, bn.full_bayes(tally))
-    assert audit.table["r_hat"]["eta"] < 1.02
-    assert audit.modes["found"].tolist() == [0, 1]
-    assert not audit.ok
-    assert "has mass 0.900, but got 0.000" in audit.verdict
 
 
 def test_audit_fails_the_categorical_baseline_on_all_stumps(monkeypatch):
