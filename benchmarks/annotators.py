@@ -162,6 +162,29 @@ def checks(sets: dict[str, Crowd]) -> None:
     )
 
 
+def judges(folder: Path) -> None:
+    """Take the first few models of each file of evaluation/ as annotators of 3,000 rows."""
+    table = []
+    for count in (3, 5, 12):
+        found = []
+        for path in sorted(folder.glob("evaluation/*.npz")):
+            file = np.load(path)
+            wide = file["predictions"][:3000, :count].astype(int)
+            if wide.shape[1] < count:
+                continue
+            crowd = Crowd(long_form(wide), file["truth"][:3000])
+            result = bn.consensus(crowd.labels, rng=0)
+            answers = (vote_shares(crowd.labels), crowd_kit(crowd.labels), result.clean_proba)
+            run = [score for each in answers for score in scores(each, crowd.truth).values()]
+            run.append(intervals(result, crowd)[0])
+            run.append(np.mean([after_checks(result, crowd, s)["coverage"] for s in range(SEEDS)]))
+            found.append(run)
+        table.append([count, len(found), *np.mean(found, axis=0)])
+    header = ["models", "sets", "majority", "its log loss", "crowd-kit", "its log loss", "default"]
+    header += ["its log loss", "coverage", f"after {CHECKS} checks"]
+    report("Models as annotators", header, table)
+
+
 def crowdlab(labels: pd.DataFrame, probabilities: np.ndarray) -> np.ndarray:
     wide = labels.pivot(index="task", columns="worker", values="label")
     with warnings.catch_warnings(action="ignore"):
@@ -293,7 +316,7 @@ SIMULATED = {"independent": independent, "speed": speed, "memory": memory}
 
 if __name__ == "__main__":
     arguments = parser(__doc__)
-    parts = [*ON_DATA, *SIMULATED]
+    parts = [*ON_DATA, "judges", *SIMULATED]
     arguments.add_argument("--only", nargs="+", choices=parts, default=parts)
     options = arguments.parse_args()
     warnings.simplefilter("ignore", bn.BayesNoiseWarning)
@@ -302,5 +325,7 @@ if __name__ == "__main__":
             SIMULATED[part]()
         elif options.data is None:
             print(f"Skipped {part}: pass --data.")
+        elif part == "judges":
+            judges(options.data)
         else:
             ON_DATA[part](load(options.data))
