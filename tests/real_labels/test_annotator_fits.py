@@ -13,7 +13,7 @@ import xarray as xr
 from crowds import covered, independent, log_loss
 from pymc_cases import script
 from scipy import optimize, stats
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import gammaln, log_softmax, logsumexp, softmax
 
 import bayesnoise as bn
 from bayesnoise._real_labels.annotators import dawid_skene
@@ -125,13 +125,20 @@ def test_anchored_em_ends_at_the_stated_fixed_point():
         np.testing.assert_allclose(proba[row], joint / joint.sum(), atol=0.005)
 
 
-def test_a_models_slope_and_shifts_are_recovered():
+def test_a_models_slope_and_shifts_maximise_their_posterior():
     rng = np.random.default_rng(0)
-    log_model = np.log(rng.dirichlet([1, 1], size=8000))
-    truth = rng.random(8000) < softmax(1.6 * log_model + [0, 0.8], axis=1)[:, 1]
-    data = read_annotations(truth[:, None] ^ (rng.random((8000, 3)) < 0.2))
-    fit = AnchoredModel(find_voices(data, np.arange(8000)), log_model, data.votes() / 3, 0).fit()
-    np.testing.assert_allclose([fit.line[0], fit.line[2] - fit.line[1]], [1.6, 0.8], atol=0.15)
+    log_model = np.log(rng.dirichlet([1, 1], size=2000))
+    truth = rng.random(2000) < softmax(0.5 * log_model + [0, 0.8], axis=1)[:, 1]
+    data = read_annotations(truth[:, None] ^ (rng.random((2000, 3)) < 0.1))
+    fit = AnchoredModel(find_voices(data, np.arange(2000)), log_model, data.votes() / 3, 0).fit()
+
+    def loss(line):
+        log_prior = log_softmax(line[0] * log_model + line[1:], axis=1)
+        penalty = (4 + 2000 / 10) * (line[0] - 1) ** 2 + line[1:] @ line[1:]
+        return penalty / 2 - np.sum(fit.proba * log_prior)
+
+    np.testing.assert_allclose(fit.line, optimize.minimize(loss, np.zeros(3)).x, atol=0.005)
+    np.testing.assert_allclose([fit.line[0], fit.line[2] - fit.line[1]], [0.5, 0.8], atol=0.15)
 
 
 @pytest.mark.parametrize("shared", [0, 0.1, 0.3])

@@ -231,6 +231,12 @@ def test_a_model_and_annotators_do_as_well_as_the_better_or_better(accuracy, gap
     assert error(fit(labels, probabilities=model), truth) < best - gain
 
 
+def test_a_confident_model_that_knows_nothing_does_not_overturn_lone_labels():
+    labels, truth = independent([0.8], 1000, classes=3)
+    model = np.random.default_rng(1).dirichlet([1, 1, 1], size=1000)
+    assert error(fit(labels, probabilities=model), truth) < np.mean(labels[:, 0] != truth) + 0.01
+
+
 def test_an_overconfident_model_is_recalibrated():
     labels, truth = independent([0.75] * 3, 2000, classes=3)
     model = model_of(truth, 1)

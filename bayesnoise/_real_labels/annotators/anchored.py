@@ -57,6 +57,9 @@ _LONGEST_STRIDE = 200
 # The deviations of the normal priors on t, around 1, and on c, around 0.
 _SLOPE_SD = 0.5
 _SHIFT_SD = 1.0
+# A model errs on the rows that annotators find hard, which EM would take for a reason to sharpen it
+# further, however many rows there are. So the prior on t grows with the rows.
+_SLOPE_PRECISION_PER_ROW = 0.1
 # Newton's method can overshoot from afar, so neither t nor c moves by more than this in a step.
 _LONGEST_MOVE = 0.5
 
@@ -219,6 +222,7 @@ def _improve_line(line: Floats, log_model: Floats, proba: Floats, rows: Floats) 
     expected = rows * fitted
 
     precision = np.append(_SLOPE_SD, np.full(classes, _SHIFT_SD)) ** -2
+    precision[0] += _SLOPE_PRECISION_PER_ROW * rows.sum()
     gradient = np.append((residual * centred).sum(), residual.sum(axis=0))
     gradient -= precision * (line - np.eye(classes + 1)[0])
     slope = (expected * centred**2).sum()

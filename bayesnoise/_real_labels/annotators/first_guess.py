@@ -12,6 +12,9 @@
 Without three voices on a row, the labels can neither test the model nor identify it. The doubt is
 then 1, and a light anchor keeps EM from drifting. Keyword rules cannot test it either. They get the
 full anchor, and so do annotators who never disagree, since nothing shows that they are not right.
+
+A model's probabilities p enter as p^w, and as w votes, where w is 1 unless they barely agree with
+the labels. The anchor makes up for what they then fail to identify.
 """
 
 from __future__ import annotations
@@ -39,6 +42,8 @@ _FULL_ANCHOR = 0.1
 # The anchor at its fullest, and where it only has to hold a model that is not identified.
 _HEAVY_ANCHOR = 0.5
 _LIGHT_ANCHOR = 0.03
+# A model has full weight from this correlation with the labels on.
+_FULL_TRUST = 0.25
 # The chance of tempering at full doubt, and the midpoints of a grid for rho.
 _MOST_TEMPERED = 0.7
 _RHO = (np.arange(8) + 0.5) / 8
@@ -85,9 +90,15 @@ def first_guess(
 ) -> FirstGuess:
     """Fit the default rule. With a `model`'s probabilities, each row is its own `pattern`."""
     voices = find_voices(data, pattern)
-    log_model = None if model is None else np.asfortranarray(np.log(model + _LEAST_PROBABILITY))
+    log_model = None
+    ballot: Floats | float = 0.0
+    trust = 1.0
+    if model is not None:
+        trust = _trust(voices, model)
+        log_model = np.asfortranarray(trust * np.log(model + _LEAST_PROBABILITY))
+        ballot = trust * model
     members = np.bincount(voices.voice).astype(float)
-    anchored = AnchoredModel(voices, log_model, _vote(voices, members, model), anchor=0)
+    anchored = AnchoredModel(voices, log_model, _vote(voices, members, ballot), anchor=0)
     fit = anchored.fit()
     weights = weigh_voices(voices, fit)
     misfit = measure_misfit(voices, fit)
@@ -96,8 +107,8 @@ def first_guess(
     proven = max(0, excess - misfit.error)
     doubt = min(1, max(proven / _FULL_DOUBT, misfit.untested))
     leeway = min(1, max((excess + misfit.error) / _FULL_DOUBT, misfit.untested))
-    if anchor := _anchor(voices, weights, proven, misfit.untested):
-        vote = _vote(voices, weights * members**misfit.untested, model)
+    if anchor := _anchor(voices, weights, trust, proven, misfit.untested):
+        vote = _vote(voices, weights * members**misfit.untested, ballot)
         anchored = AnchoredModel(voices, log_model, vote, anchor)
         fit = anchored.fit()
 
@@ -115,17 +126,30 @@ def first_guess(
     return FirstGuess(voices, model, weights, misfit, proba, tempered, wobble, doubt, leeway)
 
 
-def _anchor(voices: Voices, weights: Floats, proven: float, untested: float) -> float:
+def _anchor(voices: Voices, weights: Floats, trust: float, proven: float, untested: float) -> float:
     told = weights * voices.usage().sum(axis=1)
     is_rule_or_bloc = voices.abstains | (np.bincount(voices.voice) > 1)
-    blind = untested * told[is_rule_or_bloc].sum() / max(told.sum(), 1)
+    blind = untested * max(told[is_rule_or_bloc].sum() / max(told.sum(), 1), 1 - trust)
     heavy = _HEAVY_ANCHOR * min(1, max(proven / _FULL_ANCHOR, blind))
     return max(heavy, _LIGHT_ANCHOR * untested)
 
 
-def _vote(voices: Voices, weights: Floats, model: Floats | None) -> Floats:
-    """Return each class's share of the weighted vote, in which a model is one more voter."""
-    votes = voices.votes(weights) + (np.finfo(float).eps if model is None else model)
+def _trust(voices: Voices, model: Floats) -> float:
+    """Return a model's weight, from 0 to 1, by its correlation with the labels.
+
+    If the two are unrelated, either could be the useless one. It is then taken to be the model.
+    """
+    votes = voices.votes(np.ones(len(voices.abstains)))
+    labelled = votes.any(axis=1)
+    shares = votes[labelled] / votes[labelled].sum(axis=1, keepdims=True)
+    one, other = (each - each.mean(axis=0) for each in (shares, model[labelled]))
+    spread = np.linalg.norm(one) * np.linalg.norm(other) + np.finfo(float).eps
+    return float(np.clip(np.vdot(one, other) / spread / _FULL_TRUST, 0, 1) ** 2)
+
+
+def _vote(voices: Voices, weights: Floats, ballot: Floats | float) -> Floats:
+    """Return each class's share of the weighted vote, to which a model adds its `ballot`."""
+    votes = voices.votes(weights) + ballot + np.finfo(float).eps
     # NumPy reduces over a few classes far faster when each has its own stretch of memory.
     return np.asfortranarray(votes / votes.sum(axis=1, keepdims=True))
 
