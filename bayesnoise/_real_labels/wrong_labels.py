@@ -38,7 +38,7 @@ from bayesnoise._real_labels.flip_model import FlipRateModel, flip_probability
 # enough for nearly clean labels: at 2, one error in 50 checks would rule out a rate of 0.3%.
 _LEVEL = Prior(-1.0, 3.5)
 _SLOPE = Prior(1.1, 0.65)
-_LEVEL_BY_LABEL = Prior(0.0, 1.2)
+_LEVEL_BY_LABEL = Prior(0.0, 1.0)
 _SLOPE_BY_LABEL = Prior(0.0, 0.4)
 # Below 1, as a model is too sure of the second-best class.
 _POWER = 0.75

@@ -12,6 +12,10 @@ from matplotlib.figure import Figure
 from noisy_tables import checked
 from scipy import stats
 from sklearn import metrics
+from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
 
 import bayesnoise as bn
 
@@ -124,6 +128,7 @@ def test_on_trusted_labels_a_score_has_the_posterior_of_a_proportion():
     )
     assert mass_below == pytest.approx(0.025, abs=0.01)
     assert table["mean"].to_numpy() == pytest.approx([21 / 22, 20 / 22], abs=0.005)
+    assert table["naive"].to_numpy() == pytest.approx([1, 0.95])
     assert 0.6 < table.loc["lucky", "p_best"] < 0.9
 
 
@@ -226,3 +231,23 @@ def test_the_export_holds_the_draws_of_the_table(after):
     assert fresh.mean(["chain", "draw"]).to_numpy() == pytest.approx(after.table["mean"], abs=0.01)
     with pytest.raises(ValueError, match="limit"):
         after.to_arviz(draws=10**6)
+
+
+def test_the_notebooks_leaderboard_is_mended_whatever_the_seed():
+    X, digits = load_digits(return_X_y=True)
+    given = KNeighborsClassifier(1).fit(X[:30], digits[:30]).predict(X)
+    models = [
+        KNeighborsClassifier(3).fit(X[:400], given[:400]),
+        LogisticRegression().fit(X[:400] / 16, digits[:400]),
+        GaussianNB().fit(X[:400], digits[:400]),
+    ]
+    scales = [1, 16, 1]
+    predictions = np.transpose(
+        [m.predict(X[400:] / s) for m, s in zip(models, scales, strict=True)]
+    )
+    start = bn.evaluate(predictions, given[400:], rng=0)
+    assert start.table["naive"].idxmax() == 0
+    winners = [
+        checked(start, digits[400:], 100, seed).table["p_best"].idxmax() for seed in range(6)
+    ]
+    assert winners == [1] * 6

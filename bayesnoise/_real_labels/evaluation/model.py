@@ -4,7 +4,7 @@ Let f_im be what model m predicts for row i, and share_ik the fraction of the mo
 class k. A class's support is its share or, with a given label y_i, (2 share + [k = y_i]) / 3. The
 favourite is the class with the most. With [..] an indicator, the log odds that k is true are
 
-    a share_ik  +  b [k = y_i]  +  sum over m of (c_m + c_mk) [f_im = k]
+    (a + a_system) share_ik  +  b [k = y_i]  +  sum over m of (c_m + c_mk) [f_im = k]
     +  d_k  +  d_(k, favourite)  +  d_(k, system)  +  (e_l + e_lk) [k is the favourite],
 
 where l is the level of the favourite's support, and each set of c sums to 0 over the models. The
@@ -31,6 +31,8 @@ _SHARE = Prior(4.0, 3.0)  # a, for two classes
 # The mean of a grows by this times log(classes - 1). A factor of 1 would offset the number of rival
 # classes, and the rest offsets their random effects, which make the likeliest of them likelier.
 _RIVALS = 1.5
+# A judge can be more reliable on one system than on another.
+_SHARE_BY_SYSTEM = Prior(0.0, 0.75)
 _GIVEN_LABEL = Prior(1.5, 2.0)  # b
 _MODEL_DEVIATION = 0.6  # c_m and c_mk
 _CLASS = Prior(0.0, 1.0)  # The three kinds of d.
@@ -85,6 +87,7 @@ class Votes:
         classes = len(self.classes)
         predictions = self.predictions[rows]
         each_class = np.tile(np.arange(classes), (len(rows), 1))
+        share = self._share[rows]
         favourite = self._favourite[rows]
         level = np.digitize(self._support[rows, favourite], _SUPPORT_CUTS)
         own_classes = min(classes, _MOST_OWN_CLASSES)
@@ -93,7 +96,7 @@ class Votes:
 
         share_prior = replace(_SHARE, mean=_SHARE.mean + _RIVALS * np.log(classes - 1))
         terms = [
-            Term.numeric(self._share[rows], share_prior),
+            Term.numeric(share, share_prior),
             self._model_term(predictions),
             Term.indicator(each_class, classes, _CLASS, by=each_class, levels=classes),
             Term.indicator(favourite, classes, _FAVOURITE, by=level, levels=_LEVELS),
@@ -104,9 +107,20 @@ class Votes:
         if self.given is not None:
             terms.append(Term.indicator(self.given[rows], classes, _GIVEN_LABEL))
         if self.system is not None:
-            pair = self.system[rows, None] * classes + each_class
+            system = self.system[rows, None]
+            pair = system * classes + each_class
             pairs = self._systems * classes
             terms.append(Term.indicator(each_class, classes, _CLASS, by=pair, levels=pairs))
+            terms.append(
+                Term.indicator(
+                    each_class,
+                    classes,
+                    _SHARE_BY_SYSTEM,
+                    by=system,
+                    levels=self._systems,
+                    times=share,
+                )
+            )
         # With two classes, the terms above already span this one.
         if classes > 2:
             both_own = (rank[:, None] >= 0) & (self._rank >= 0)

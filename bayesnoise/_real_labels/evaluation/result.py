@@ -55,11 +55,6 @@ class Contest(Votes):
     target: Target
 
     @cached_property
-    def naive(self) -> Floats:
-        """The scores with no correction."""
-        return self.scorer.naive(self)
-
-    @cached_property
     def patterns(self) -> int:
         """The number of distinct rows."""
         return int(self.pattern.max()) + 1
@@ -129,11 +124,11 @@ class Evaluation(TrueLabels):
 
         ``mean``, ``lower`` and ``upper`` are the true score and its 95% credible interval.
         ``p_best`` is the probability of having the best score, with ties shared. ``naive`` is the
-        score with no correction: against `y`, against the models' majority if there is no `y`, or
-        by the judges' verdicts as they stand.
+        score with no correction: against `y`, or by the judges' verdicts as they stand. Without
+        `y`, it is against the checked labels, and the models' majority on the other rows.
         """
         table = summarise(self._draws["score"], self._scorer.names)
-        return table.assign(p_best=self._p_best, naive=self._source.naive)
+        return table.assign(p_best=self._p_best, naive=self._naive)
 
     def difference(self, first: Hashable, second: Hashable) -> Difference:
         """Return the score of `first` minus that of `second`, both named as in `table`.
@@ -210,6 +205,10 @@ class Evaluation(TrueLabels):
             noun = self._scorer.noun
             raise ValueError(f"There is no {noun} {name!r}. The {noun}s are {some(names)}.")
         return names.index(name)
+
+    @cached_property
+    def _naive(self) -> Floats:
+        return self._scorer.naive(self._source, self._checks)
 
     @cached_property
     def _p_best(self) -> Floats:

@@ -19,6 +19,7 @@ from numpy.typing import NDArray
 
 from bayesnoise._base.checks import some
 from bayesnoise._base.types import Floats, Ints
+from bayesnoise._real_labels.checks import Checks
 from bayesnoise._real_labels.evaluation.metrics import Counts, Metric
 from bayesnoise._real_labels.evaluation.model import Votes
 
@@ -58,9 +59,12 @@ class ModelScores:
             self._add_extra_rows(counts, extra_rows)
         return self.metric(counts, len(votes.index)), counts.true
 
-    def naive(self, votes: Votes) -> Floats:
-        """Return the scores with the given labels, or else the models' favourites, as the truth."""
-        truth = np.eye(len(votes.classes), dtype=np.float32)[votes.guess, :, None]
+    def naive(self, votes: Votes, checks: Checks) -> Floats:
+        """Return the scores against the given labels, or else the checks and the favourites."""
+        labels = votes.guess.copy()
+        if votes.given is None:
+            labels[checks.rows] = checks.truth
+        truth = np.eye(len(votes.classes), dtype=np.float32)[labels, :, None]
         return self.draw(votes, [(np.arange(len(truth)), truth)], 1, None)[0][:, 0]
 
     def weigh(self, votes: Votes, deviation: Floats, p_best: Floats) -> tuple[Floats, Floats]:
@@ -131,7 +135,7 @@ class PassRates:
             counts[0, self.positive] = passes
         return passes / totals, counts.sum(axis=0)
 
-    def naive(self, votes: Votes) -> Floats:
+    def naive(self, votes: Votes, checks: Checks) -> Floats:
         """Return the share of passes among all the verdicts on each system."""
         system = _system_of(votes)
         passes = np.bincount(system, np.sum(votes.predictions == self.positive, axis=1))
