@@ -5,6 +5,7 @@ Run it with ``make demo``, or as ``python examples/compare_posteriors.py [figure
 
 import logging
 import sys
+import warnings
 from pathlib import Path
 
 import arviz as az
@@ -16,6 +17,29 @@ import bayesnoise as bn
 
 THRESHOLDS = (np.arange(40) + 0.5) / 40
 TRUTH = 28
+# Enough to measure a coverage to within about one percentage point.
+SAMPLES = 2000
+
+
+def draw_rows(m: int, rng: np.random.Generator) -> np.ndarray:
+    """Draw m values of the feature, and return each threshold's prediction for each."""
+    return rng.random((m, 1)) > THRESHOLDS
+
+
+def whole_set_coverage(m: int, samples: int) -> dict[str, float]:
+    """Count how often `credible_set`, which takes in every tie at its edge, holds the truth."""
+    rng = np.random.default_rng(0)
+    hits = {bn.empirical_bayes: 0, bn.full_bayes: 0}
+    for _ in range(samples):
+        predictions = draw_rows(m, rng)
+        truth = rng.integers(len(THRESHOLDS))
+        y = predictions[:, truth] ^ (rng.random(m) < rng.uniform(0, 0.5))
+        tally = bn.tally_errors((predictions != y[:, None]).sum(axis=0), m)
+        for rule in hits:
+            # On five rows, the rules often warn that the data say next to nothing.
+            with warnings.catch_warnings(action="ignore", category=bn.BayesNoiseWarning):
+                hits[rule] += truth in rule(tally).credible_set(0.9).index
+    return {rule.__name__: count / samples for rule, count in hits.items()}
 
 
 def few_rows(figure_path: Path) -> None:
@@ -36,26 +60,34 @@ def few_rows(figure_path: Path) -> None:
     table = bn.theory.coverage(
         bn.Columns(),
         [5, 10, 20, 50, 200],
-        rows=lambda m, rng: rng.random((m, 1)) > THRESHOLDS,
+        rows=draw_rows,
         rules=["full_bayes", "empirical_bayes"],
-        replicates=1500,
+        replicates=SAMPLES,
         rng=0,
     )
-    print("\nHow often a 90% set holds the true threshold, over 1,500 samples of m rows:")
+    print(f"\nHow often a 90% set holds the true threshold, over {SAMPLES:,} samples of m rows:")
     print(table.pivot(index="rule", columns="m", values="coverage").round(2).to_string())
+    print(
+        "\nThresholds that tie at a set's edge count in part there, so that each set has exactly"
+        "\n90% of the probability. credible_set takes them all in, and so covers more. On 5 rows:"
+    )
+    for rule, share in whole_set_coverage(5, SAMPLES).items():
+        print(f"  {rule:<16} {share:.2f}")
 
     figure, (left, middle, right) = plt.subplots(1, 3, figsize=(11.5, 3.6), layout="constrained")
     draw_thresholds(left, both, x, y)
     bn.theory.plot_eta(tally, ax=middle).set_title("It is sure that no label flipped")
     bn.theory.plot_coverage(table, ax=right).set_title("On few rows, it is overconfident")
+    right.set_xlabel("rows $m$ (ties at a set's edge count in part)")
     figure_path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(figure_path, dpi=120)
     print(f"\nSaved {figure_path}")
 
 
-def draw_thresholds(ax: plt.Axes, both: dict, x: np.ndarray, y: np.ndarray) -> None:
+def draw_thresholds(ax: plt.Axes, both: bn.Comparison, x: np.ndarray, y: np.ndarray) -> None:
     """Draw two posteriors over the threshold, above the rows' labels."""
-    full, empirical = both["full_bayes"].probabilities, both["empirical_bayes"].probabilities
+    full = both["full_bayes"].probabilities
+    empirical = both["empirical_bayes"].probabilities
     edges = np.linspace(0, 1, len(THRESHOLDS) + 1)
     ax.stairs(full, edges, fill=True, color="#0072B2", alpha=0.6, label="full Bayes")
     ax.stairs(empirical, edges, color="#D55E00", lw=2, linestyle="--", label="empirical Bayes")
