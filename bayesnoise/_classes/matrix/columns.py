@@ -52,6 +52,7 @@ class Columns:
 
     A column's posterior probability is that of being the *true rule*, given that one of them is.
     It is not the probability of being the most accurate model, and can be near 1 for a lucky one.
+    To choose among models, use `evaluate`.
 
     A certificate is valid only if the columns and the prior were chosen without these rows.
 

@@ -54,6 +54,7 @@ class Predictors:
 
     A predictor's posterior probability is that of being the *true rule*, given that one of them is.
     It is not the probability of being the most accurate model, and can be near 1 for a lucky one.
+    To choose among models, use `evaluate`.
 
     Tally on rows that the predictors were not fitted to. Otherwise the one that overfits most wins,
     and no certificate is valid.
