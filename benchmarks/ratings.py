@@ -1,8 +1,8 @@
 """`NoisyRatings` beside the same model written by hand, and two published analyses.
 
 The model by hand sums the true class out in a `Potential`, and looks up only the ratings that were
-made. Both models have the same Dirichlet priors, and run `pm.sample` with the default draws in one
-chain. Each time is of a whole call, after a short one that fills PyTensor's caches. The
+made. Both models have the same Dirichlet priors, and run `pm.sample` with the default draws in two
+serial chains. Each time is of a whole call, after a short one that fills PyTensor's caches. The
 effective draws are the median bulk ESS over the matrices' cells.
 
 With --data, the anaesthesia ratings are read from published/anaesthesia.csv.
@@ -77,7 +77,7 @@ def speed_rows() -> list[list[object]]:
         rates = []
         for likelihood in (by_hand, ours):
             speed(likelihood, ratings, draws=4, tune=4, chains=1)
-            draws, seconds = speed(likelihood, ratings, chains=1)
+            draws, seconds = speed(likelihood, ratings, chains=2)
             rates.append(float(az.ess(draws.to_dataset())["confusion"].median()) / seconds)
         ratio = rates[1] / rates[0]
         rows.append(

@@ -153,8 +153,8 @@ class NoisyRatings(Discrete):
         return check_parameters(
             pt.switch(is_rating.all(axis=-1), result, -np.inf),
             pt.eq(value.shape[-1], confusion.shape[-3]),
-            *_is_distribution(shares),
-            *_is_distribution(confusion),
+            _is_distribution(shares),
+            _is_distribution(confusion),
             msg="a matrix for each rater; shares and each row of a matrix are probabilities",
         )
 
@@ -211,8 +211,10 @@ def _log_sum_exp(terms: Any) -> Any:
     return shift + pt.log(pt.maximum(total, 0))
 
 
-def _is_distribution(p: Any) -> list[Any]:
-    return [p >= 0, pt.abs(p.sum(axis=-1) - 1) < _SUM_TOLERANCE]
+def _is_distribution(p: Any) -> Any:
+    """Check the sum of what `_log` keeps. A negative entry then shows as a sum above 1."""
+    total = pt.maximum(p, 0).sum(axis=-1)
+    return pt.abs(total - 1) < _SUM_TOLERANCE
 
 
 def _read_parameters(shares: Any, confusion: Any) -> tuple[Any, Any]:

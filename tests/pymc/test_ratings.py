@@ -9,6 +9,7 @@ import pymc as pm
 import pytensor
 import pytensor.tensor as pt
 import pytest
+from pymc.logprob.utils import ParameterValueError
 from pymc_cases import QUIET, assert_mean
 from scipy import stats
 
@@ -49,6 +50,13 @@ def test_one_rater_of_two_classes_is_a_noisy_bernoulli():
     label = NoisyBernoulli.dist(0.3, eta0=0.1, eta1=0.2)
     found = pm.logp(ratings, [[0], [1], [2], [-2]]).eval()
     np.testing.assert_allclose(found, pm.logp(label, [0, 1, 2, -2]).eval())
+
+
+@pytest.mark.parametrize("shares", [[0.5, 0.6], [1.2, -0.2]])
+def test_shares_that_are_no_probabilities_are_ruled_out_while_sampling(shares):
+    y = NoisyRatings.dist(pytensor.shared(np.array(shares)), TESTS)
+    with pytest.raises(ParameterValueError):
+        pm.logp(y, [[0, 1]]).eval()
 
 
 def test_gaps_are_read_in_every_form_and_never_imputed():

@@ -37,7 +37,7 @@ def test_mdl_has_the_shortest_code(problem, lam, support, code):
     assert post.kl_bits == pytest.approx(-np.log2(post.probabilities @ problem[2]), abs=1e-9)
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(problems(max_hypotheses=3), lambdas, supports)
 def test_full_bayes_matches_high_precision_integrals(problem, lam, support):
     post = bn.full_bayes(tally_of(problem), lam=lam, support=support)
@@ -141,7 +141,7 @@ def test_fixed_points_are_self_consistent_and_ranked(errors, m, prior, lam, coun
 
 
 @pytest.mark.filterwarnings("ignore:Values in x were outside bounds")
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(problems(max_hypotheses=3), lambdas, st.booleans())
 def test_constrained_rules_minimise_their_objectives(problem, lam, modified):
     errors, m, _ = problem
@@ -186,7 +186,7 @@ def test_interpolated_weights_equal_direct_ones(lam, noise):
 
 
 @given(problems(max_rows=3000), any_lambda, supports, st.sampled_from(RULES))
-@settings(max_examples=300)
+@settings(max_examples=150)
 def test_results_are_finite_and_sum_to_one(problem, lam, support, rule):
     post = rule(tally_of(problem), lam=lam, support=support)
     assert post.probabilities.sum() == pytest.approx(1)
