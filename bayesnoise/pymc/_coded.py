@@ -18,10 +18,11 @@ from typing import Any
 import numpy as np
 import pytensor.tensor as pt
 from pymc.logprob.transforms import Transform
+from pytensor.graph.basic import Constant
 from pytensor.graph.rewriting.basic import node_rewriter
 from pytensor.graph.traversal import ancestors
 from pytensor.raise_op import CheckAndRaise
-from pytensor.scalar import Cast
+from pytensor.scalar import Cast, RoundHalfToEven
 from pytensor.tensor.elemwise import Elemwise
 from pytensor.tensor.rewriting.basic import register_canonicalize, register_useless
 
@@ -72,7 +73,10 @@ class Coded(Transform):
 
     def forward(self, value: Any, *inputs: Any) -> Any:
         """Encode."""
-        return pt.switch(value, _CODE_OF_ONE, _CODE_OF_ZERO).astype("int64")
+        codes = pt.switch(value, _CODE_OF_ONE, _CODE_OF_ZERO)
+        # A constant is a starting point, which PyMC casts to integers. nutpie jitters it first,
+        # which on integers would fail with a message of PyTensor's, before the guard is reached.
+        return codes.astype("float64" if isinstance(value, Constant) else "int64")
 
     def backward(self, value: Any, *inputs: Any) -> Any:
         """Decode, and raise on anything that is not a code."""
@@ -108,12 +112,15 @@ def _cancel_held_log_prior(graph: Any, node: Any) -> list[Any] | None:
 @register_canonicalize
 @node_rewriter([_CheckCodes])
 def _refuse_rounded_codes(graph: Any, node: Any) -> list[Any] | None:
-    """Rewrite the check as one that fails, if the codes were cast from floats."""
+    """Rewrite the check as one that fails, if the codes were rounded and then cast."""
     codes = node.inputs[0]
-    is_cast = _made_by(codes, Elemwise) and isinstance(codes.owner.op.scalar_op, Cast)
-    if is_cast and codes.owner.inputs[0].dtype.startswith("float"):
+    if _applies(codes, Cast) and _applies(codes.owner.inputs[0], RoundHalfToEven):
         return [CheckAndRaise(ValueError, OTHER_SAMPLER)(codes, pt.all(codes < 0))]
     return None
+
+
+def _applies(variable: Any, scalar_type: type) -> bool:
+    return _made_by(variable, Elemwise) and isinstance(variable.owner.op.scalar_op, scalar_type)
 
 
 def _made_by(variable: Any, op_type: type) -> bool:

@@ -33,11 +33,16 @@ from bayesnoise.pymc._density import Density, Point
 from bayesnoise.pymc._evidence import evidence_node, summed_classes
 from bayesnoise.pymc._graph import INTERPRETED
 from bayesnoise.pymc._jumps import Jumps, estimated_masses, warn_of_mirror_modes
-from bayesnoise.pymc._modes import SAME_MODE, Mode, Odds, find_modes
+from bayesnoise.pymc._modes import Mode, Odds, find_modes
 from bayesnoise.pymc._step import ExactStep
 
 # Draws are faulted for missing a mode only if it has at least this share of the posterior.
 _HEAVY = 0.2
+# NUTS alone is left to a model if it would miss less than this share of the posterior.
+_NEGLIGIBLE = 0.01
+# NUTS passes between two places whose posteriors of h are within this many nats of symmetric KL
+# divergence. A mode's own width adds up to about a nat for each coordinate.
+_REACH = 20.0
 
 # Each model with `summed_out`, with a digest of its state at the last search, and the modes found.
 _SEARCHES: WeakKeyDictionary[Any, tuple[str, dict[str, list[Mode]]]] = WeakKeyDictionary()
@@ -87,8 +92,16 @@ def _density(model: Any, name: str, **compile_kwargs: Any) -> Density:
     return Density(model, logp, codes, draw, point, **compile_kwargs)
 
 
+def _out_of_reach(mode: Mode, places: list[Odds]) -> bool:
+    """Return whether NUTS would not get to a mode from any of some places."""
+    return all(mode.odds.divergence(place) > _REACH + len(mode.centre) for place in places)
+
+
 def _needs_jumps(modes: list[Mode]) -> bool:
-    return len(modes) > 1 or not all(mode.is_default for mode in modes)
+    """Return whether NUTS would miss some mass, from the mode to which the initial point leads."""
+    starts = [mode.odds for mode in modes if mode.is_default]
+    missed = [_out_of_reach(mode, starts) for mode in modes]
+    return bool(estimated_masses(modes) @ missed > _NEGLIGIBLE)
 
 
 class JumpStep(ExactStep):
@@ -155,9 +168,7 @@ def warn_of_missed_modes(model: Any, name: str, drawn: list[Odds]) -> None:
     """Warn if a heavy mode is far from the posterior of h at every one of some draws."""
     modes = modes_of(model)[name]
     for mode, mass in zip(modes, estimated_masses(modes), strict=True):
-        # A draw's own scatter about the mode adds less than about a nat for each coordinate.
-        reach = SAME_MODE + len(mode.centre)
-        if mass >= _HEAVY and min(map(mode.odds.divergence, drawn)) > reach:
+        if mass >= _HEAVY and _out_of_reach(mode, drawn):
             warn(
                 f"These draws missed a mode of {name!r} that holds about {mass:.0%} of the "
                 "posterior, so this result is wrong. Call pm.sample() inside `with model:`, "

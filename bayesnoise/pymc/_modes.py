@@ -40,7 +40,7 @@ _LEAST_REMAINDER = 0.01
 _LEAST_GAIN = 0.5
 _MOST_ROUNDS = 6
 # Two peaks are one mode below this symmetric KL divergence between their posteriors of h, in nats.
-SAME_MODE = 4.0
+_SAME_MODE = 4.0
 # A fit ends when no coordinate's slope passes this, or after this many steps.
 _FIT_OPTIONS = {"gtol": 0.05, "ftol": 1e-6, "maxiter": 60}
 # The loss that stands for an impossible point, since the optimiser cannot back away from infinity.
@@ -130,7 +130,7 @@ def _find_peaks(density: Density, rng: np.random.Generator) -> list[_Peak]:
         if visit is None:
             continue
         peak = _Peak(visit, Odds.of(visit.conditional))
-        same = [j for j, known in enumerate(peaks) if peak.odds.divergence(known.odds) < SAME_MODE]
+        same = [j for j, known in enumerate(peaks) if peak.odds.divergence(known.odds) < _SAME_MODE]
         if not same:
             peaks.append(peak)
         elif visit.log_density > peaks[same[0]].visit.log_density:

@@ -5,6 +5,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 import pytest
+from pymc.initial_point import make_initial_point_fn
 from pymc.model.transform.conditioning import remove_value_transforms
 from pymc_cases import (
     QUIET,
@@ -233,6 +234,7 @@ def test_compiled_graphs_refuse_other_steps_too():
 def test_methods_for_continuous_variables_refuse_by_themselves():
     with site_model() as model:
         # This is how nutpie compiles a model.
+        make_initial_point_fn(model=model, jitter_rvs=set(model.free_RVs))
         with pytest.raises(ValueError, match="For nutpie, .* use bn.pymc.summed_out"):
             pt.grad(model.logp(), model.value_vars)
         with pytest.raises(pm.variational.opvi.ParametrizationError, match="Discrete"):

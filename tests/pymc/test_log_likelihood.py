@@ -64,9 +64,12 @@ def test_loo_and_compare_match_exact_refits(summed, tmp_path):
         )
     fits["by site"].to_netcdf(tmp_path / "draws.nc")
     fits["by site"] = az.from_netcdf(tmp_path / "draws.nc")
-    found = az.compare(fits).filter(regex="^elpd(_loo)?$").squeeze(axis=1)
-    for name, site in groups.items():
-        assert found[name] == pytest.approx(refits(site).sum(), abs=0.3)
+    exact = {name: refits(site).sum() for name, site in groups.items()}
+    for name, idata in fits.items():
+        loo = az.loo(idata)
+        found = loo.elpd if hasattr(loo, "elpd") else loo.elpd_loo  # ArviZ 1 or 0.23.
+        assert found == pytest.approx(exact[name], abs=0.3)
+    assert az.compare(fits).index[0] == max(exact, key=exact.get)
 
 
 @pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")  # Inside ArviZ.

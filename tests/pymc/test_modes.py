@@ -9,7 +9,6 @@ from pymc_cases import QUIET, parallel_draws
 from scipy.special import betainc, betaincinv, betaln, logit, softmax
 
 import bayesnoise as bn
-from bayesnoise.pymc._jumps import Jumps
 from bayesnoise.pymc._step import ExactStep
 
 RUN = {"chains": 2, "random_seed": 0, **QUIET}
@@ -154,14 +153,14 @@ def test_mirror_modes_are_both_sampled_and_a_bound_ends_the_warning():
     sample(0.5, 4)
 
 
-def test_nuts_keeps_a_model_with_one_mode_to_itself():
+@pytest.mark.parametrize("mass", [1e-9, 1e-3])
+def test_nuts_keeps_a_model_with_one_mode_that_matters_to_itself(mass):
     # PyMC gives nutpie, and its own initialisation of NUTS, only to such a model.
-    model = rivals_model(1, mass=1e-9, summed=True)
+    model = rivals_model(1, mass=mass, summed=True)
     assert list(pm.sampling.mcmc.assign_step_methods(model)[1]) == [pm.NUTS]
 
 
-def test_draws_of_a_chosen_sampler_that_missed_a_heavy_mode_get_a_warning(monkeypatch):
-    monkeypatch.setattr(Jumps, "move", None)
+def test_draws_of_a_chosen_sampler_that_missed_a_heavy_mode_get_a_warning():
     with rivals_model(1, mass=0.9, summed=True):
         idata = pm.sample(20, tune=30, step=pm.NUTS(), **RUN)
         with pytest.warns(bn.BayesNoiseWarning, match="missed a mode of 'h' that holds about [89]"):
