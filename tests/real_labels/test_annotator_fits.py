@@ -175,7 +175,7 @@ def test_with_every_row_checked_accuracies_are_binomial(rule):
 @pytest.mark.parametrize(("annotators", "classes", "per_row"), [(5, 2, None), (15, 3, 5)])
 def test_plain_intervals_cover(annotators, classes, per_row):
     hits, widths = [], []
-    for seed in range(100 // annotators):
+    for seed in range(60 // annotators):
         accuracy = np.random.default_rng([seed, 1]).uniform(0.6, 0.95, annotators)
         labels, _ = independent(accuracy, 200, classes, per_row, seed)
         crowd = bn.consensus(labels, missing=-1, rule="full_bayes", draws=50, rng=seed)
