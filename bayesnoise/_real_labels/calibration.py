@@ -1,10 +1,10 @@
 """The one regression by which checked rows correct a first guess at the true labels.
 
 Row i has the true label z_i. A source of labels supplies an offset o_ik and features x_ik for each
-class k, and the model is a conditional logit with a normal prior:
+class k, and the model is a conditional logit:
 
     P(z_i = k | beta)  is proportional to  exp(o_ik + x_ik . beta),
-    beta = mu + L theta,    theta ~ Normal(0, I).
+    beta = mu + L theta,    theta_j ~ Normal(0, 1), in some terms with heavier tails.
 
 The features come in named terms, each with its prior's mean and deviation. Only the checks of a
 fair sample enter the likelihood. The choice of those rows may depend on the features and on earlier
@@ -15,6 +15,10 @@ that optimum the expected gradient of the log posterior is 0, and the precision 
 curvature (Opper and Archambeau, 2009). So the fit takes Newton steps, with the gradient and the
 curvature averaged over draws from the current Gaussian. Laplace's method takes them at the mode
 alone, and gives needlessly wide intervals when a sample holds few errors.
+
+A prior with heavy tails lets the checks prove one coefficient far larger than its peers. It is
+standard normal between -1 and 1, and falls as Student's t does beyond. Each step replaces it by the
+normal prior that touches it there, whose precision is (nu + 1) / (nu + max(1, E theta_j^2)).
 """
 
 from __future__ import annotations
@@ -40,14 +44,16 @@ _MOST_STEPS = 40
 
 @dataclass(frozen=True, eq=False)
 class Prior:
-    """The normal prior of a term's coefficients: mean + deviation * mixing @ Normal(0, I).
+    """The prior of a term's coefficients: mean + deviation * mixing @ theta.
 
-    Without `mixing`, the coefficients are independent.
+    Without `mixing`, the coefficients are independent. Each theta is standard normal, with the
+    `tails` of Student's t with that many degrees of freedom.
     """
 
     mean: float
     deviation: float
     mixing: Floats | None = None
+    tails: float = np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +147,7 @@ class Calibration:
     Attributes
     ----------
     log_evidence : float
-        The evidence lower bound for the checks, in nats.
+        The evidence lower bound for the checks, in nats, with all the priors taken as normal.
     """
 
     mean: Floats
@@ -151,7 +157,7 @@ class Calibration:
     @classmethod
     def fit(cls, design: Design, truth: Ints, rng: np.random.Generator) -> Calibration:
         """Fit to the true codes of the design's rows. Without any row, return the prior."""
-        prior_mean, loading = _prior(design.terms)
+        prior_mean, loading, inverse_tails = _prior(design.terms)
         size = loading.shape[1]
         identity = np.eye(size)
         if not len(truth):
@@ -159,16 +165,20 @@ class Calibration:
 
         # The same noise serves every step, so that the steps converge.
         noise = rng.standard_normal((size, _PAIRS))
+        noise /= np.sqrt(np.mean(noise**2, axis=1, keepdims=True))
         noise = np.hstack([noise, -noise])
         theta = np.zeros(size)
         precision = identity
+        mean_square = np.ones(size)
         # The first step is taken at the prior's mean alone: its draws would saturate the logits.
         spread = np.zeros_like(noise)
         for step_number in range(_MOST_STEPS):
             coefficients = prior_mean[:, None] + loading @ (theta[:, None] + spread)
             chances = design.probabilities(coefficients)
-            gradient = loading.T @ _mean_gradient(design, chances, truth) - theta
-            curvature = identity + loading.T @ _mean_curvature(design, chances) @ loading
+            # Written in 1 / nu, so that a normal prior's precision is exactly 1.
+            shrinkage = (1 + inverse_tails) / (1 + inverse_tails * np.maximum(mean_square, 1))
+            gradient = loading.T @ _mean_gradient(design, chances, truth) - shrinkage * theta
+            curvature = np.diag(shrinkage) + loading.T @ _mean_curvature(design, chances) @ loading
             # Keeping some of the last precision stops the width from swinging to and fro.
             precision = (precision + 2 * curvature) / 3 if step_number else curvature
 
@@ -178,6 +188,7 @@ class Calibration:
             longest = np.abs(design.features @ (loading @ step)).max()
             theta += step * _LONGEST_STEP / max(longest, _LONGEST_STEP)
             spread = solve_triangular(upper, noise, check_finite=False)
+            mean_square = theta**2 + np.mean(spread**2, axis=1)
             if step_number and longest < _TOLERANCE:
                 break
 
@@ -197,16 +208,18 @@ class Calibration:
         return self.mean[:, None].astype(np.float32) + np.hstack([spread, -spread])[:, :size]
 
 
-def _prior(terms: Sequence[Term]) -> tuple[Floats, Floats]:
-    """Return mu and L."""
+def _prior(terms: Sequence[Term]) -> tuple[Floats, Floats, Floats]:
+    """Return mu, L, and 1 / nu for each theta."""
     means = []
     blocks = []
+    inverse_tails = []
     for term in terms:
         prior = term.prior
         means.append(np.full(term.width, float(prior.mean)))
         mixing = np.eye(term.width) if prior.mixing is None else prior.mixing
         blocks.append(prior.deviation * mixing)
-    return np.concatenate(means), block_diag(*blocks)
+        inverse_tails.append(np.full(mixing.shape[1], 1 / prior.tails))
+    return np.concatenate(means), block_diag(*blocks), np.concatenate(inverse_tails)
 
 
 def _mean_gradient(design: Design, chances: Floats, truth: Ints) -> Floats:

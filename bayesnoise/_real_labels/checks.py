@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from bayesnoise._base.checks import check_choice, some
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, Ints
+from bayesnoise._base.warnings import warn
 from bayesnoise._inputs.classes import MISSING, label_vector, read_classes
 
 Verified: TypeAlias = "Mapping[Hashable, Any] | pd.Series | pd.DataFrame | NDArray[Any]"
@@ -81,6 +82,11 @@ class Checks:
             )
         stated = np.full(len(distinct), UNSTATED)
         np.maximum.at(stated, group, np.concatenate([self.stated, new.stated]))
+        if (kept_out := new.rows[new.stated < stated[group[len(self) :]]]).size and sampled:
+            warn(
+                f"The rows {some(index[kept_out], 3)} were marked sampled=False before, and stay "
+                "so. To change that, edit result.checks and start again with it as verified=."
+            )
         return Checks(frozen(distinct), frozen(truth[first]), frozen(stated))
 
 
@@ -109,6 +115,7 @@ def _read(verified: Verified, index: pd.Index, classes: NDArray[Any], sampled: A
     if sampled is not None:
         sampled = check_choice("sampled", sampled, (True, False))
     if isinstance(verified, pd.DataFrame):
+        _check_names_are_the_index(verified, len(index))
         verified, column = _split_frame(verified)
         sampled = column if sampled is None else sampled
     names = _row_names(verified, len(index))
@@ -117,6 +124,17 @@ def _read(verified: Verified, index: pd.Index, classes: NDArray[Any], sampled: A
     rows = filled if names is None else _positions(names[filled], index)
     stated = np.broadcast_to(_statements(sampled), truth.shape)
     return Checks(rows, truth[filled], stated[filled])
+
+
+def _check_names_are_the_index(frame: pd.DataFrame, rows: int) -> None:
+    """Refuse checks whose rows' names have become a column, as after a trip through a file."""
+    others = frame.columns.drop(["true_label", "sampled"], errors="ignore")
+    is_numbered = isinstance(frame.index, pd.RangeIndex) and frame.index.start == 0
+    if is_numbered and len(others) and "true_label" in frame and 0 < len(frame) < rows:
+        raise ValueError(
+            f"verified has the default index, and the further columns {some(others)}. If one of "
+            "those names the rows, use .set_index(that column). Otherwise drop them."
+        )
 
 
 def _split_frame(frame: pd.DataFrame) -> tuple[pd.Series, pd.Series | None]:
@@ -144,10 +162,11 @@ def _row_names(verified: Any, rows: int) -> pd.Index | None:
     if isinstance(verified, pd.Series):
         return verified.index
     if np.shape(verified) != (rows,):
+        kind = f"{type(verified).__module__.partition('.')[0]}.{type(verified).__name__}"
         raise TypeError(
             "verified must be a dict or a pandas Series from each checked row to its true label, "
             f"such as {{17: 'spam'}}, or a vector with an entry for each of the {rows:,} rows and "
-            f"gaps where unchecked. Got {type(verified).__name__} of shape {np.shape(verified)}."
+            f"gaps where unchecked. Got {kind} of shape {np.shape(verified)}."
         )
     return None
 

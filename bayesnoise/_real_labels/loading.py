@@ -5,7 +5,7 @@ from __future__ import annotations
 from os import PathLike
 
 from bayesnoise._real_labels.annotators.consensus import Consensus
-from bayesnoise._real_labels.evaluation.metrics import MetricFunction
+from bayesnoise._real_labels.evaluation.metrics import MetricFunction, name_of
 from bayesnoise._real_labels.evaluation.result import Evaluation
 from bayesnoise._real_labels.label_noise import LabelNoise
 from bayesnoise._real_labels.storage import read
@@ -50,11 +50,12 @@ def load(path: str | PathLike[str], *, metric: MetricFunction | None = None) -> 
     kind, stored = read(path)
     if kind not in _KINDS:
         raise ValueError(f"{path} holds a {kind!r}, so it is damaged, or from a newer bayesnoise.")
-    if stored.get("is_function", False) != callable(metric):
+    if not stored.get("is_function"):
+        if metric is not None:
+            raise ValueError("metric= is only for an evaluation that was scored by a function.")
+    elif not callable(metric) or name_of(metric) != stored["metric"]:
         raise ValueError(
             f"{path} was scored by the function {stored['metric']}, which a file cannot hold. Pass "
             "it again: load(path, metric=function)."
-            if metric is None
-            else "metric= is only for an evaluation that was scored by a function: pass that one."
         )
     return _KINDS[kind]._restore(stored | {"function": metric})

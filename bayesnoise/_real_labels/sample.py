@@ -5,7 +5,8 @@ suspect, settles its own row and nothing more. The checks and the offers decide 
 whatever the order in which the checks came:
 
 1. What the user stated with ``sampled=`` stands.
-2. If any offered row has been checked, the offered rows are the sample, and the others are not.
+2. If an offer has been taken up, the offered rows are the sample, and the others are not. An offer
+   that was only looked at does not count, though other checks may hit a few of its rows by chance.
 3. Otherwise the checks are the user's own sample.
 4. A sample that chance cannot explain is not used. An offer that was checked from its top, without
    a gap, is fair by construction, and so is never doubted.
@@ -21,7 +22,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import bdtr
+from scipy.special import bdtr, bdtrc
 
 from bayesnoise._base.types import Bools, Floats, Ints
 from bayesnoise._real_labels.checks import SAMPLED, UNSTATED, Checks
@@ -31,6 +32,8 @@ from bayesnoise._real_labels.checks import SAMPLED, UNSTATED, Checks
 LEAST_WEIGHT = 0.2
 # Checks look selected if a fair choice of rows gives their like with a smaller chance than this.
 _CHANCE = 1e-4
+# An offer was taken up if unrelated checks would hit so many of its rows less often than this.
+_OVERLAP_CHANCE = 0.01
 # So many errors and nothing else are more likely a report of errors than a sample.
 _FEW_ERRORS = 3
 # The parts of a table that a sample must not neglect: the rows on each side of these quantiles of
@@ -86,28 +89,42 @@ class Sample:
     def among(cls, checks: Checks, offers: Sequence[Ints], guess: Ints, doubt: Floats) -> Sample:
         """Apply the four rules. `guess` is each row's label before checks, doubted by `doubt`."""
         is_unstated = checks.stated == UNSTATED
-        is_fair = checks.stated == SAMPLED
-        candidates = []
-        was_offered = False
-        for offer in offers:
-            in_offer = np.isin(checks.rows, offer)
-            was_offered |= bool(in_offer.any())
-            if np.isin(offer[: in_offer.sum()], checks.rows).all():
-                is_fair |= in_offer & is_unstated
-            else:
-                candidates.append(in_offer & is_unstated)
-        if not was_offered:
-            candidates = [is_unstated]
+        in_sample = checks.stated == SAMPLED
+        in_offers = [np.isin(checks.rows, offer) for offer in offers]
+        is_taken_up = False
+        for offer, in_offer in zip(offers, in_offers, strict=True):
+            count = np.count_nonzero(in_offer)
+            if count and np.isin(offer[:count], checks.rows).all():
+                in_sample |= in_offer & is_unstated
+                is_taken_up = True
 
-        in_sample = is_fair.copy()
+        is_open = is_unstated & ~in_sample
+        candidates = [
+            in_offer & is_open
+            for offer, in_offer in zip(offers, in_offers, strict=True)
+            if _is_deliberate(np.sum(in_offer & is_open), len(offer), is_open.sum(), len(guess))
+        ]
+        if not (candidates or is_taken_up):
+            candidates = [is_open]
+
         caution = None
         for candidate in candidates:
-            judged = candidate & ~is_fair
-            if objection := _objection(checks[judged], guess, doubt):
+            if objection := _objection(checks[candidate], guess, doubt):
                 caution = f"{objection} {_ADVICE}"
             else:
-                in_sample |= judged
+                in_sample |= candidate
         return cls(in_sample, caution if len(checks) < len(guess) else None)
+
+
+def _is_deliberate(count: int, offered: int, checks: int, rows: int) -> bool:
+    """Return whether `count` of the checks fell among the offered rows by more than chance."""
+    if count == 0:
+        return False
+    if count == checks or 2 * count >= offered:
+        return True
+    # Hints lead to doubtful rows, which are up to this many times likelier to be offered.
+    chance = min(offered / rows / np.sqrt(LEAST_WEIGHT), 1)
+    return bool(bdtrc(count - 1, checks, chance) < _OVERLAP_CHANCE)
 
 
 def _objection(checks: Checks, guess: Ints, doubt: Floats) -> str | None:

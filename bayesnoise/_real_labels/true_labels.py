@@ -72,6 +72,14 @@ def new_seed(rng: Seed) -> int:
     return int(np.random.default_rng(rng).integers(2**63))
 
 
+def _lost_its_index(verified: Verified, offers: list[Ints]) -> bool:
+    """Return whether a series as long as the last offer is numbered from 0, unlike that offer."""
+    if not (offers and len(offers[-1]) and isinstance(verified, pd.Series)):
+        return False
+    size = len(offers[-1])
+    return verified.index.equals(pd.RangeIndex(size)) and offers[-1].max() >= size
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class TrueLabels(Summarised):
     """A posterior over the true labels of a table's rows, which checked rows improve.
@@ -81,7 +89,7 @@ class TrueLabels(Summarised):
 
         P(row i is truly of class k | beta)  is proportional to  exp(o_ik + x_ik . beta),
 
-    where beta has a normal prior, and is fitted to a fair sample of checked rows. Every interval is
+    where beta has a prior, and is fitted to a fair sample of checked rows. Every interval is
     a 95% credible interval, from draws of beta and then of all the unchecked rows' labels. Checks
     are taken as true. A result never changes: `verify` returns a new one.
 
@@ -214,7 +222,7 @@ class TrueLabels(Summarised):
             True if the rows were chosen at random or by `to_check`: they then calibrate all the
             other rows. False if a hint led to them, such as a complaint or `suspects`: they then
             settle only themselves. By default the rows that `to_check` offered are the sample, and
-            if none of those has been checked, all the checks are.
+            if you checked none of those, or only some by chance, all the checks are.
 
         Warns
         -----
@@ -223,6 +231,11 @@ class TrueLabels(Summarised):
             them found errors. They then settle only their own rows.
         """
         checks = self._checks.add(verified, self._source.index, self.classes, sampled)
+        if sampled is None and _lost_its_index(verified, self._offers):
+            warn(
+                f"verified has the default index, so it names the rows 0 to {len(verified) - 1}. "
+                "If it answers the rows of to_check, pass pd.Series(answers, rows.index)."
+            )
         return self._with_checks(checks)
 
     def plot(self, *, ax: Axes | None = None) -> Axes:

@@ -105,14 +105,30 @@ def test_what_the_user_states_stands(noise):
     assert list(result.checks.index[result.checks["sampled"]]) == list(own)
     errors = answers(TRUTH, np.flatnonzero(WRONG)[:10])
     assert noise.verify(errors, sampled=True).checks["sampled"].all()
-    for first, second in itertools.permutations([True, False]):
-        twice = noise.verify(errors, sampled=first).verify(errors, sampled=second)
-        assert not twice.checks["sampled"].any()
+    assert (
+        not noise.verify(errors, sampled=True).verify(errors, sampled=False).checks["sampled"].any()
+    )
+    with pytest.warns(bn.BayesNoiseWarning, match="marked sampled=False before"):
+        twice = noise.verify(errors, sampled=False).verify(errors, sampled=True)
+    assert not twice.checks["sampled"].any()
 
 
 def test_without_a_checked_offer_the_checks_are_the_users_own_sample(noise):
-    unused = noise.to_check(5, rng=0).index
-    assert noise.verify(answers(TRUTH, np.setdiff1d(range(50), unused))).checks["sampled"].all()
+    unused = noise.to_check(50, rng=0).index
+    own = np.arange(300)
+    assert np.isin(own, unused).any()
+    assert noise.verify(answers(TRUTH, own)).checks["sampled"].all()
+    # Some rows from anywhere in the offer, beside 20 others.
+    partly = noise.verify(answers(TRUTH, np.r_[unused[5::5], np.setdiff1d(own, unused)[:20]]))
+    assert set(partly.checks.index[partly.checks["sampled"]]) == set(unused[5::5])
+
+
+def test_answers_that_lost_their_rows_names_are_noticed(noise):
+    rows = noise.to_check(20, rng=0).index
+    with pytest.warns(bn.BayesNoiseWarning, match="default index"):
+        noise.verify(pd.Series(TRUTH[rows]))
+    with pytest.raises(ValueError, match="set_index"):
+        noise.verify(noise.verify(answers(TRUTH, rows)).checks.reset_index())
 
 
 def test_fair_checks_are_not_warned_about(noise):

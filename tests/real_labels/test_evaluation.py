@@ -251,3 +251,28 @@ def test_the_notebooks_leaderboard_is_mended_whatever_the_seed():
         checked(start, digits[400:], 100, seed).table["p_best"].idxmax() for seed in range(6)
     ]
     assert winners == [1] * 6
+
+
+def test_a_loss_that_counts_one_kind_of_error_is_known_for_a_loss():
+    def misses(true, predicted):
+        return np.mean((true == 0) & (predicted == 1))
+
+    predictions = {"right": TRUTH[:60], "wrong": PREDICTIONS["poor"][:60]}
+    table = bn.evaluate(predictions, metric=misses, verified=TRUTH[:60], target="table").table
+    assert list(table["p_best"]) == [1, 0]
+
+
+def test_a_class_that_never_occurs_does_not_enter_an_average():
+    labels = np.arange(1000) % 2
+    options = {"classes": [0, 1, 2], "metric": "balanced_accuracy", "rng": 0}
+    assert bn.evaluate(labels, verified=labels, **options).table.loc[0, "lower"] > 0.99
+
+
+def test_checks_can_prove_one_model_right_against_a_crowd_of_imitators():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(2, size=2000)
+    y = noisy_copy(truth, 0.8, 2, rng)
+    columns = [noisy_copy(truth, 0.95, 2, rng), *(noisy_copy(y, 0.9, 2, rng) for _ in range(20))]
+    start = bn.evaluate(np.transpose(columns), y, rng=0)
+    tables = [checked(start, truth, 200, seed).table for seed in range(8)]
+    assert sum(inside(table, 0.95)[0] for table in tables) >= 7

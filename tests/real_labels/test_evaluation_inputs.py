@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from leaderboards import judged, leaderboard
+from sklearn.metrics import get_scorer
 
 import bayesnoise as bn
 
@@ -80,7 +81,11 @@ BAD = {
     "pass missing=-1": lambda: bn.evaluate(P.mask(CHANCES < 0.1, -1)),
     "'gone' have only missing": lambda: bn.evaluate(P.assign(gone=np.nan), Y),
     "function cannot count": lambda: bn.evaluate(P.mask(CHANCES < 0.1), Y, metric=max),
-    "one finite number": lambda: bn.evaluate(P, Y, metric=np.equal).table,
+    "one finite number": lambda: bn.evaluate(P, Y, metric=np.equal),
+    "not a scorer": lambda: bn.evaluate(P, Y, metric=get_scorer("accuracy")),
+    "y holds missing=-1": lambda: bn.evaluate(P, Y - (Y == 0), missing=-1, classes=[-1, 0, 1, 2]),
+    "needs at least 200 rows": lambda: bn.evaluate(range(20), range(20), metric="f1"),
+    "positive must be one class": lambda: bn.pass_rates(Y, positive=[1, 2]),
     "metric must be one of": lambda: bn.evaluate(P, Y, metric="auc"),
     "target must be one of": lambda: bn.evaluate(P, Y, target="test"),
     "aim must be one of": lambda: bn.evaluate(P, Y).to_check(5, aim="worst"),

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bayesnoise._base.checks import check_choice, some
 from bayesnoise._base.types import Ints, LabelsLike, Seed, TableLike
-from bayesnoise._inputs.classes import label_vector, read_classes, read_labels
+from bayesnoise._inputs.classes import gap_mask, label_vector, read_classes, read_labels
 from bayesnoise._inputs.rows import compute_together, row_names
 from bayesnoise._real_labels.checks import Checks, Verified, verified_labels
 from bayesnoise._real_labels.evaluation import inputs
@@ -100,12 +100,16 @@ def evaluate(
     else:
         known, given = read_labels(y, classes)
         table.check_length("y", len(given))
+        if gap_mask(known.tolist(), missing).any():
+            raise ValueError(f"y holds missing={missing!r}, so it has gaps. Drop those rows.")
         if len(known) < 2:
             known, given = read_labels(y, inputs.check_two_classes("y", known))
         known, codes = _read_like_y(table, known, missing, classes)
 
     index = row_names(len(codes), predictions=table.rows, y=y)
     scorer = ModelScores(table.names, inputs.read_metric(metric, positive, known, codes))
+    if target == "population":
+        inputs.check_rows_for_average(scorer.metric, len(codes))
     source = Contest(known, index, codes, given, scorer=scorer, target=target)
     checks = Checks().add(verified, index, known, sampled)
     return Evaluation(source, new_seed(rng))._with_checks(checks)

@@ -30,7 +30,8 @@ MAX_COUNTS = 20_000
 MAX_CELLS = 10**8
 
 # Two models differ in coding if each gives this share of the rows values that the other never does.
-_FOREIGN_SHARE = 0.1
+_FOREIGN_SHARE = 0.05
+_FOREIGN_ROWS = 5
 # Words that name a pass or a positive, in lower case.
 _POSITIVE_WORDS = ("1", "true", "yes", "y", "pass", "passed", "correct", "positive", "pos")
 
@@ -124,7 +125,8 @@ class Table:
             return
         # A constant column has no coding to speak of.
         varies = is_used.sum(axis=1) > 1
-        is_foreign = (usage @ ~is_used.T > _FOREIGN_SHARE) & varies[:, None]
+        least = max(_FOREIGN_SHARE, _FOREIGN_ROWS / len(codes))
+        is_foreign = (usage @ ~is_used.T >= least) & varies[:, None]
         for first, second in np.argwhere(is_foreign & is_foreign.T)[:1]:
             raise ValueError(
                 f"In {self.argument}, the coding differs between {self.noun}s: "
@@ -186,7 +188,8 @@ def check_two_classes(argument: str, classes: NDArray[Any]) -> NDArray[Any]:
 
 def read_systems(groups: LabelsLike) -> tuple[pd.Index, Ints]:
     """Return the systems' names in sorted order, and each row's position among them."""
-    names, codes = read_classes("groups", label_vector(groups, "groups"))
+    # These are names and not labels: the systems "3.1" and "3.10" differ.
+    codes, names = pd.factorize(label_vector(groups, "groups"), sort=True)
     if (gaps := np.flatnonzero(codes == MISSING)).size:
         raise ValueError(
             f"groups is missing at the positions {some(gaps)}. Name each row's system."
@@ -197,6 +200,8 @@ def read_systems(groups: LabelsLike) -> tuple[pd.Index, Ints]:
 
 def read_positive(positive: Any, classes: NDArray[Any], meaning: str) -> int:
     """Return the code of the class that the user named, or that is plainly the positive one."""
+    if np.ndim(positive):
+        raise TypeError(f"positive must be one class, not {positive!r}. Merge the classes first.")
     if positive is not None:
         code = read_classes("positive", np.array([positive], object), classes)[1][0]
         if code != MISSING:
@@ -227,8 +232,9 @@ def read_metric(
                 "predictions has missing values, which a function cannot count as wrong. Fill them "
                 "in, or use one of the named metrics, which do."
             )
-        name = getattr(getattr(metric, "func", metric), "__name__", "score")
-        return Metric(name, classes, function=metric)
+        own = Metric(metrics.name_of(metric), classes, function=metric)
+        _ = own.higher_is_better  # Calls the function, so that a wrong one fails here.
+        return own
 
     name = check_choice("metric", metric, metrics.NAMES)
     check_limit("predictions has", counts, "pairs of a model and a class", MAX_COUNTS)
@@ -237,3 +243,17 @@ def read_metric(
     if positive is None and len(classes) > 2:
         return Metric(f"{name}_macro", classes)
     return Metric(name, classes, read_positive(positive, classes, f"the one to give {name} for"))
+
+
+def check_rows_for_average(metric: Metric, rows: int) -> None:
+    """Refuse a mean precision or F1 on new rows, if the classes are too small to estimate it.
+
+    Each class's ratio is biased by about classes / rows, which averaging does not remove, while
+    the interval shrinks as 1 / sqrt(rows).
+    """
+    needed = len(metric.classes) ** 2 // 2
+    if metric.name in ("precision_macro", "f1_macro") and not metric.function and rows < needed:
+        raise ValueError(
+            f"The {metric.title} of {len(metric.classes)} classes on new rows needs at least "
+            f"{needed:,} rows, and there are {rows:,}. Use target='table', or balanced_accuracy."
+        )

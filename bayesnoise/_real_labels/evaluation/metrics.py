@@ -93,9 +93,10 @@ class Metric:
         """False for a loss: a function that gives wrong predictions more than right ones."""
         if self.function is None:
             return True
-        right = self.function(self.classes, self.classes)
-        wrong = self.function(self.classes, np.roll(self.classes, 1))
-        return not wrong > right
+        # A guess that makes every kind of error once, against the truth itself.
+        truth = np.repeat(self.classes, len(self.classes))
+        guess = np.tile(self.classes, len(self.classes))
+        return not _score(self.function, truth, guess) > _score(self.function, truth, truth)
 
     def no_counts(self, models: int, draws: int) -> Counts:
         """Return zeros for the counts that this metric needs."""
@@ -139,8 +140,25 @@ def _call_on_rows(
     for model, draw in np.ndindex(scores.shape):
         cells = confusion[:, :, model, draw].ravel()
         repeats = np.round(cells * rows / cells.sum()).astype(int)
-        score = function(classes[true].repeat(repeats), classes[predicted].repeat(repeats))
-        if np.ndim(score) or not np.isfinite(score):
-            raise ValueError(f"metric must return one finite number, but returned {score!r}.")
-        scores[model, draw] = score
+        rows_true = classes[true].repeat(repeats)
+        rows_predicted = classes[predicted].repeat(repeats)
+        scores[model, draw] = _score(function, rows_true, rows_predicted)
     return scores
+
+
+def _score(function: MetricFunction, true: NDArray[Any], predicted: NDArray[Any]) -> float:
+    try:
+        score = function(true, predicted)
+    except TypeError as error:
+        raise TypeError(
+            "metric must be a function of (y_true, y_pred), such as sklearn.metrics.f1_score, and "
+            f"not a scorer of a model. Called so, it raised: {error}"
+        ) from error
+    if np.ndim(score) or not np.isfinite(score):
+        raise ValueError(f"metric must return one finite number, but returned {score!r}.")
+    return score
+
+
+def name_of(function: MetricFunction) -> str:
+    """Return a function's name, also through `functools.partial`."""
+    return getattr(getattr(function, "func", function), "__name__", "score")

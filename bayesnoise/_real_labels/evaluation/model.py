@@ -8,7 +8,7 @@ favourite is the class with the most. With [..] an indicator, the log odds that 
     +  d_k  +  d_(k, favourite)  +  d_(k, system)  +  (e_l + e_lk) [k is the favourite],
 
 where l is the level of the favourite's support, and each set of c sums to 0 over the models. The
-normal priors are below, and `calibration` fits the coefficients to the sampled checks.
+priors are below, and `calibration` fits the coefficients to the sampled checks.
 
 Each model has terms of its own because the scores are about each model. Without them, the draws
 would take a model to be right just as often as the others' votes suggest, with no doubt about it.
@@ -34,8 +34,11 @@ _RIVALS = 1.5
 # A judge can be more reliable on one system than on another.
 _SHARE_BY_SYSTEM = Prior(0.0, 0.75)
 _GIVEN_LABEL = Prior(1.5, 2.0)  # b
-_MODEL_DEVIATION = 0.6  # c_m and c_mk
-_CLASS = Prior(0.0, 1.0)  # The three kinds of d.
+_MODEL_DEVIATION = 0.7  # c_m and c_mk
+# Heavy tails let checks prove one model right against all the others, or a class nearly absent.
+_MODEL_TAILS = 2
+_PREVALENCE = Prior(0.0, 1.0, tails=1)  # d_k
+_CLASS = Prior(0.0, 1.0)  # The other two kinds of d.
 _FAVOURITE = Prior(0.0, 1.0)  # e_l and e_lk
 # The levels of support. The last is unanimity, where errors that all models share are hidden.
 _SUPPORT_CUTS = (0.6, 0.8, 1 - 1e-6)
@@ -98,7 +101,7 @@ class Votes:
         terms = [
             Term.numeric(share, share_prior),
             self._model_term(predictions),
-            Term.indicator(each_class, classes, _CLASS, by=each_class, levels=classes),
+            Term.indicator(each_class, classes, _PREVALENCE, by=each_class, levels=classes),
             Term.indicator(favourite, classes, _FAVOURITE, by=level, levels=_LEVELS),
             Term.indicator(
                 favourite, classes, _FAVOURITE, by=own_level, levels=own_classes * _LEVELS
@@ -155,7 +158,7 @@ class Votes:
         centring = np.eye(models) - 1 / models
         slots = np.eye(1 + self._classes_by_model)
         slots[:, 0] = 1
-        return Prior(0.0, _MODEL_DEVIATION, np.kron(slots, centring))
+        return Prior(0.0, _MODEL_DEVIATION, np.kron(slots, centring), _MODEL_TAILS)
 
     @property
     def _classes_by_model(self) -> int:

@@ -79,9 +79,14 @@ class ModelScores:
     def _add_extra_rows(self, counts: Counts, rng: np.random.Generator) -> None:
         classes, models, draws = counts.hits.shape
         positive = self.metric.positive
+        # A class that the table lacks would enter an average with a score from these rows alone.
+        is_present = counts.true > 0
 
-        def other_than(labels: Ints | int, shape: tuple[int, ...]) -> Ints:
-            return (labels + rng.integers(1, classes, shape)) % classes
+        def other_than(labels: Ints | int) -> Ints:
+            """Draw a class that differs from `labels`, and is in the table if any such is."""
+            ranks = rng.random((classes, draws)) + is_present
+            ranks[labels, np.arange(draws)] = -1
+            return ranks.argmax(axis=0)
 
         def add(truth: Ints, if_wrong: Ints | int) -> None:
             is_right = rng.random((models, draws)) < 1 / 2
@@ -90,12 +95,12 @@ class ModelScores:
 
         for _ in range(_EXTRA_ROWS):
             if positive is None:
-                truth = rng.integers(classes, size=draws)
-                add(truth, other_than(truth, (models, draws)))
+                truth = np.argmax(rng.random((classes, draws)) + is_present, axis=0)
+                add(truth, other_than(truth))
             else:
                 # A metric of one class sees only that class's misses and false alarms.
-                add(np.full(draws, positive), other_than(positive, (models, draws)))
-                add(other_than(positive, (draws,)), positive)
+                add(np.full(draws, positive), other_than(positive))
+                add(other_than(positive), positive)
 
 
 @dataclass(frozen=True, eq=False)
