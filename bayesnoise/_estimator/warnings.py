@@ -13,7 +13,7 @@ from bayesnoise._base.types import Floats
 from bayesnoise._estimator.ensemble import Ensemble
 from bayesnoise._estimator.leaks import Leak
 from bayesnoise._estimator.training import Targets
-from bayesnoise._posterior.diagnostics import constant_winner
+from bayesnoise._posterior.flip_checks import constant_winner
 from bayesnoise._real_labels.flip_model import FlipRateModel
 
 # On fewer rows, or in a smaller class, nobody expects a clear answer.

@@ -236,7 +236,7 @@ def test_many_classes():
 def test_many_classes_with_models_groups_and_a_class_of_one_row():
     rows, clean, y = quadrants(300)
     y[0] = "e"
-    clf = bn.NoisyLabelClassifier(models=[LogisticRegression(), LinearSVC()])
+    clf = bn.NoisyLabelClassifier(models=[LogisticRegression(), LinearSVC()], lam=2)
     clf.fit(rows, y, groups=np.arange(300) // 2)
     assert average_precision_score(clean != y, clf.flip_probability_) > 0.9
     np.testing.assert_allclose(clf.predict_proba(rows).sum(axis=1), 1)

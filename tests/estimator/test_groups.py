@@ -22,7 +22,7 @@ X, Y = noisy(200)
 def test_groups_undo_the_harm_of_copies():
     subject = np.arange(600) % 150
     rows, y = X.to_numpy()[subject], Y[subject]
-    clf = bn.NoisyLabelClassifier(models=[DecisionTreeClassifier()], pilot=0.3)
+    clf = bn.NoisyLabelClassifier(models=[DecisionTreeClassifier()], pilot=0.3, lam=2)
     with pytest.warns(bn.BayesNoiseWarning, match="copies"):
         assert clf.fit(rows, y).label_noise_.random_rate.upper < 0.1
     with pytest.raises(ValueError, match="copies"):
