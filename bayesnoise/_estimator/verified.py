@@ -83,9 +83,12 @@ def share_wrong(noise: LabelNoise) -> NoiseRate:
     revealed = noise.random_rate
     if noise._is_calibrated:
         rate = noise._rate
-        # Where the checks contradict the features, the checks are believed.
-        floor = min(revealed.lower, rate.mean)
-        return replace(rate, lower=max(rate.lower, floor))
+        # Where the two conflict, the checks are believed: at least half of their interval stays.
+        middle = (rate.lower + rate.upper) / 2
+        floor = min(revealed.lower, middle)
+        if floor <= rate.lower:
+            return rate
+        return replace(rate, mean=max(rate.mean, floor), lower=floor)
 
     # Checks that are no sample settle their own rows, and any other label may be wrong.
     labels = noise._source.guess
