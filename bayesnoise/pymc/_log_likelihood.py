@@ -47,7 +47,7 @@ def compute_log_likelihood(idata: Any, *, model: Any = None, name: str | None = 
 
     where ``vote[i, c]`` is the exact posterior probability that h(x_i) = c, and y_i is everything
     that was observed of row i. Use it in place of `pm.compute_log_likelihood`, which conditions on
-    h and is too optimistic.
+    h and can be far too optimistic.
 
     Parameters
     ----------
