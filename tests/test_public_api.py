@@ -2,39 +2,22 @@
 
 import dataclasses
 import inspect
+import re
 from functools import cached_property
 from pathlib import Path
 
 from pages import ROOT
 
 import bayesnoise as bn
-from bayesnoise._analyses.class_conditional import ClassConditional
-from bayesnoise._analyses.compare import Comparison
-from bayesnoise._analyses.lambda_path import LambdaPath
-from bayesnoise._analyses.noise_rate import NoiseRate
-from bayesnoise._posterior.certificate import Certificate
-from bayesnoise._posterior.loo import LeaveOneOut
-from bayesnoise._posterior.vote_estimate import VoteEstimate
-from bayesnoise._real_labels.annotators.consensus import Consensus
-from bayesnoise._real_labels.label_noise import LabelNoise
-from bayesnoise._rules.empirical_bayes import FixedPoint
-from bayesnoise.theory._coverage import Simulation
 
 PINNED = Path(__file__).parent / "reference" / "public_api.txt"
-# Users never import these, but they rely on their attributes.
-RESULTS = [
-    Certificate,
-    ClassConditional,
-    Comparison,
-    Consensus,
-    FixedPoint,
-    LabelNoise,
-    LambdaPath,
-    LeaveOneOut,
-    NoiseRate,
-    Simulation,
-    VoteEstimate,
-]
+# Users never construct these, so their constructors may change.
+RESULTS = """
+Audit Certificate ClassConditional Comparison Consensus Difference Evaluation FixedPoint
+GroupedComparison GroupedPosterior HalfSpace Hypothesis HypothesisClass LabelNoise LambdaPath
+LeaveOneOut MixtureTally NoiseRate Posterior Question Simulation Split Tree TreeTally TrueLabels
+VoteEstimate
+"""
 PUBLIC = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in (bn, bn.bounds, bn.pymc, bn.theory)
@@ -67,11 +50,11 @@ def members(cls):
 
 
 def listing():
-    for name, value in (PUBLIC | {cls.__name__: cls for cls in RESULTS}).items():
+    for name, value in PUBLIC.items():
         if not inspect.isclass(value):
             yield name + signature(value)
             continue
-        made_by_users = value not in [*RESULTS, bn.Posterior, bn.pymc.Audit, bn.HypothesisClass]
+        made_by_users = value.__name__ not in RESULTS.split()
         has_init = made_by_users and value.__init__.__class__.__name__ == "function"
         yield name + (signature(value.__init__) if has_init else "")
         yield from (f"{name}.{member}" for member in members(value))
@@ -84,7 +67,25 @@ def test_names_and_signatures_are_as_pinned():
 def test_every_public_object_has_an_example_and_is_in_the_manual():
     manual = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
     assert [name for name, value in PUBLIC.items() if ">>>" not in value.__doc__] == []
-    assert [name for name in PUBLIC if f"`{name.split('.')[-1]}" not in manual] == []
+    assert [name for name in PUBLIC if not re.search(rf"[`.]{name.split('.')[-1]}`", manual)] == []
+
+
+def test_every_returned_type_is_public():
+    public_names = {name.split(".")[-1] for name in PUBLIC}
+    classes = {
+        name
+        for path in Path(bn.__file__).parent.rglob("*.py")
+        for name in re.findall(r"^class (\w+)", path.read_text(encoding="utf-8"), flags=re.M)
+    }
+    returned = set()
+    for value in PUBLIC.values():
+        found = inspect.getmembers_static(value) if inspect.isclass(value) else [("", value)]
+        for name, member in found:
+            function = getattr(member, "fget", getattr(member, "func", member))
+            if inspect.isfunction(function) and not name.startswith("_"):
+                returned.update(re.findall(r"\w+", str(function.__annotations__.get("return"))))
+    assert {"Posterior", "Difference"} <= returned
+    assert (returned & classes) - public_names == set()
 
 
 if __name__ == "__main__":

@@ -91,14 +91,16 @@ def test_checks_mend_a_leaderboard_that_noisy_labels_put_in_the_wrong_order(befo
 
 @pytest.mark.parametrize("has_labels", [True, False])
 def test_the_intervals_cover_the_tables_own_scores(has_labels):
-    start = bn.evaluate(PREDICTIONS, Y if has_labels else None, target="table", rng=0)
-    gap = ACCURACY["sound"] - ACCURACY["fair"]
     covered = []
-    for seed in range(12):
-        scores = checked(start, TRUTH, 60, seed)
-        difference = scores.difference("sound", "fair")
-        covered += [*inside(scores.table, ACCURACY), difference.lower <= gap <= difference.upper]
-        covered += [*inside(scores.prevalence, np.bincount(TRUTH) / len(TRUTH))]
+    for seed in range(20):
+        predictions, y, truth = leaderboard(500, seed=seed)
+        accuracy = predictions.eq(truth, axis=0).mean()
+        start = bn.evaluate(predictions, y if has_labels else None, target="table", rng=seed)
+        scores = checked(start, truth, 60, seed)
+        gap = scores.difference("sound", "fair")
+        covered.append(gap.lower <= accuracy["sound"] - accuracy["fair"] <= gap.upper)
+        covered += [*inside(scores.table, accuracy)]
+        covered += [*inside(scores.prevalence, np.bincount(truth) / len(truth))]
     assert np.mean(covered) >= 0.9
 
 
