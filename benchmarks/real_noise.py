@@ -24,12 +24,15 @@ import bayesnoise as bn
 
 SETS = ("agnews", "agnews_world", "music", "cifar10h", "catdog", "hausa", "sms", "llmjudge")
 ANNOTATOR_SETS = ("rte", "bluebird", "dog", "web", "trec", "music", "llmjudge")
+# No constant of label_noise was chosen on these. The probabilities are other models' vote shares.
+HELD_OUT = ("framing", "cebab_stars", "mmlu", "llmbar", "cifar10n", "xstest", "evouna")
 # For each number of checks, the largest mean width.
 WIDTHS = {50: 0.162, 200: 0.0752}
 
 
 def without_checks(y: np.ndarray, truth: np.ndarray, probabilities: np.ndarray) -> dict[str, float]:
-    wrong, noise = y != truth, bn.label_noise(y, probabilities, rng=0)
+    wrong = y != truth
+    noise = bn.label_noise(y, probabilities, rng=0)
     quality = get_label_quality_scores(y, probabilities)
     return {
         "true rate": wrong.mean(),
@@ -43,7 +46,8 @@ def without_checks(y: np.ndarray, truth: np.ndarray, probabilities: np.ndarray) 
 def with_checks(
     y: np.ndarray, truth: np.ndarray, probabilities: np.ndarray, checks: int, seeds: int
 ) -> pd.Series:
-    wrong, noise = y != truth, bn.label_noise(y, probabilities, rng=0)
+    wrong = y != truth
+    noise = bn.label_noise(y, probabilities, rng=0)
     doubt, runs = 1 - probabilities[np.arange(len(y)), y], []
     for seed in range(seeds):
         rows = noise.to_check(checks, rng=seed).index
@@ -124,6 +128,17 @@ def other_labels(folder: Path, seeds: int) -> None:
     show(f"One annotator a row, against the others: 50 checks, {seeds} seeds", results)
 
 
+def held_out(folder: Path, seeds: int) -> None:
+    files = {name: np.load(folder / "evaluation" / f"{name}.npz") for name in HELD_OUT}
+    sets = {
+        name: (file["y"].astype(int), file["truth"], file["probabilities"].astype(float))
+        for name, file in files.items()
+    }
+    show("Held out: no checks", {name: without_checks(*data) for name, data in sets.items()})
+    results = {name: with_checks(*data, 50, seeds) for name, data in sets.items()}
+    show(f"Held out: 50 checks, {seeds} seeds", results)
+
+
 def show(title: str, results: dict[str, dict[str, float] | pd.Series]) -> pd.DataFrame:
     table = pd.DataFrame(results).T
     rows = [*table.itertuples(), ("**mean**", *table.mean())]
@@ -184,6 +199,7 @@ if __name__ == "__main__":
     if options.data:
         targets = accuracy(options.data, options.seeds)
         other_labels(options.data, options.seeds)
+        held_out(options.data, options.seeds)
     else:
         print("Skipped the real labels: they need --data.")
     report("Targets", ["measure", "value", "target", "verdict"], [*targets, speed()])

@@ -259,7 +259,7 @@ class LabelNoise(TrueLabels):
         return neyman_weights(np.column_stack([wrong, 1 - wrong]))
 
     def _check_order(self) -> Ints:
-        return np.argsort(self._source.position)
+        return np.argsort(self._source.position, kind="stable")
 
     @cached_property
     def _rate(self) -> NoiseRate:

@@ -153,5 +153,5 @@ def _parts(guess: Ints, doubt: Floats) -> Iterator[tuple[str, Bools]]:
     for cut in np.quantile(doubt, _QUANTILES):
         yield "are less suspicious", doubt < cut
         yield "are more suspicious", doubt > cut
-    for label in np.argsort(-np.bincount(guess))[:_COMMONEST]:
+    for label in np.argsort(-np.bincount(guess), kind="stable")[:_COMMONEST]:
         yield "share one label", guess == label
