@@ -56,8 +56,8 @@ if _TYPE_CHECKING:
     from bayesnoise._real_labels.annotators.consensus import Consensus, consensus
     from bayesnoise._real_labels.evaluation.evaluate import evaluate, pass_rates
     from bayesnoise._real_labels.evaluation.result import Difference, Evaluation
-    from bayesnoise._real_labels.label_noise import LabelNoise, label_noise
     from bayesnoise._real_labels.loading import load
+    from bayesnoise._real_labels.one_label.label_noise import LabelNoise, label_noise
     from bayesnoise._real_labels.true_labels import TrueLabels
 
 __version__ = _VERSION
@@ -130,7 +130,7 @@ _LAZY = {
     "Evaluation": "_real_labels.evaluation.result",
     "HalfSpace": "_classes.halfspaces.hypothesis",
     "HalfSpaces": "_classes.halfspaces",
-    "LabelNoise": "_real_labels.label_noise",
+    "LabelNoise": "_real_labels.one_label.label_noise",
     "Mixture": "_classes.mixture",
     "MixtureTally": "_classes.mixture.tally",
     "NoisyLabelClassifier": "_estimator",
@@ -144,7 +144,7 @@ _LAZY = {
     "consensus": "_real_labels.annotators.consensus",
     "evaluate": "_real_labels.evaluation.evaluate",
     "given": "_analyses.given",
-    "label_noise": "_real_labels.label_noise",
+    "label_noise": "_real_labels.one_label.label_noise",
     "load": "_real_labels.loading",
     "pass_rates": "_real_labels.evaluation.evaluate",
 }

@@ -38,7 +38,7 @@ from bayesnoise._inputs.table import Schema
 from bayesnoise._posterior.certificate import Certificate
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._real_labels.checks import Checks, Verified
-from bayesnoise._real_labels.label_noise import from_flip_model
+from bayesnoise._real_labels.one_label.label_noise import from_flip_model
 
 # A probability this far above 1/2 still wins an argmax in single precision.
 _SLIGHTLY = 1e-6

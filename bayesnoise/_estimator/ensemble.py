@@ -27,7 +27,7 @@ from bayesnoise._estimator.training import Settings, TrainingSet
 from bayesnoise._estimator.voters import OWN_VOTERS, OwnVoters
 from bayesnoise._inputs.frames import select_columns
 from bayesnoise._inputs.table import Schema
-from bayesnoise._real_labels.flip_model import FlipRateModel
+from bayesnoise._real_labels.one_label.flip_model import FlipRateModel
 
 
 @dataclass(frozen=True, eq=False)

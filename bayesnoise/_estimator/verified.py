@@ -19,7 +19,7 @@ import pandas as pd
 
 from bayesnoise._analyses.noise_rate import NoiseRate
 from bayesnoise._real_labels.checks import Verified
-from bayesnoise._real_labels.label_noise import LabelNoise
+from bayesnoise._real_labels.one_label.label_noise import LabelNoise
 
 
 def names_its_rows(verified: Verified | None) -> bool:

@@ -14,7 +14,7 @@ from bayesnoise._estimator.ensemble import Ensemble
 from bayesnoise._estimator.leaks import Leak
 from bayesnoise._estimator.training import Targets
 from bayesnoise._posterior.flip_checks import constant_winner
-from bayesnoise._real_labels.flip_model import FlipRateModel
+from bayesnoise._real_labels.one_label.flip_model import FlipRateModel
 
 # On fewer rows, or in a smaller class, nobody expects a clear answer.
 _FEWEST_ROWS = 30

@@ -14,20 +14,9 @@ from bayesnoise._core.voting import wrong_and_right
 from bayesnoise._posterior.flip_checks import (
     REVERSED,
     constant_winner,
-    reversed_classes,
-    warn_about_flips,
 )
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.fit import Fit
-
-__all__ = [
-    "collapse",
-    "constant_winner",
-    "reversed_classes",
-    "unreliable_estimate",
-    "warn_about_fit",
-    "warn_about_flips",
-]
 
 # A posterior within this many nats of the prior has learnt nothing.
 _PRIOR_KL = 0.01

@@ -26,8 +26,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 from scipy.linalg import block_diag, cholesky, solve_triangular
 
@@ -198,7 +200,7 @@ class Calibration:
         divergence = (np.sum(root**2) + theta @ theta - size) / 2 + np.log(upper.diagonal()).sum()
         return cls(prior_mean + loading @ theta, loading @ root, log_likelihood - divergence)
 
-    def draw(self, size: int, rng: np.random.Generator) -> Floats:
+    def draw(self, size: int, rng: np.random.Generator) -> NDArray[Any]:
         """Return draws of beta, features by draws. Single precision halves the later work.
 
         The second half mirrors the first about the mean, so that averages have far less error.

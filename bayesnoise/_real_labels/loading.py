@@ -7,7 +7,7 @@ from os import PathLike
 from bayesnoise._real_labels.annotators.consensus import Consensus
 from bayesnoise._real_labels.evaluation.metrics import MetricFunction, name_of
 from bayesnoise._real_labels.evaluation.result import Evaluation
-from bayesnoise._real_labels.label_noise import LabelNoise
+from bayesnoise._real_labels.one_label.label_noise import LabelNoise
 from bayesnoise._real_labels.storage import read
 from bayesnoise._real_labels.true_labels import TrueLabels
 

@@ -6,14 +6,14 @@ import datetime as dt
 from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, TypeAlias
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-Names = pd.Index | NDArray[Any]
+Names: TypeAlias = "pd.Index | NDArray[Any]"
 
 
 def _ends(interval: pd.Interval) -> list[Any]:

@@ -77,7 +77,7 @@ def _lost_its_index(verified: Verified, offers: list[Ints]) -> bool:
     if not (offers and len(offers[-1]) and isinstance(verified, pd.Series)):
         return False
     size = len(offers[-1])
-    return verified.index.equals(pd.RangeIndex(size)) and offers[-1].max() >= size
+    return verified.index.equals(pd.RangeIndex(size)) and int(offers[-1].max()) >= size
 
 
 @dataclass(frozen=True, eq=False, repr=False)

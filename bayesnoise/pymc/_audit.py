@@ -20,7 +20,7 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.display import html_table, text_table
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._core.tally import Tally
-from bayesnoise._posterior.export.groups import samples_eta
+from bayesnoise._posterior.export.pointwise import samples_eta
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise.pymc._audit_plot import Picture

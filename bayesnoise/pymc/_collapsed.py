@@ -28,7 +28,8 @@ from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import softplus
 from bayesnoise._base.types import Floats, Ints, Seed
 from bayesnoise._core.noise.side import log_jacobian
-from bayesnoise._posterior.export.groups import draw_posterior, samples_eta
+from bayesnoise._posterior.export.groups import draw_posterior
+from bayesnoise._posterior.export.pointwise import samples_eta
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._rules.full_bayes import FullBayes
 from bayesnoise.pymc._graph import INTERPRETED, uses

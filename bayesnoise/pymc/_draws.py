@@ -20,7 +20,7 @@ from bayesnoise._base.types import Bools
 from bayesnoise._base.warnings import warn
 from bayesnoise._core.conditional import Conditional
 from bayesnoise._core.tally import Tally
-from bayesnoise._posterior.export.groups import FINGERPRINT
+from bayesnoise._posterior.export.stored import FINGERPRINT
 from bayesnoise.pymc._evidence import EVIDENCE, evidence_node, summed_classes
 from bayesnoise.pymc._graph import INTERPRETED
 from bayesnoise.pymc._jumping_nuts import warn_of_missed_modes

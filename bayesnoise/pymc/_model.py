@@ -26,7 +26,7 @@ from bayesnoise._classes.matrix.storage import Tiled
 from bayesnoise._core.noise.prior import NoisePrior
 from bayesnoise._core.tally import ListedTally, Tally, check_tally, has_rows
 from bayesnoise._inputs.table import Table
-from bayesnoise._posterior.export.groups import fingerprint
+from bayesnoise._posterior.export.stored import fingerprint
 from bayesnoise.pymc._graph import Call
 from bayesnoise.pymc._likelihood import NoisyBernoulli
 from bayesnoise.pymc._prior import noise_prior, read_prior

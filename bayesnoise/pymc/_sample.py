@@ -16,18 +16,13 @@ import xarray as xr
 from scipy.special import logit
 
 from bayesnoise._analyses.rules import full_bayes
-from bayesnoise._base.arviz import pack, unpack
+from bayesnoise._base.arviz import pack, plain_attributes, unpack
 from bayesnoise._base.checks import check_choice, check_count, some
 from bayesnoise._base.types import Floats, Lambda, Seed, Support
 from bayesnoise._core.tally import Tally
-from bayesnoise._posterior.export.groups import (
-    Contents,
-    Draws,
-    describe,
-    plain_attributes,
-    samples_eta,
-)
-from bayesnoise._posterior.export.pointwise import counts_given_theta
+from bayesnoise._posterior.export.groups import Draws, describe
+from bayesnoise._posterior.export.pointwise import counts_given_theta, samples_eta
+from bayesnoise._posterior.export.stored import Contents
 from bayesnoise._posterior.posterior import Posterior
 from bayesnoise._posterior.solution import check_draws
 from bayesnoise.pymc._collapsed import Collapsed

@@ -6,14 +6,14 @@ from scipy import stats
 from scipy.optimize import approx_fprime
 from scipy.special import expit, logit, softmax
 
-from bayesnoise._real_labels import flip_likelihood
-from bayesnoise._real_labels.flip_likelihood import (
+from bayesnoise._real_labels.one_label import flip_likelihood
+from bayesnoise._real_labels.one_label.flip_likelihood import (
     LOG_WEIGHT_SD,
     OFFSET_SD,
     TOTAL_WEIGHT,
     FlipLikelihood,
 )
-from bayesnoise._real_labels.flip_model import (
+from bayesnoise._real_labels.one_label.flip_model import (
     SPREADS,
     FlipRateModel,
     flip_probability,

@@ -18,29 +18,17 @@ import numpy as np
 import xarray as xr
 from scipy.special import expit
 
-from bayesnoise._base.arviz import pack, plain_attributes
+from bayesnoise._base.arviz import pack
 from bayesnoise._base.checks import check_count
 from bayesnoise._base.types import Floats, Ints, Seed
 from bayesnoise._core.noise.prior import PriorSampler
 from bayesnoise._core.tally import Hypothesis, has_rows
 from bayesnoise._posterior.export import pointwise, stored
 from bayesnoise._posterior.export.pointwise import samples_eta
-from bayesnoise._posterior.export.stored import FINGERPRINT, Contents, fingerprint
+from bayesnoise._posterior.export.stored import Contents
 from bayesnoise._posterior.solution import Solution
 from bayesnoise._rules.fit import Fit
 from bayesnoise._rules.full_bayes import FullBayes
-
-__all__ = [
-    "FINGERPRINT",
-    "Contents",
-    "Draws",
-    "describe",
-    "draw_posterior",
-    "fingerprint",
-    "plain_attributes",
-    "samples_eta",
-    "to_arviz",
-]
 
 # Draws a hypothesis for each of some error counts.
 _HypothesisSampler = Callable[[Ints, np.random.Generator], list[Hypothesis]]

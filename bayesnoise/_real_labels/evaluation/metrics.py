@@ -55,7 +55,7 @@ class Counts:
         for k in range(len(self.true)):
             says_k = np.equal(predictions.T, k).astype(truth.dtype)
             self.hits[k] += says_k @ truth[:, k]
-            if self.predicted is not None:
+            if self.predicted is not None and weight is not None:
                 self.predicted[k] += says_k @ weight
             if self.confusion is not None:
                 self.confusion[k] += says_k @ truth.transpose(1, 0, 2)
@@ -63,7 +63,7 @@ class Counts:
     def add_drawn_row(self, truth: Ints, predictions: Ints, weight: Floats) -> None:
         """Count one row that differs from draw to draw. `predictions` are models by draws."""
         model, draw = np.indices(predictions.shape)
-        self.true[truth, draw[0]] += weight
+        self.true[truth, np.arange(len(truth))] += weight
         self.hits[predictions, model, draw] += weight * (predictions == truth)
         if self.predicted is not None:
             self.predicted[predictions, model, draw] += weight

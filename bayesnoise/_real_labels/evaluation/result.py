@@ -364,7 +364,7 @@ def _pooled(pattern: Ints, rows: Ints) -> tuple[Ints, Ints]:
     return first.repeat(copies), np.where(is_small, 1, sizes).repeat(copies)
 
 
-def _bootstrap(counts: Floats, rng: np.random.Generator) -> Floats:
+def _bootstrap(counts: NDArray[Any], rng: np.random.Generator) -> NDArray[Any]:
     """Give each row an Exponential(1) weight. Those of n equal rows sum to a Gamma(n) draw."""
     if counts[:, :, 0].sum(axis=1).max() > 1:
         return rng.standard_gamma(counts, dtype=np.float32)

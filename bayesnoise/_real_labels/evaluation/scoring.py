@@ -64,7 +64,7 @@ class ModelScores:
         labels = votes.guess.copy()
         if votes.given is None:
             labels[checks.rows] = checks.truth
-        truth = np.eye(len(votes.classes), dtype=np.float32)[labels, :, None]
+        truth = np.eye(len(votes.classes))[labels, :, None]
         return self.draw(votes, [(np.arange(len(truth)), truth)], 1, None)[0][:, 0]
 
     def weigh(self, votes: Votes, deviation: Floats, p_best: Floats) -> tuple[Floats, Floats]:
@@ -91,7 +91,7 @@ class ModelScores:
         def add(truth: Ints, if_wrong: Ints | int) -> None:
             is_right = rng.random((models, draws)) < 1 / 2
             predictions = np.where(is_right, truth, if_wrong)
-            counts.add_drawn_row(truth, predictions, rng.standard_exponential(draws))
+            counts.add_drawn_row(truth, predictions, rng.standard_exponential((draws,)))
 
         for _ in range(_EXTRA_ROWS):
             if positive is None:

@@ -16,10 +16,12 @@ from numpy.typing import ArrayLike, NDArray
 from bayesnoise._analyses.noise_rate import NoiseRate
 from bayesnoise._base.checks import check_choice
 from bayesnoise._base.types import Floats, Ints, LabelsLike, Seed, TableLike
-from bayesnoise._real_labels import plots, random_flips
+from bayesnoise._real_labels import plots
 from bayesnoise._real_labels.checks import HINTED, SAMPLED, Checks, Verified
 from bayesnoise._real_labels.draws import PROB, TAILS, row_shares
-from bayesnoise._real_labels.flip_model import FlipRateModel
+from bayesnoise._real_labels.one_label import random_flips
+from bayesnoise._real_labels.one_label.flip_model import FlipRateModel
+from bayesnoise._real_labels.one_label.wrong_labels import GivenLabels, WrongLabels
 from bayesnoise._real_labels.probabilities import (
     class_totals,
     read_labels_and_probabilities,
@@ -27,7 +29,6 @@ from bayesnoise._real_labels.probabilities import (
 )
 from bayesnoise._real_labels.sample import neyman_weights
 from bayesnoise._real_labels.true_labels import CHAINS, DRAWING, FITTING, TrueLabels, new_seed
-from bayesnoise._real_labels.wrong_labels import GivenLabels, WrongLabels
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -336,8 +337,14 @@ class LabelNoise(TrueLabels):
 
     @classmethod
     def _restored_source(cls, stored: dict[str, Any]) -> GivenLabels:
-        inputs = [stored[name] for name in ("classes", "index", "y", "probabilities")]
-        return GivenLabels(*inputs, random_flips.restored(stored), stored["unflipped"])
+        return GivenLabels(
+            classes=stored["classes"],
+            index=stored["index"],
+            guess=stored["y"],
+            probabilities=stored["probabilities"],
+            flips=random_flips.restored(stored),
+            unflipped=stored["unflipped"],
+        )
 
     def _observed(self) -> dict[str, NDArray[Any]]:
         return {"y": self._source.guess}

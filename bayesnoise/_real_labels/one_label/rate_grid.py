@@ -16,7 +16,7 @@ from scipy.interpolate import PchipInterpolator
 
 from bayesnoise._base.numerics import NEGLIGIBLE
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._real_labels.flip_likelihood import FlipLikelihood, Mode
+from bayesnoise._real_labels.one_label.flip_likelihood import FlipLikelihood, Mode
 
 LEAST_RATE = 1e-6
 # The grid starts with this many cells, and ends with as many across the rates whose log density is

@@ -31,7 +31,7 @@ from bayesnoise._base.types import Floats, Ints
 from bayesnoise._real_labels.calibration import Calibration, Design, Prior, Term, commonest_first
 from bayesnoise._real_labels.checks import Checks
 from bayesnoise._real_labels.draws import draw_true_labels, equal_rows, in_blocks
-from bayesnoise._real_labels.flip_model import FlipRateModel, flip_probability
+from bayesnoise._real_labels.one_label.flip_model import FlipRateModel, flip_probability
 
 # a is measured from the log odds of the model's mean disagreement with the labels. Some of that
 # is overlap between classes, so the wrong labels are expected to be fewer. The deviation is wide

@@ -31,15 +31,19 @@ from scipy.special import softmax
 from bayesnoise._base.numerics import log
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Floats, Ints
-from bayesnoise._real_labels.anchors import (
+from bayesnoise._real_labels.one_label.anchors import (
     anchor_counts,
     anchor_disagreement,
     destination_counts,
     highest_rate,
     undoing_flips,
 )
-from bayesnoise._real_labels.flip_likelihood import FlipLikelihood, clean_odds, confusion_matrix
-from bayesnoise._real_labels.rate_grid import LEAST_RATE, RateGrid
+from bayesnoise._real_labels.one_label.flip_likelihood import (
+    FlipLikelihood,
+    clean_odds,
+    confusion_matrix,
+)
+from bayesnoise._real_labels.one_label.rate_grid import LEAST_RATE, RateGrid
 
 # The prior probability of each deviation of the classes' log odds of a flip.
 SPREADS = {0.0: 0.9, 1.5: 0.1}

@@ -8,10 +8,10 @@ import numpy as np
 from scipy.special import betaincinv
 
 from bayesnoise._base.types import Floats
-from bayesnoise._real_labels.anchors import anchor_counts
 from bayesnoise._real_labels.draws import PROB, TAILS
-from bayesnoise._real_labels.flip_model import FlipRateModel
-from bayesnoise._real_labels.wrong_labels import GivenLabels
+from bayesnoise._real_labels.one_label.anchors import anchor_counts
+from bayesnoise._real_labels.one_label.flip_model import FlipRateModel
+from bayesnoise._real_labels.one_label.wrong_labels import GivenLabels
 
 # The estimator fits the flip model to scores that are not kept, so the fit itself is stored.
 _STORED_ARRAYS = ("rate_draws", "share_draws", "destinations", "anchors")
