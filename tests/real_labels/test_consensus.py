@@ -155,7 +155,7 @@ def test_order_batches_and_a_save_change_nothing(options, tmp_path):
     start.verify(TRUE[rows[12:]], sampled=True).save(tmp_path / "crowd.nc")
     resumed = bn.load(tmp_path / "crowd.nc").verify(TRUE[rows[11::-1]])
     at_once = start.verify(TRUE[rows])
-    for table in ("clean_proba", "annotators", "confusion_intervals", "prevalence"):
+    for table in ("clean_proba", "annotators", "confusion", "prevalence"):
         pd.testing.assert_frame_equal(getattr(resumed, table), getattr(at_once, table))
 
 
@@ -170,10 +170,10 @@ def test_probabilities_and_draws_agree(rule):
 
 
 def test_draws_in_batches_agree_with_draws_at_once(crowd, monkeypatch):
-    at_once = crowd.confusion_intervals
+    at_once = np.array(crowd.confusion_interval)
     monkeypatch.setattr("bayesnoise._real_labels.annotators.rules._MOST_CELLS", 45 * 50)
-    change = fit(WIDE).confusion_intervals - at_once
-    assert 0 < change.abs().to_numpy().mean() < 0.01
+    change = np.array(fit(WIDE).confusion_interval) - at_once
+    assert 0 < np.abs(change).mean() < 0.01
 
 
 def test_results_are_frozen_seeded_and_picklable(crowd, monkeypatch):

@@ -1,5 +1,7 @@
 """The default rule of `consensus`, on crowds whose truth is known."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -61,6 +63,35 @@ def test_copies_are_named_and_rated_alike():
     np.testing.assert_allclose(crowd.annotators["accuracy"][["d", "twin"]], 0.65, atol=0.04)
 
 
+@pytest.mark.parametrize(
+    ("copies", "slips", "guessers"), [(2, 0.001, 0), (4, 0.02, 0), (2, 0.01, 7)]
+)
+def test_near_copies_count_once(copies, slips, guessers):
+    labels, truth = independent([0.6] + [0.85] * 3 + [0.5] * guessers, rows=2000)
+    near = labels[:, :1] ^ (np.random.default_rng(1).random((2000, copies)) < slips)
+    crowd = fit(np.column_stack([near, labels[:, 1:]]))
+    assert error(crowd, truth) < error(fit(labels), truth) + 0.01
+    assert "0 = 1" in str(crowd)
+
+
+@pytest.mark.parametrize("make", [independent, hard_rows])
+def test_two_excellent_annotators_are_not_near_copies(make):
+    labels, truth = make([0.8] * 5, rows=2000)
+    experts = truth[:, None] ^ (np.random.default_rng(1).random((2000, 2)) < 0.005)
+    crowd = fit(np.column_stack([labels, experts]))
+    assert "copies" not in str(crowd)
+    assert error(crowd, truth) < 0.006
+
+
+def test_checks_overturn_a_first_guess_that_is_sure_and_wrong():
+    # With one outsider, nothing shows that the two who agree are copies, and not excellent.
+    labels, truth = independent([0.95, 0.6], rows=2000)
+    near = labels[:, 1] ^ (np.random.default_rng(1).random(2000) < 0.005)
+    crowd = fit(np.column_stack([labels, near]))
+    assert error(crowd, truth) > 0.35
+    assert error(checked(crowd, truth, 60), truth) < 0.07
+
+
 def test_good_annotators_who_agree_by_merit_are_not_copies():
     labels, _ = independent([0.99] * 6 + [0.7] * 2, rows=40)
     assert np.unique(labels, axis=1).shape[1] < 8
@@ -98,12 +129,13 @@ def test_intervals_shrink_as_the_root_of_the_rows():
 
 def test_intervals_of_the_confusion_cover():
     labels, _ = independent([0.85, 0.8, 0.75, 0.7] * 3, rows=1500, classes=3, per_row=4)
-    table = fit(labels).confusion_intervals
-    annotator, true, given = (table.index.get_level_values(level) for level in range(3))
-    accuracy = np.array([0.85, 0.8, 0.75, 0.7] * 3)[annotator]
-    chance = np.where(true == given, accuracy, (1 - accuracy) / 2)
-    assert np.mean((table["lower"] < chance) & (chance < table["upper"])) > 0.88
-    assert table.eval("upper - lower").mean() < 0.16
+    crowd = fit(labels)
+    lower, upper = crowd.confusion_interval
+    assert ((lower <= crowd.confusion) & (crowd.confusion <= upper)).all(axis=None)
+    accuracy = np.array([0.85, 0.8, 0.75, 0.7] * 3)[:, None, None]
+    chance = np.where(np.eye(3), accuracy, (1 - accuracy) / 2).reshape(-1, 3)
+    assert ((lower < chance) & (chance < upper)).mean(axis=None) > 0.88
+    assert (upper - lower).mean(axis=None) < 0.16
 
 
 def test_two_classes_have_a_sensitivity_and_a_specificity():
@@ -126,7 +158,7 @@ def test_correlated_errors_are_noticed_and_discounted():
 def test_three_annotators_whose_shared_errors_cannot_show_leave_room_for_them():
     labels, truth = misled([0.97] * 3, share=0.1, rows=5000)
     crowd = fit(labels)
-    assert "look independent" in str(crowd)
+    assert "with three annotators a row, that cannot be seen" in str(crowd)
     assert log_loss(crowd, truth) < 0.6 * log_loss(fit(labels, rule="empirical_bayes"), truth)
 
 
@@ -250,3 +282,23 @@ def test_rows_with_no_label_follow_the_model():
     labels[::4] = -1
     crowd = fit(labels, probabilities=model_of(truth, 3))
     assert np.mean((crowd.labels == truth)[::4]) > 0.93
+
+
+@pytest.mark.parametrize("kind", ["random", "reversed"])
+def test_good_lone_labels_survive_a_useless_model(kind):
+    for seed in range(4):
+        labels, truth = independent([0.95], 2000, seed=seed)
+        if kind == "random":
+            crowd = fit(labels, probabilities=np.random.default_rng([seed, 1]).random(2000))
+        else:
+            with pytest.warns(bn.BayesNoiseWarning, match="look permuted"):
+                crowd = fit(labels, probabilities=model_of(truth, 2, classes=2)[:, ::-1])
+        assert error(crowd, truth) < np.mean(labels[:, 0] != truth) + 0.01
+
+
+@pytest.mark.parametrize("vector", [np.array, list, partial(pd.Series, name="label")])
+def test_a_vector_of_labels_goes_with_probabilities(vector):
+    labels, truth = independent([0.8], classes=3)
+    model = model_of(truth, 2)
+    crowd = fit(vector(labels[:, 0]), probabilities=model)
+    np.testing.assert_allclose(crowd.clean_proba, fit(labels, probabilities=model).clean_proba)

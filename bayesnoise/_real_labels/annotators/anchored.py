@@ -13,9 +13,9 @@ but are spread as if 2 (K - 2) of the crowd's errors were among them. Then
 with row i's own q left out of the counts. The prior pi_i holds the class shares or, given a model's
 probabilities p, is softmax(t log p_i + c), with t and c fitted to q.
 
-A row's only label cannot show an error, so without p it is not counted. A voice that only gives one
-class, as a keyword rule does, speaks by where it abstains: its count is divided by all the rows of
-the class, and not by those that it labelled.
+A row's only label cannot show an error, so it counts only as far as p is trusted. A voice that only
+gives one class, as a keyword rule does, speaks by where it abstains: its count is divided by all
+the rows of the class, and not by those that it labelled.
 
 EM crawls where the labels say little. So after every two steps it leaps to where they are heading
 (SQUAREM: Varadhan and Roland, 2008).
@@ -96,12 +96,16 @@ class Fit:
 
 @dataclass(frozen=True, eq=False)
 class AnchoredModel:
-    """The labels with log p, if there is a model, the `vote` v and the `anchor` a."""
+    """The labels with log p, if there is a model, the `vote` v and the `anchor` a.
+
+    `trust` is how far the model counts as a second opinion, from 0 to 1.
+    """
 
     voices: Voices
     log_model: Floats | None
     vote: Floats
     anchor: float
+    trust: float = 1.0
 
     def fit(self) -> Fit:
         """Run EM from the vote, with t = 1 and c = 0."""
@@ -179,9 +183,9 @@ class AnchoredModel:
 
     @cached_property
     def _counted(self) -> Floats:
-        """1 for the patterns that have a second opinion, from a voice or a model, and else 0."""
-        opinions = np.diff(self.voices.present.indptr) + (self.log_model is not None)
-        return (opinions > 1).astype(float)
+        """How far each pattern has a second opinion, from a voice or a model, from 0 to 1."""
+        model = 0.0 if self.log_model is None else self.trust
+        return np.clip(np.diff(self.voices.present.indptr) + model - 1, 0, 1)
 
     @cached_property
     def _crowd(self) -> Floats:

@@ -82,6 +82,16 @@ def _cross_table(first: Ints, second: Ints, height: int, width: int) -> Floats:
     return counts.reshape(height, width).astype(float)
 
 
+def as_table(labels: TableLike) -> TableLike:
+    """Return a vector of labels as one annotator's column, and a table as it is."""
+    if hasattr(labels, "to_frame"):
+        return labels.to_frame()
+    if is_frame(labels) or is_sparse(labels) or isinstance(labels, dict):
+        return labels
+    cells = labels if isinstance(labels, np.ma.MaskedArray) else as_array("labels", labels)
+    return cells[:, None] if cells.ndim == 1 else labels
+
+
 def read_annotations(
     labels: TableLike,
     missing: Any = None,

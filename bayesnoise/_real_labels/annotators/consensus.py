@@ -19,14 +19,19 @@ from numpy.typing import ArrayLike, NDArray
 from bayesnoise._base.checks import check_choice, check_count, some
 from bayesnoise._base.style import GREY
 from bayesnoise._base.types import Floats, Seed, TableLike
+from bayesnoise._inputs.rows import compute_together
 from bayesnoise._real_labels import plots
-from bayesnoise._real_labels.annotators.annotations import Annotations
+from bayesnoise._real_labels.annotators.annotations import Annotations, as_table
 from bayesnoise._real_labels.annotators.dawid_skene import incidence, likeliest_confusion
 from bayesnoise._real_labels.annotators.rules import Crowd, Posterior, Rule
 from bayesnoise._real_labels.annotators.sampler import r_hat
+from bayesnoise._real_labels.annotators.terms import blindness
 from bayesnoise._real_labels.checks import Checks, Verified
 from bayesnoise._real_labels.draws import TAILS
-from bayesnoise._real_labels.probabilities import read_annotations_and_probabilities
+from bayesnoise._real_labels.probabilities import (
+    read_annotations_and_probabilities,
+    warn_if_misleading,
+)
 from bayesnoise._real_labels.true_labels import CHAINS, TrueLabels, new_seed
 
 if TYPE_CHECKING:
@@ -69,7 +74,7 @@ def consensus(
     labels : array-like or frame
         Rows by annotators, with NaN, None, NA or a mask where there is no label. Or a frame with
         the columns ``task``, ``worker`` and ``label``. Labels may be in any coding. A row with no
-        label keeps its place, and gets the class shares.
+        label keeps its place, and gets the class shares. With `probabilities`, a vector will do.
     probabilities : array-like or frame, optional
         A model's out-of-sample probabilities p, rows by classes. Each row's pi is then
         softmax(t log p + c), with t and c fitted, and one label a row is enough. With the long
@@ -98,7 +103,7 @@ def consensus(
     -----
     BayesNoiseWarning
         If the labels cannot tell what the rule needs to know, the checks do not look like a sample,
-        or the chains disagree.
+        the probabilities look in-sample or permuted, or the chains disagree.
 
     Notes
     -----
@@ -110,10 +115,10 @@ def consensus(
     - a row's n labels count as n / (1 + rho (n - 1)), averaged over rho from 0 to 1, and
     - the intervals widen, to allow for errors that the annotators share.
 
-    Constant and guessing annotators have no vote. Copies of an annotator count once, and so do a
-    worker's repeats of a task. A row's only label says nothing of its annotator, unless there are
-    `probabilities`. Gaps say nothing, but for those of an annotator who only ever gives one class,
-    as a keyword rule does.
+    Constant and guessing annotators have no vote. Copies and near copies of an annotator count
+    once, and so do a worker's repeats of a task. A row's only label says nothing of its annotator,
+    unless there are `probabilities`. Gaps say nothing, but for those of an annotator who only ever
+    gives one class, as a keyword rule does.
 
     An error that most annotators share cannot be seen in their labels. Only checks reveal it.
 
@@ -139,10 +144,23 @@ def consensus(
             f"rule={rule!r} is Dawid and Skene's own model, which has no place for probabilities. "
             "Use the default rule, or leave probabilities out."
         )
+    if probabilities is not None:
+        labels, probabilities = compute_together(labels=labels, probabilities=probabilities)
+        labels = as_table(labels)
     data, model = read_annotations_and_probabilities(labels, probabilities, missing, classes)
+    if model is not None:
+        _check_against_vote(data, model)
     checks = Checks().add(verified, data.index, data.classes, sampled)
     seed = new_seed(rng)
     return Consensus(Crowd(data, model, rule, draws, seed), seed)._with_checks(checks)
+
+
+def _check_against_vote(data: Annotations, model: Floats) -> None:
+    """Warn if the probabilities look in-sample or permuted, on the rows whose vote is not tied."""
+    votes = data.votes()
+    is_decided = np.count_nonzero(votes == votes.max(axis=1, keepdims=True), axis=1) == 1
+    if is_decided.any():
+        warn_if_misleading(data.classes, votes[is_decided].argmax(axis=1), model[is_decided])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -201,20 +219,13 @@ class Consensus(TrueLabels):
 
         These are posterior means, or under "empirical_bayes" the likeliest values.
         """
-        index = self._cell_names("true")
-        matrices = self._confusion.swapaxes(1, 2).reshape(len(index), -1)
-        return pd.DataFrame(
-            matrices, index, pd.Index(self.classes, name="given"), dtype=float, copy=True
-        )
+        return self._true_by_given(self._confusion)
 
     @property
-    def confusion_intervals(self) -> pd.DataFrame:
-        """Each cell of `confusion` as ``mean``, with its 95% interval ``lower`` to ``upper``.
-
-        The index has the levels ``annotator``, ``true`` and ``given``.
-        """
-        values = np.column_stack([each.swapaxes(1, 2).ravel() for each in self._cells(...)])
-        return pd.DataFrame(values, self._cell_names("true", "given"), ["mean", "lower", "upper"])
+    def confusion_interval(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """The lower and the upper ends of a 95% credible interval for each cell of `confusion`."""
+        _, lower, upper = self._cells(...)
+        return self._true_by_given(lower), self._true_by_given(upper)
 
     def plot(self, annotator: Hashable | None = None, *, ax: Axes | None = None) -> Axes:
         """Draw the annotators' accuracies with their intervals, or one's confusion matrix.
@@ -268,9 +279,12 @@ class Consensus(TrueLabels):
         lower, upper = self._posterior.ratings.interval(cells)
         return mean, np.minimum(lower, mean), np.maximum(upper, mean)
 
-    def _cell_names(self, *axes: str) -> pd.MultiIndex:
-        levels = [self._source.data.names.to_flat_index(), *[self.classes] * len(axes)]
-        return pd.MultiIndex.from_product(levels, names=["annotator", *axes])
+    def _true_by_given(self, matrices: Floats) -> pd.DataFrame:
+        levels = [self._source.data.names.to_flat_index(), self.classes]
+        index = pd.MultiIndex.from_product(levels, names=["annotator", "true"])
+        cells = matrices.swapaxes(1, 2).reshape(len(index), -1)
+        given = pd.Index(self.classes, name="given")
+        return pd.DataFrame(cells, index, given, dtype=float, copy=True)
 
     def _unchecked_proba(self) -> Floats:
         return self._posterior.proba.copy()
@@ -372,10 +386,14 @@ class Consensus(TrueLabels):
         correlation, error, untested = guess.misfit
         if correlation > _CLEAR_MISFIT * error:
             errors = f"are correlated ({correlation:.2f}), so agreement counts for less"
-        elif untested == 0:
+        elif untested > 0:
+            errors = "cannot be tested for independence, so agreement counts for less"
+        elif blindness(guess) < 1:
             errors = "look independent"
         else:
-            errors = "cannot be tested for independence, so agreement counts for less"
+            errors = "may be shared: with three annotators a row, that cannot be seen"
+            if not len(self._sampled):
+                errors += ".\nIf they are, the intervals are too narrow: verify to_check(50)"
         facts = [("their errors", errors)]
 
         voice = guess.voices.voice

@@ -98,10 +98,11 @@ def first_guess(
         log_model = np.asfortranarray(trust * np.log(model + _LEAST_PROBABILITY))
         ballot = trust * model
     members = np.bincount(voices.voice).astype(float)
-    anchored = AnchoredModel(voices, log_model, _vote(voices, members, ballot), anchor=0)
+    anchored = AnchoredModel(voices, log_model, _vote(voices, members, ballot), 0, trust)
     fit = anchored.fit()
-    weights = weigh_voices(voices, fit)
     misfit = measure_misfit(voices, fit)
+    # A model that is not trusted cannot show that a voice is guessing.
+    weights = np.maximum(weigh_voices(voices, fit), misfit.untested * (1 - trust))
 
     excess = misfit.correlation - _MISFIT_OF_NO_FAULT
     proven = max(0, excess - misfit.error)
@@ -109,7 +110,7 @@ def first_guess(
     leeway = min(1, max((excess + misfit.error) / _FULL_DOUBT, misfit.untested))
     if anchor := _anchor(voices, weights, trust, proven, misfit.untested):
         vote = _vote(voices, weights * members**misfit.untested, ballot)
-        anchored = AnchoredModel(voices, log_model, vote, anchor)
+        anchored = AnchoredModel(voices, log_model, vote, anchor, trust)
         fit = anchored.fit()
 
     tempered = _temper(fit, voices.present @ weights)

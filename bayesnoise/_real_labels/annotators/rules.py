@@ -14,6 +14,7 @@ from scipy import sparse
 from bayesnoise._base.threads import with_progress
 from bayesnoise._base.types import Floats, Ints
 from bayesnoise._real_labels.annotators.annotations import Annotations
+from bayesnoise._real_labels.annotators.copies import once_each
 from bayesnoise._real_labels.annotators.dawid_skene import (
     PRIOR_LABELS,
     fit_by_em,
@@ -25,7 +26,7 @@ from bayesnoise._real_labels.annotators.first_guess import FirstGuess, first_gue
 from bayesnoise._real_labels.annotators.ratings import Counts, Ratings
 from bayesnoise._real_labels.annotators.sampler import run_chains
 from bayesnoise._real_labels.annotators.terms import Calibrated, calibrate
-from bayesnoise._real_labels.annotators.voices import find_patterns, once_each
+from bayesnoise._real_labels.annotators.voices import find_patterns
 from bayesnoise._real_labels.calibration import Design, Prior, Term
 from bayesnoise._real_labels.checks import Checks
 from bayesnoise._real_labels.draws import draw_true_labels, equal_rows

@@ -24,6 +24,15 @@ whatever they say. Where the small scale is taken, the draws take it as true, or
 would narrow an interval. But each row's probabilities still *hedge*: they give the tempered guess
 the chance that the failure has left after the checks, times 1 - doubt, and less if rows have many
 voices.
+
+The first guess may also be plain wrong, and sure of it. So the checks have a third choice, with a
+prior chance of 1 in 100, which starts *afresh*. It drops the offset log q, and has the terms
+
+    log(q_k + 0.002)                                                 0         0.35
+    [k]                                                              0         0.7
+    [voice j said k], whatever j's weight                            0.5       1
+    the share of all the voices that said k                          0         1
+    the logarithm of a model's probability of k                      0.5       0.5
 """
 
 from __future__ import annotations
@@ -43,6 +52,8 @@ from bayesnoise._real_labels.draws import in_blocks
 _SCALE_BEFORE_CHECKS = 0.75
 # The prior chance that the model fails although the labels show no misfit.
 _CHANCE_OF_FAILURE = 0.25
+# The prior chance that the first guess is of no use.
+_CHANCE_AFRESH = 0.01
 # A voice with less weight than this is no witness to a failure.
 _LEAST_WEIGHT = 0.1
 # The draws of the coefficients over which probabilities are averaged.
@@ -92,24 +103,27 @@ class Calibrated:
 def calibrate(guess: FirstGuess, sampled: Checks, rng: np.random.Generator) -> Calibrated:
     """Return the terms at the scale that the checks favour, and their coefficients' posterior."""
 
-    def fit(scale: float) -> tuple[Terms, Calibration]:
-        terms = Terms(guess, scale)
-        # Without checks, any row shows the terms' priors.
-        rows = sampled.rows if len(sampled) else np.array([0])
-        return terms, Calibration.fit(terms.design(rows), sampled.truth, rng)
+    def fit(terms: Terms) -> Calibration:
+        return Calibration.fit(terms.design(sampled.rows), sampled.truth, rng)
 
-    terms, trusting = fit(_SCALE_BEFORE_CHECKS * guess.leeway)
+    terms = Terms(guess, _SCALE_BEFORE_CHECKS * guess.leeway)
+    trusting = fit(terms)
     gain = 0.0
     if len(sampled):
-        wary_terms, wary = fit(1)
-        gain = wary.log_evidence - trusting.log_evidence
+        wary, afresh = (
+            Calibrated(each, fit(each), hedge=0.0) for each in (Terms(guess, 1), _Afresh(guess, 1))
+        )
+        best = max(wary.calibration.log_evidence, trusting.log_evidence)
+        if logit(_CHANCE_AFRESH) + afresh.calibration.log_evidence > best:
+            return afresh
+        gain = wary.calibration.log_evidence - trusting.log_evidence
         if logit(max(guess.doubt, _CHANCE_OF_FAILURE)) + gain > 0:
-            return Calibrated(wary_terms, wary, hedge=0.0)
-    hedge = (1 - guess.doubt) * _blindness(guess) * expit(logit(_CHANCE_OF_FAILURE) + gain)
+            return wary
+    hedge = (1 - guess.doubt) * blindness(guess) * expit(logit(_CHANCE_OF_FAILURE) + gain)
     return Calibrated(terms, trusting, hedge)
 
 
-def _blindness(guess: FirstGuess) -> float:
+def blindness(guess: FirstGuess) -> float:
     """Return how much of a failure the misfit would miss: 3 over a row's pairs of voices, up to 1.
 
     The model can match the agreement within three pairs, whatever it is.
@@ -183,13 +197,17 @@ class Terms:
         """Return how each busy voice, and any model, departs from q: rows by classes by voices."""
         guess = self.guess
         proba = guess.proba[patterns]
-        rows, classes = proba.shape
-        columns = (self._busiest * classes + np.arange(classes)[:, None]).ravel()
-        said = guess.voices.labels[patterns][:, columns].toarray()
-        said = said.reshape(rows, classes, len(self._busiest)) * guess.weights[self._busiest]
+        said = self._said(patterns) * guess.weights[self._busiest]
         if guess.model is not None:
             said = np.dstack([said, guess.model[patterns]])
         return said - said.sum(axis=1, keepdims=True) * proba[:, :, None]
+
+    def _said(self, patterns: Ints) -> Floats:
+        """Return the busy voices' labels: rows by classes by voices."""
+        voices = self.guess.voices
+        columns = (self._busiest * voices.classes + np.arange(voices.classes)[:, None]).ravel()
+        said = voices.labels[patterns][:, columns].toarray()
+        return said.reshape(len(patterns), voices.classes, len(self._busiest))
 
     @cached_property
     def _class_ranks(self) -> Ints:
@@ -214,3 +232,33 @@ class Terms:
         rank = commonest_first(lone, len(shared), _MOST_LONE_VOICES)
         unknown = (1 + shared[voice] / _HALVING_LABELS) ** -0.5
         return np.where(is_lone, rank[voice], -1), label, unknown
+
+
+class _Afresh(Terms):
+    """The terms of a regression on the labels themselves, which owes the first guess nothing."""
+
+    def design(self, rows: Ints) -> Design:
+        guess = self.guess
+        patterns = guess.voices.pattern[rows]
+        proba = guess.proba[patterns]
+        classes = guess.voices.classes
+        every = np.broadcast_to(np.arange(classes), proba.shape)
+        rank = self._class_ranks
+        terms = [
+            Term.numeric(np.log(proba + self.floor), Prior(0, 0.35)),
+            Term.indicator(every, classes, Prior(0, 0.7), by=rank, levels=rank.max() + 1),
+            Term.numeric(self._said(patterns), Prior(0.5, 1)),
+            Term.numeric(self._vote[patterns], Prior(0, 1)),
+        ]
+        if guess.model is not None:
+            terms.append(Term.numeric(np.log(guess.model[patterns] + self.floor), Prior(0.5, 0.5)))
+        return Design(np.zeros_like(proba), terms)
+
+    @cached_property
+    def _vote(self) -> Floats:
+        votes = self.guess.voices.votes(np.ones_like(self.guess.weights))
+        return votes / np.maximum(votes.sum(axis=1, keepdims=True), 1)
+
+    @cached_property
+    def _busiest(self) -> Ints:
+        return np.argsort(-self.guess.voices.usage().sum(axis=1), kind="stable")[:_MOST_VOICES]
