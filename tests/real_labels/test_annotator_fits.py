@@ -114,6 +114,10 @@ def test_anchored_em_ends_at_the_stated_fixed_point():
     prior = strength[:, None, None] * crowd / crowd.sum(axis=1, keepdims=True)
     members = proba + 0.3 * vote
     counts = np.einsum("ik,ijl->jkl", members, said) + prior
+    accuracy = np.einsum("jkk->j", counts)[:, None, None] / counts.sum(axis=(1, 2), keepdims=True)
+    counts += (4 - strength[:, None, None]) * np.where(
+        wrong, (1 - accuracy) * crowds_errors, accuracy
+    )
     errors = (wrong * counts).sum(axis=2, keepdims=True)
     kept = np.where(wrong, errors / (errors + 2), 1)
     spread = kept * (counts + 2 * crowds_errors)
@@ -121,7 +125,7 @@ def test_anchored_em_ends_at_the_stated_fixed_point():
         own = proba[row, :, None]
         theta = (spread - own * kept) / (counts.sum(axis=2, keepdims=True) - own)
         chances = np.where(said[row, :, None], theta, 1).prod(axis=(0, 2))
-        joint = (1 + members.sum(axis=0) - proba[row]) * chances
+        joint = (members.sum(axis=0) - proba[row]) * chances
         np.testing.assert_allclose(proba[row], joint / joint.sum(), atol=0.005)
 
 

@@ -83,6 +83,12 @@ def test_two_excellent_annotators_are_not_near_copies(make):
     assert error(crowd, truth) < 0.006
 
 
+def test_two_good_judges_are_not_merged_on_the_word_of_two_who_err_together():
+    weak, truth = misled([0.88] * 2, share=0.45, rows=2000)
+    good = truth[:, None] ^ (np.random.default_rng(1).random((2000, 2)) < 0.02)
+    assert error(fit(np.column_stack([weak, good])), truth) < 0.05
+
+
 def test_checks_overturn_a_first_guess_that_is_sure_and_wrong():
     # With one outsider, nothing shows that the two who agree are copies, and not excellent.
     labels, truth = independent([0.95, 0.6], rows=2000)
@@ -120,6 +126,17 @@ def test_intervals_cover(annotators, classes, per_row):
         labels, _ = independent(accuracy, 1000, classes, per_row, seed)
         hits.append(covered(fit(labels), accuracy))
     assert np.mean(hits) >= 0.88
+
+
+def test_three_annotators_keep_a_rare_class_rare():
+    found = []
+    for seed in range(12):
+        labels, truth = independent([0.8] * 3, 2000, seed=seed, shares=[0.97, 0.03])
+        mean, lower, upper = fit(labels).prevalence.loc[1]
+        found.append([mean, lower <= truth.mean() <= upper])
+    mean, coverage = np.mean(found, axis=0)
+    assert mean < 0.06
+    assert coverage > 0.8
 
 
 def test_intervals_shrink_as_the_root_of_the_rows():

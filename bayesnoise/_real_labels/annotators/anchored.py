@@ -5,7 +5,8 @@ With q_i the probabilities of row i's true class, and v_i its vote shares, each 
     n_j[k, l]  =  sum of (q_ik + a v_ik) over the rows where annotator j said l  +  m theta_0[k, l]
 
 where a is the *anchor*, theta_0 is the whole crowd's matrix against the vote, and m is 4 labels,
-which fade as j gives more of its own. With K classes, the errors in each n_j[k, .] keep their sum,
+which fade as j gives more of its own. The 4 - m that have faded come back as labels that are right
+as often as j is over all the classes. With K classes, the errors in each n_j[k, .] keep their sum,
 but are spread as if 2 (K - 2) of the crowd's errors were among them. Then
 
     q_ik  is proportional to  pi_ik prod_j n_j[k, l_ij] / sum_l n_j[k, l]
@@ -98,7 +99,8 @@ class Fit:
 class AnchoredModel:
     """The labels with log p, if there is a model, the `vote` v and the `anchor` a.
 
-    `trust` is how far the model counts as a second opinion, from 0 to 1.
+    `trust` is how far the model counts as a second opinion, from 0 to 1. `lean` is a refit's weight
+    for each cell of the voices' own pseudo-labels.
     """
 
     voices: Voices
@@ -106,6 +108,7 @@ class AnchoredModel:
     vote: Floats
     anchor: float
     trust: float = 1.0
+    lean: Floats | float = 1.0
 
     def fit(self) -> Fit:
         """Run EM from the vote, with t = 1 and c = 0."""
@@ -117,7 +120,10 @@ class AnchoredModel:
         weights = rng.gamma(self.voices.rows) / self.voices.rows
         # The first moves hide a slow one, which is what carries a refit furthest.
         tolerance = _REFIT_TOLERANCE / np.sqrt(fit.slowness)
-        return self._climb(fit.proba, fit.line, self._counted * weights, tolerance)
+        # The pseudo-labels are reweighted too. Annotators tend to lean one way, so all alike.
+        typical = _POOLED_LABELS * given_truth(self._crowd)
+        other = replace(self, lean=rng.gamma(typical) / typical)
+        return other._climb(fit.proba, fit.line, self._counted * weights, tolerance)
 
     def _climb(self, proba: Floats, line: Floats, weights: Floats, tolerance: float) -> Fit:
         slowness = 1.0
@@ -148,7 +154,8 @@ class AnchoredModel:
         rows = (weights * self.voices.rows)[:, None]
         members = rows * (proba + self.anchor * self.vote)
         sizes = 1 + members.sum(axis=0)
-        said, kept = self._spread_errors(confusion_counts(labels.T, members) + self._pseudo_labels)
+        seen = confusion_counts(labels.T, members) + self._pseudo_labels
+        said, kept = self._spread_errors(seen + self._own_labels(seen))
         labelled = np.einsum("jlk->jk", said)
         support = np.where(self.voices.abstains[:, None], sizes + _POOLED_LABELS, labelled)
 
@@ -157,7 +164,8 @@ class AnchoredModel:
         counts = (said.reshape(-1, classes), kept.reshape(-1, classes), chances)
         log_likelihood = log_likelihoods(labels.indptr, labels.indices, labels.data, *counts, own)
         if self.log_model is None:
-            log_prior = np.log(sizes - own)
+            # A floor, since one row added to each class would inflate a rare one many times over.
+            log_prior = np.log(np.maximum(members.sum(axis=0) - own, 1))
         else:
             line = _improve_line(line, self.log_model, proba, rows)
             log_prior = line[0] * self.log_model + line[1:]
@@ -165,6 +173,16 @@ class AnchoredModel:
         proba = softmax(log_prior + log_likelihood, axis=1)
         confusion = said / support[:, None]
         return Fit(proba, log_prior, log_likelihood, confusion, support, sizes / sizes.sum(), line)
+
+    def _own_labels(self, seen: Floats) -> Floats:
+        """Return pseudo-labels that are right as often as the voice is over all the classes.
+
+        Without them, a rare class can hardly be told from a commoner one that is often missed.
+        """
+        accuracy = (np.einsum("jkk->j", seen) / np.einsum("jlk->j", seen))[:, None, None]
+        matrix = accuracy * np.eye(self.voices.classes) + (1 - accuracy) * self._crowds_errors
+        strength = _POOLED_LABELS * (1 - self._newness) * ~self.voices.abstains
+        return strength[:, None, None] * matrix * self.lean
 
     def _spread_errors(self, said: Floats) -> tuple[Floats, Floats]:
         """Return counts whose wrong labels are spread more as the crowd's are, and the share kept.
@@ -207,9 +225,13 @@ class AnchoredModel:
         # Divided by the rows of the class, a count stands for P(true | given), not the reverse.
         abstains = self.voices.abstains[:, None, None]
         centre = np.where(abstains, given_truth(crowd.T).T, given_truth(crowd))
+        return _POOLED_LABELS * self._newness[:, None, None] * centre
+
+    @cached_property
+    def _newness(self) -> Floats:
+        """1 for a voice with no counted label, falling to 0 as it gives more."""
         per_class = (self._counted * self.voices.rows) @ self.voices.present / self.voices.classes
-        strength = _POOLED_LABELS / (1 + per_class / _FADING_LABELS)
-        return strength[:, None, None] * centre
+        return 1 / (1 + per_class / _FADING_LABELS)
 
 
 def _roots(fit: Fit) -> Floats:

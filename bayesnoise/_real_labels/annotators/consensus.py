@@ -174,6 +174,20 @@ class Consensus(TrueLabels):
     `to_arviz` adds ``accuracy`` over ``annotator``, and ``class_share`` over ``true``: the shares
     among new rows like these, where ``prevalence`` is that of this table. Its ``sample_stats`` are
     each draw's ``class_size``, and the ``agreements`` of labels with their rows' classes.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayesnoise as bn
+    >>> rng = np.random.default_rng(0)
+    >>> truth = rng.integers(2, size=500)
+    >>> labels = truth[:, None] ^ (rng.random((500, 4)) > [0.95, 0.8, 0.8, 0.7])
+    >>> crowd = bn.consensus(labels, rng=0)
+    >>> int(crowd.annotators["accuracy"].idxmax())
+    0
+    >>> lower, upper = crowd.confusion_interval
+    >>> lower.loc[0].shape
+    (2, 2)
     """
 
     _source: Crowd
@@ -386,7 +400,7 @@ class Consensus(TrueLabels):
         correlation, error, untested = guess.misfit
         if correlation > _CLEAR_MISFIT * error:
             errors = f"are correlated ({correlation:.2f}), so agreement counts for less"
-        elif untested > 0:
+        elif untested > 0 or guess.voices.is_contested:
             errors = "cannot be tested for independence, so agreement counts for less"
         elif blindness(guess) < 1:
             errors = "look independent"

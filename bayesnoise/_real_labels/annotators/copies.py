@@ -4,9 +4,9 @@
 
 **Near copies** look just like excellent annotators, who also seldom disagree. The other annotators
 tell the two apart. A *bloc* is a cluster, by single linkage, whose members disagree at a rate d of
-at most half their rate D with the closest outsider. If they err independently, a label that they
-all give is all but true. Given that label, the outsiders then agree only by chance. So a bloc is
-one voice if the outsiders' kappa, given its label, clearly exceeds both d / D and what hard rows
+at most a quarter of their rate D with the closest outsider. If they err independently, a label that
+they all give is all but true. Given that label, the outsiders then agree only by chance. So a bloc
+is one voice if the outsiders' kappa, given its label, clearly exceeds both d / D and what hard rows
 would explain. Each outsider is weighted by its own kappa with the rest, so that guessers do not
 dilute the test.
 """
@@ -32,8 +32,12 @@ _MISSING_DISAGREEMENTS = 20
 # A rate of disagreement from fewer shared rows is too rough to link two annotators.
 _FEWEST_SHARED = 40
 # The largest d / D of a bloc, and the standard errors by which kappa must exceed it.
-_LOOSEST_BLOC = 0.5
+_LOOSEST_BLOC = 0.25
 _CLEAR = 3
+# The least D of a bloc. Below it, the closest outsider all but agrees with the bloc too.
+_OFTEN = 0.1
+# The largest d / D against only two outsiders, who may as well be the pair that errs together.
+_LOOSEST_AGAINST_TWO = 0.05
 # Hard rows give a real crowd up to this kappa even given the truth.
 _ORDINARY_KAPPA = 0.2
 
@@ -51,9 +55,12 @@ def once_each(data: Annotations, voice: Ints) -> tuple[sparse.csr_array, sparse.
     return labels, repeats.sign()
 
 
-def merge_copies(data: Annotations, labels: sparse.csr_array, present: sparse.csr_array) -> Ints:
+def merge_copies(
+    data: Annotations, labels: sparse.csr_array, present: sparse.csr_array
+) -> tuple[Ints, bool]:
     """Return each annotator's voice, given `once_each` for the annotators themselves.
 
+    Also return whether near copies were merged on the word of only two outsiders.
     Rules that give one class can only disagree by abstaining, so that counts.
     """
     abstains = data.single_class()
@@ -75,16 +82,21 @@ def merge_copies(data: Annotations, labels: sparse.csr_array, present: sparse.cs
     copies = sparse.coo_array((np.ones(len(one)), (one, other)), (len(given), len(given)))
     voice = connected_components(copies, directed=False)[1].astype(np.intp)
 
+    is_contested = False
     sense = _sense(data, busiest, agreed, shared)
     is_linked = (compared >= _FEWEST_SHARED) & ~abstains[busiest, None] & ~abstains[busiest]
     for members, looseness in _blocs(np.where(is_linked, rate, 1)):
         bloc = np.unique(voice[busiest[members]])
         merged = np.where(np.isin(voice, bloc), bloc[0], voice)
         merged = np.unique(merged, return_inverse=True)[1]
+        outsiders = merged.max()
+        if outsiders < 3 and looseness > _LOOSEST_AGAINST_TWO:
+            continue
         needed = max(looseness, _ORDINARY_KAPPA)
         if len(bloc) > 1 and _least_kappa(data, merged, bloc[0], sense) > needed:
             voice = merged
-    return voice
+            is_contested = outsiders < 3
+    return voice, is_contested
 
 
 def _products(columns: sparse.csr_array) -> Floats:
@@ -102,7 +114,7 @@ def _blocs(rate: Floats) -> Iterator[tuple[list[int], float]]:
     clusters = [[each] for each in range(len(rate))]
     for (one, other), inner, outside in zip(children, links[:, 2], outer[len(rate) :], strict=True):
         clusters.append(clusters[one] + clusters[other])
-        if inner < _LOOSEST_BLOC * outside:
+        if outside >= _OFTEN and inner < _LOOSEST_BLOC * outside:
             yield clusters[-1], inner / outside
 
 

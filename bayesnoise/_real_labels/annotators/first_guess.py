@@ -106,8 +106,9 @@ def first_guess(
 
     excess = misfit.correlation - _MISFIT_OF_NO_FAULT
     proven = max(0, excess - misfit.error)
-    doubt = min(1, max(proven / _FULL_DOUBT, misfit.untested))
-    leeway = min(1, max((excess + misfit.error) / _FULL_DOUBT, misfit.untested))
+    least = max(misfit.untested, float(voices.is_contested))
+    doubt = min(1, max(proven / _FULL_DOUBT, least))
+    leeway = min(1, max((excess + misfit.error) / _FULL_DOUBT, least))
     if anchor := _anchor(voices, weights, trust, proven, misfit.untested):
         vote = _vote(voices, weights * members**misfit.untested, ballot)
         anchored = AnchoredModel(voices, log_model, vote, anchor, trust)

@@ -36,6 +36,8 @@ class Voices:
         Each annotator's voice.
     abstains : ndarray of bool
         Whether each voice only ever gives one class, as a keyword rule does.
+    is_contested : bool
+        Whether near copies were merged on the word of only two others, which nothing can test.
     """
 
     labels: sparse.csr_array
@@ -44,6 +46,7 @@ class Voices:
     rows: Floats
     voice: Ints
     abstains: Bools
+    is_contested: bool
 
     @property
     def classes(self) -> int:
@@ -76,10 +79,12 @@ def find_voices(data: Annotations, pattern: Ints) -> Voices:
     """Merge copies and repeats, and keep one row of each `pattern`."""
     _, first, rows = np.unique(pattern, return_index=True, return_counts=True)
     labels, present = once_each(data, np.arange(len(data.names)))
-    voice = merge_copies(data, labels, present)
+    voice, is_contested = merge_copies(data, labels, present)
     if voice.max() + 1 < len(voice):
         labels, present = once_each(data, voice)
 
     usage = labels.sum(axis=0).reshape(-1, len(data.classes))
     abstains = np.count_nonzero(usage, axis=1) == 1
-    return Voices(labels[first], present[first], pattern, rows.astype(float), voice, abstains)
+    return Voices(
+        labels[first], present[first], pattern, rows.astype(float), voice, abstains, is_contested
+    )
