@@ -68,7 +68,8 @@ def merge_copies(
     given = present.sum(axis=0)
     busiest = np.argsort(-given, kind="stable")[:_MOST_COMPARED]
     shared = _products(present[:, busiest])
-    agreed = sum(_products(labels[:, busiest * classes + k]) for k in range(classes))
+    by_class = (_products(labels[:, busiest * classes + k]) for k in range(classes))
+    agreed = sum(by_class, np.zeros_like(shared))
 
     either = given[busiest, None] + given[busiest] - shared
     compared = np.where(abstains[busiest, None] | abstains[busiest], either, shared)
@@ -89,7 +90,7 @@ def merge_copies(
         bloc = np.unique(voice[busiest[members]])
         merged = np.where(np.isin(voice, bloc), bloc[0], voice)
         merged = np.unique(merged, return_inverse=True)[1]
-        outsiders = merged.max()
+        outsiders = int(merged.max())
         if outsiders < 3 and looseness > _LOOSEST_AGAINST_TWO:
             continue
         needed = max(looseness, _ORDINARY_KAPPA)
