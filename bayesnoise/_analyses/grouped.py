@@ -46,6 +46,7 @@ def grouped_posteriors(
     listed = _as_list(tally)
     m = listed.spectrum.m
     names, group = read_row_groups(groups, m)
+    listed.labels.check_order("groups", groups)
     noise = check_noise(noise, check_support(support))
     if isinstance(lam, str) and lam == "auto":
         one_rate = partial(FullBayes, support=support, noise=noise)

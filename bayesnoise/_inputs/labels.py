@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from bayesnoise._base.checks import some
 from bayesnoise._base.numerics import frozen
 from bayesnoise._base.types import Bools, LabelsLike, TableLike
-from bayesnoise._inputs.cells import as_array, factorise, is_dask
+from bayesnoise._inputs.cells import as_array, factorise, is_dask, pandas_index
 from bayesnoise._inputs.classes import label_vector, read_classes, refuse_gaps
 from bayesnoise._inputs.dask import is_dask_frame
 from bayesnoise._inputs.markers import suspected_marker
@@ -42,6 +42,8 @@ class Labels:
     bits: Bools
     # If X and y were Dask frames: the order in which X's rows came along with these labels.
     _row_order: RowOrder | None = field(default=None, repr=False)
+    # The pandas index of the rows, if any, against which later inputs are checked.
+    _index: Any = field(default=None, repr=False)
 
     @classmethod
     def read(cls, y: LabelsLike, X: TableLike = None) -> Labels:
@@ -61,7 +63,12 @@ class Labels:
         elif X is not None:
             check_pairing(X, y, len(values))
         classes, bits = _read_bits(values, y)
-        return cls(frozen(classes), frozen(bits), row_order)
+        index = pandas_index(X) if pandas_index(y) is None else pandas_index(y)
+        return cls(frozen(classes), frozen(bits), row_order, index)
+
+    def check_order(self, name: str, values: Any) -> None:
+        """Refuse a further input for the training rows whose index is theirs in another order."""
+        check_same_order(name, pandas_index(values), self._index)
 
     def decode(self, bits: Any) -> NDArray[Any]:
         """Turn bits into the user's labels."""

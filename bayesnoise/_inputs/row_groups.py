@@ -19,7 +19,7 @@ def read_row_groups(groups: LabelsLike, n_rows: int) -> tuple[pd.Index, Ints]:
     if is_dask(groups):
         raise TypeError(
             "groups is a Dask collection, whose rows may not come in the order of the labels. "
-            "Compute it together with them, and pass the result."
+            "Compute the frame first, and take X, y and groups from the result."
         )
     values = as_array("groups", groups)
     if values.shape not in ((n_rows,), (n_rows, 1)):

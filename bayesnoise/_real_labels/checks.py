@@ -119,7 +119,13 @@ def _read(verified: Verified, index: pd.Index, classes: NDArray[Any], sampled: A
         verified, column = _split_frame(verified)
         sampled = column if sampled is None else sampled
     names = _row_names(verified, len(index))
-    truth = _true_codes(verified_labels(verified), classes)
+    labels = verified_labels(verified)
+    if names is None and labels.dtype == bool and classes.dtype != bool:
+        raise ValueError(
+            "verified holds booleans, like a mask of the checked rows. Give each checked row's "
+            f"true label, one of {some(classes)}, and NaN for the others."
+        )
+    truth = _true_codes(labels, classes)
     filled = np.flatnonzero(truth != MISSING)
     rows = filled if names is None else _positions(names[filled], index)
     stated = np.broadcast_to(_statements(sampled), truth.shape)

@@ -92,7 +92,7 @@ def test_checks_mend_a_leaderboard_that_noisy_labels_put_in_the_wrong_order(befo
 @pytest.mark.parametrize("has_labels", [True, False])
 def test_the_intervals_cover_the_tables_own_scores(has_labels):
     covered = []
-    for seed in range(20):
+    for seed in range(40):
         predictions, y, truth = leaderboard(500, seed=seed)
         accuracy = predictions.eq(truth, axis=0).mean()
         start = bn.evaluate(predictions, y if has_labels else None, target="table", rng=seed)

@@ -320,3 +320,12 @@ def test_what_cannot_be_done_names_the_remedy():
     many = np.arange(20_000)
     with pytest.raises(ValueError, match="pass the limit"):
         bn.compare(bn.Stumps().tally(many, many % 2), groups=many)
+
+
+def test_groups_with_the_rows_index_in_another_order_are_refused():
+    table = pd.DataFrame({"x": np.arange(20.0), "site": np.arange(20) % 2})
+    shuffled = table.sample(frac=1, random_state=0)
+    tally = bn.Stumps().tally(shuffled[["x"]], (shuffled["x"] > 9).to_numpy())
+    with pytest.raises(ValueError, match="groups has the index of X in another order"):
+        bn.compare(tally, groups=table["site"])
+    assert list(bn.compare(tally, groups=shuffled["site"]).rates.index) == [0, 1]

@@ -256,7 +256,7 @@ class LabelNoise(TrueLabels):
         return self._describe_given(rows, self._proba_of(rows))
 
     def _check_weights(self) -> Floats:
-        wrong = self._error_probability
+        wrong = self._model.typical_error_probability()
         return neyman_weights(np.column_stack([wrong, 1 - wrong]))
 
     def _check_order(self) -> Ints:

@@ -192,15 +192,22 @@ class WrongLabels:
         return cls(source, errors, Calibration.fit(design, found.truth, rng))
 
     def error_probability(self, rng: np.random.Generator) -> Floats:
-        """Return P(z_i != y_i) for every row, by interpolating between the knots."""
-        coefficients = self.errors.draw(_AVERAGED_DRAWS, rng)
+        """Return P(z_i != y_i) for every row."""
+        return self._mean_over(self.errors.draw(_AVERAGED_DRAWS, rng))
+
+    def typical_error_probability(self) -> Floats:
+        """Return the same at the mean coefficients, which a wide prior does not blur."""
+        return self._mean_over(self.errors.mean[:, None])
+
+    def _mean_over(self, coefficients: Floats) -> Floats:
+        """Average the first line over these coefficients at the knots, and interpolate."""
         position = self.source.position
         below = position.astype(np.intp)
         occupied = np.flatnonzero(np.bincount(below))
         knots = np.union1d(occupied, occupied + 1)
         at_knots = [
             self.source.knot_design(knots[block]).probabilities(coefficients)[:, _WRONG].mean(1)
-            for block in in_blocks(len(knots), 2, _AVERAGED_DRAWS)
+            for block in in_blocks(len(knots), 2, coefficients.shape[1])
         ]
         return np.interp(position, knots, np.concatenate(at_knots))
 

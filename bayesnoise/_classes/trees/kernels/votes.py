@@ -1,12 +1,26 @@
 """The recursion downwards, from the children of a node of height 3 to the stumps at its corners.
 
-A corner of the square of a and b has two parents: a child under a, which then asks b, and a child
-under b, which then asks a. Its outside weight O adds up both ways:
+A node's *spectrum* S[i] is the prior mass of its subtrees that make i errors on its rows. Its
+*outside weight* O[j] is the posterior weight of all the rest of a tree, given j errors inside the
+node. The vote needs O for the lowest nodes, and gets it from their parents and siblings.
+
+Two questions a and b cut a node's rows into four *corners*, which form their *square*. A corner has
+two parents: a child under a, which then asks b, and a child under b, which then asks a. So
 
     O_corner[j] = sum over both of ask[next question] * sum over i of S_sibling[i] O_parent[i + j].
 
 The posterior mass of the trees that end in stump c at that corner is ``stumps[c] * O_corner[e_c]``,
 where e_c is the stump's errors there. `row_sums` then hands these masses out to the rows.
+
+The other terms are these. `layout` numbers the questions, of which question 0 stands for not
+splitting, and `squares` and `blocks` describe the structures that hold them.
+
+- A corner's spectrum comes from stumps, so it is a short list of *atoms*: error counts with masses.
+- A child's *ceiling* is the largest error count that still has posterior weight.
+- A *block* is a run of questions. The rows are visited once for each pair of blocks.
+- A *strip* is as many numbers as one vector instruction takes, and a *line* is one corner's masses
+  for all the stumps, in whole strips.
+- A *weighting* is one posterior over error counts. Several can vote in one pass.
 
 A few weightings are summed *in turn*, with a stump in each lane of a strip. More go *side by side*,
 with two stumps in a strip and `BATCH` weightings of each, so that a row is visited once for all.
