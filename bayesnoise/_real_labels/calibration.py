@@ -17,8 +17,7 @@ curvature averaged over draws from the current Gaussian. Laplace's method takes 
 alone, and gives needlessly wide intervals when a sample holds few errors.
 
 A prior with heavy tails lets the checks prove one coefficient far larger than its peers. It is
-standard normal between -1 and 1, and falls as Student's t does beyond. Each step replaces it by the
-normal prior that touches it there, whose precision is (nu + 1) / (nu + max(1, E theta_j^2)).
+standard normal between -1 and 1, and falls as Student's t does beyond.
 """
 
 from __future__ import annotations
@@ -42,6 +41,8 @@ _LONGEST_STEP = 2.0
 # The fit ends when no logit moves by more than this, which moves a probability by about 0.01.
 _TOLERANCE = 0.05
 _MOST_STEPS = 40
+# Far out, a heavy tail curves the wrong way, which would leave a step without a bound.
+_LEAST_STIFFNESS = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,16 +172,14 @@ class Calibration:
         noise = np.hstack([noise, -noise])
         theta = np.zeros(size)
         precision = identity
-        mean_square = np.ones(size)
         # The first step is taken at the prior's mean alone: its draws would saturate the logits.
         spread = np.zeros_like(noise)
         for step_number in range(_MOST_STEPS):
             coefficients = prior_mean[:, None] + loading @ (theta[:, None] + spread)
             chances = design.probabilities(coefficients)
-            # Written in 1 / nu, so that a normal prior's precision is exactly 1.
-            shrinkage = (1 + inverse_tails) / (1 + inverse_tails * np.maximum(mean_square, 1))
-            gradient = loading.T @ _mean_gradient(design, chances, truth) - shrinkage * theta
-            curvature = np.diag(shrinkage) + loading.T @ _mean_curvature(design, chances) @ loading
+            pull, stiffness = _prior_derivatives(theta[:, None] + spread, inverse_tails)
+            gradient = loading.T @ _mean_gradient(design, chances, truth) - pull
+            curvature = np.diag(stiffness) + loading.T @ _mean_curvature(design, chances) @ loading
             # Keeping some of the last precision stops the width from swinging to and fro.
             precision = (precision + 2 * curvature) / 3 if step_number else curvature
 
@@ -190,7 +189,6 @@ class Calibration:
             longest = np.abs(design.features @ (loading @ step)).max()
             theta += step * _LONGEST_STEP / max(longest, _LONGEST_STEP)
             spread = solve_triangular(upper, noise, check_finite=False)
-            mean_square = theta**2 + np.mean(spread**2, axis=1)
             if step_number and longest < _TOLERANCE:
                 break
 
@@ -222,6 +220,19 @@ def _prior(terms: Sequence[Term]) -> tuple[Floats, Floats, Floats]:
         blocks.append(prior.deviation * mixing)
         inverse_tails.append(np.full(mixing.shape[1], 1 / prior.tails))
     return np.concatenate(means), block_diag(*blocks), np.concatenate(inverse_tails)
+
+
+def _prior_derivatives(theta: Floats, inverse_tails: Floats) -> tuple[Floats, Floats]:
+    """Return the first two derivatives of minus the log prior, averaged over draws of theta.
+
+    They are written in 1 / nu, so that a normal prior gives theta and 1.
+    """
+    inverse = inverse_tails[:, None]
+    square = np.maximum(theta**2, 1)
+    shrinkage = (1 + inverse) / (1 + inverse * square)
+    in_tails = shrinkage * (1 - inverse * square) / (1 + inverse * square)
+    stiffness = np.where(square > 1, in_tails, 1).mean(axis=1)
+    return np.mean(shrinkage * theta, axis=1), np.maximum(stiffness, _LEAST_STIFFNESS)
 
 
 def _mean_gradient(design: Design, chances: Floats, truth: Ints) -> Floats:

@@ -34,9 +34,9 @@ _RIVALS = 1.5
 # A judge can be more reliable on one system than on another.
 _SHARE_BY_SYSTEM = Prior(0.0, 0.75)
 _GIVEN_LABEL = Prior(1.5, 2.0)  # b
-_MODEL_DEVIATION = 0.7  # c_m and c_mk
+_MODEL_DEVIATION = 0.6  # c_m and c_mk
 # Heavy tails let checks prove one model right against all the others, or a class nearly absent.
-_MODEL_TAILS = 2
+_MODEL_TAILS = 3
 _PREVALENCE = Prior(0.0, 1.0, tails=1)  # d_k
 _CLASS = Prior(0.0, 1.0)  # The other two kinds of d.
 _FAVOURITE = Prior(0.0, 1.0)  # e_l and e_lk
