@@ -173,7 +173,8 @@ def _choose_class(model: Any, name: str | None) -> str:
         raise ValueError(
             "model has no hypothesis class. Build it with bn.pymc.CleanLabels, "
             "bn.pymc.summed_out or bn.pymc.model. If its data were frozen or pruned since, pass "
-            "the model from before that."
+            "the model from before that. A model that needs no class, as with NoisyRatings, gets "
+            "its log-likelihood from PyMC's own pm.compute_log_likelihood."
         )
     if name is None and len(classes) == 1:
         (name,) = classes

@@ -148,8 +148,12 @@ def test_plain_draws_of_the_papers_model_carry_the_fingerprint(marginalize):
         bn.pymc.vote(idata, NEW, model=bn.pymc.model(bn.Trees(2).tally(X[:25], Y[:25])))
 
 
-def test_draws_without_their_evidence_cannot_vouch_for_the_labels():
-    with site_model() as model:
-        idata = pm.sample(5, tune=0, chains=1, step=pm.Metropolis(), var_names=["eta"], **QUIET)
+def test_draws_without_their_evidence_cannot_vouch_for_the_labels(site_draws):
+    rates_alone = {"eta": site_draws.posterior["eta"].to_numpy()[:, ::10]}
     with pytest.warns(bn.BayesNoiseWarning, match="with all its variables"):
-        bn.pymc.vote(idata, NEW, model=model)
+        bn.pymc.vote(rates_alone, NEW, model=site_model())
+
+
+def test_a_model_with_no_class_is_sent_to_pymcs_own_log_likelihood(site_draws):
+    with pm.Model(), pytest.raises(ValueError, match=r"NoisyRatings.*pm\.compute_log_likelihood"):
+        bn.pymc.compute_log_likelihood(site_draws)
