@@ -113,7 +113,7 @@ def compute_log_likelihood(idata: Any, *, model: Any = None, name: str | None = 
     parameters = [rv.name for rv in draws.model.free_RVs if rv not in labels]
     is_complete = all(rv.name in draws.variables for rv in draws.model.free_RVs)
     if parameters and is_complete and "log_prior" not in draws.groups:
-        idata["log_prior"] = pm.stats.compute_log_prior(
+        log_prior = pm.stats.compute_log_prior(
             idata,
             var_names=parameters,
             extend_inferencedata=False,
@@ -121,7 +121,15 @@ def compute_log_likelihood(idata: Any, *, model: Any = None, name: str | None = 
             progressbar=False,
             compile_kwargs={"mode": INTERPRETED},
         )
+        idata["log_prior"] = log_prior.map(_untied)
     return idata
+
+
+def _untied(log_prior: xr.DataArray) -> xr.DataArray:
+    """Spread the entries that are constant, as under a uniform prior, since ArviZ fails on them."""
+    draws = log_prior.sizes["chain"] * log_prior.sizes["draw"]
+    by_draw = log_prior.to_numpy().reshape(draws, -1).astype(float)
+    return log_prior.copy(data=break_ties(by_draw).reshape(log_prior.shape))
 
 
 def _leave_each_out(conditional: Conditional, seen: Floats, latent: Floats) -> Floats:

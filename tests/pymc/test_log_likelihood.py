@@ -74,11 +74,11 @@ def test_loo_and_compare_match_exact_refits(summed, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:DataTree.ds is deprecated")  # Inside ArviZ.
 def test_prior_sensitivity_tells_a_prior_that_matters_from_one_that_does_not():
-    def sensitivity(a, b):
+    def sensitivity(a, b, prior=pm.Beta):
         rng = np.random.default_rng(0)
         with pm.Model():
             h = bn.pymc.CleanLabels("h", bn.Columns(), LABELS[[30]].T)
-            bn.pymc.NoisyBernoulli("y", h, pm.Beta("eta", a, b), observed=Y)
+            bn.pymc.NoisyBernoulli("y", h, prior("eta", a, b), observed=Y)
             errors = np.sum(LABELS[30] != Y)
             eta = rng.beta(a + errors, b + M - errors, 100)
             idata = as_draws(h=np.tile(LABELS[30], (100, 1)).astype(int), eta=eta)
@@ -89,6 +89,7 @@ def test_prior_sensitivity_tells_a_prior_that_matters_from_one_that_does_not():
         return float(az.psens(idata, var_names=["eta"]))  # Before ArviZ 1.
 
     assert sensitivity(1, 2) < 0.05 < sensitivity(2, 100)
+    assert sensitivity(1, 1, prior=lambda name, a, b: pm.Uniform(name, 0, 1)) < 1e-3
 
 
 def by_enumeration(seen, latent=0.0):
