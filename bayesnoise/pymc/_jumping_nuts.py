@@ -1,10 +1,10 @@
 """Jumps between modes for a model with `summed_out`.
 
-NUTS follows the gradient, so it stays in the mode where it starts. When `pm.sample` chooses its
-steps, it asks each known step whether it wants each variable. `JumpingNUTS` then searches for modes
-(`_modes`). If NUTS alone would find all that matter, it wants nothing, and `pm.sample` runs as on
-any other model. If not, it takes the continuous variables, and puts a jump (`_jumps`) before each
-step of NUTS.
+NUTS follows the gradient, so it stays in the mode where it starts, and so do the steps that move
+one discrete variable at a time. When `pm.sample` chooses its steps, it asks each known step whether
+it wants each variable. `WithJumps` then searches for modes (`_modes`). If a chain would find all
+that matter from any peak, it wants nothing, and `pm.sample` runs as on any other model. If not, it
+takes the variables, and puts a jump (`_jumps`) before the steps that PyMC would have given them.
 
 A sampler that the user chose is never asked. Nor can the model be found if it is a copy, as from
 `pm.do`, and not the current one. So `warn_of_missed_modes` checks the draws when they are used.
@@ -20,6 +20,7 @@ import joblib
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
+from pymc.sampling.mcmc import assign_step_methods, instantiate_steppers
 from pymc.step_methods import STEP_METHODS
 from pymc.step_methods.compound import BlockedStep, Competence, CompoundStep
 from pymc.util import get_random_generator
@@ -98,10 +99,10 @@ def _out_of_reach(mode: Mode, places: list[Odds]) -> bool:
 
 
 def _needs_jumps(modes: list[Mode]) -> bool:
-    """Return whether NUTS would miss some mass, from the mode to which the initial point leads."""
-    starts = [mode.odds for mode in modes if mode.is_default]
-    missed = [_out_of_reach(mode, starts) for mode in modes]
-    return bool(estimated_masses(modes) @ missed > _NEGLIGIBLE)
+    """Return whether a chain at any peak would miss some mass. A jittered start may lead to any."""
+    masses = estimated_masses(modes)
+    missed = [masses @ [_out_of_reach(mode, [start.odds]) for mode in modes] for start in modes]
+    return bool(max(missed, default=0) > _NEGLIGIBLE)
 
 
 class JumpStep(ExactStep):
@@ -126,42 +127,63 @@ class JumpStep(ExactStep):
         return point, [{"tune": self.tune, "jumped": jumped}]
 
 
-class JumpingNUTS(BlockedStep):
-    """What `pm.sample` assigns where NUTS alone would miss a mode: jumps, and then NUTS."""
+class WithJumps(BlockedStep):
+    """What `pm.sample` assigns where its usual steps could miss a mode: jumps, and then those."""
 
     name = "nuts"  # So it receives the options of NUTS, such as target_accept.
 
-    def __new__(cls, vars: list[Any], *, model: Any, **options: Any) -> Any:
+    def __new__(
+        cls,
+        vars: list[Any],
+        *,
+        model: Any,
+        initial_point: Point | None = None,
+        compile_kwargs: dict[str, Any] | None = None,
+        **nuts_options: Any,
+    ) -> Any:
         """Return the compound step."""
-        compile_kwargs = options.get("compile_kwargs") or {}
         steps = []
         for name, modes in modes_of(model).items():
             if _needs_jumps(modes):
                 warn_of_mirror_modes(name, modes)
-                jumps = Jumps(_density(model, name, **compile_kwargs), modes)
+                jumps = Jumps(_density(model, name, **(compile_kwargs or {})), modes)
                 steps.append(JumpStep(vars, jumps, model=model))
-        return CompoundStep([*steps, pm.NUTS(vars, model=model, **options)])
+
+        other_methods = [method for method in STEP_METHODS if method is not cls]
+        _, usual = assign_step_methods(model, methods=other_methods)
+        own = {method: [var for var in taken if var in vars] for method, taken in usual.items()}
+        all_steps = instantiate_steppers(
+            model,
+            steps,
+            own,
+            step_kwargs={cls.name: nuts_options} if nuts_options else None,
+            initial_point=initial_point,
+            compile_kwargs=compile_kwargs,
+        )
+        return CompoundStep(all_steps)
 
     @staticmethod
     def competence(var: Any, has_grad: bool) -> Competence:
-        """Claim the continuous variables of a model in which NUTS alone would miss a mode."""
+        """If a model needs jumps, claim its continuous variables, or all if none is continuous."""
         models = [pm.Model.get_context(error_if_none=False), *_SEARCHES]
         model = next((each for each in models if each is not None and var in each.free_RVs), None)
         if model is None or not summed_classes(model):
             return Competence.INCOMPATIBLE
-        if pm.NUTS.competence(var, has_grad) == Competence.INCOMPATIBLE:
+        wanted = model.continuous_value_vars or model.value_vars
+        if model.rvs_to_values[var] not in wanted:
             return Competence.INCOMPATIBLE
         if not any(map(_needs_jumps, modes_of(model).values())):
             return Competence.INCOMPATIBLE
-        if model.rvs_to_values[var] is model.continuous_value_vars[0]:
+        if model.rvs_to_values[var] is wanted[0]:
             _log.info(
-                "NUTS alone would miss a mode of this model, so bayesnoise adds jumps between "
-                "modes. They need PyMC's own NUTS: leave nuts_sampler out."
+                "A chain could stick in one mode of this model, so bayesnoise adds jumps between "
+                "modes. They need PyMC's own samplers: leave nuts_sampler out."
             )
         return Competence.IDEAL
 
 
-STEP_METHODS.append(JumpingNUTS)
+# The earliest step wins a tie, and PyMC's own steps are ideal for some discrete variables.
+STEP_METHODS.insert(0, WithJumps)
 
 
 def warn_of_missed_modes(model: Any, name: str, drawn: list[Odds]) -> None:

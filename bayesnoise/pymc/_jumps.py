@@ -1,5 +1,10 @@
 """A Metropolis-Hastings move between the modes of a noise model, with h summed out.
 
+Here theta is one vector of all the model's variables but h, on the transformed scale where PyMC's
+samplers move: a rate is held as its logit. So p(theta, y) includes the Jacobian of the transforms.
+A `Visit` is one evaluation of the model at a theta. It holds that theta, log p(theta, y), the exact
+posterior of h there, and one draw of the clean labels from it, which a Gibbs step may reuse.
+
 Every theta belongs to its nearest mode j. The move picks a mode k with probability w_k, and carries
 theta to the same place in that mode:
 
@@ -15,7 +20,8 @@ distribution is seldom accepted. Half the moves also reflect each coordinate who
 opposite sides in the two modes, which carries a mode exactly onto its mirror image.
 
 The move leaves the posterior unchanged whatever the modes are. In case it is never accepted, chains
-also start in different modes, and then R-hat shows the trouble.
+also start in different modes, and then R-hat shows the trouble. A mode that is too light to matter
+gets no start and hardly a proposal, but a chain that is in it jumps out.
 """
 
 from __future__ import annotations
@@ -30,7 +36,8 @@ from bayesnoise._base.warnings import warn
 from bayesnoise.pymc._density import Density, Point, Visit
 from bayesnoise.pymc._modes import Mode
 
-# An estimated mass may be far off, so each mode is tried at least this often, against the heaviest.
+# An estimated mass may be far off, so a mode that matters is tried at least this often, against
+# the heaviest.
 _LEAST_WEIGHT = 0.2
 # What a discrete entry that differs from a mode's adds to the distance from it, in nats.
 _DISCRETE_DISTANCE = 2.0
@@ -46,16 +53,21 @@ class Jumps:
     def __init__(self, density: Density, modes: list[Mode]) -> None:
         self._density = density
         self._modes = modes
+        self._starts = [mode for mode in modes if mode.matters]
         self._first: Mode | None = None
         # A light mode accepts few of its proposals, so the square root spends more on it.
         gaps = np.array([mode.log_mass - modes[0].log_mass for mode in modes])
-        self._weights = np.maximum(np.exp(gaps / 2), _LEAST_WEIGHT)
+        floors = [np.log(_LEAST_WEIGHT) if mode.matters else -np.inf for mode in modes]
+        self._log_weights = np.maximum(gaps / 2, floors)
 
     def start_chain(self, rng: np.random.Generator) -> None:
-        """Choose the mode in which the chain starts: the heaviest for chain 0, and so on."""
-        # PyMC tells a step its chain only by spawning a generator for the chain, then for the step.
+        """Choose the mode in which the chain starts. Successive chains take the modes in turn."""
+        # PyMC does not tell a step its chain. But it spawns a generator for each chain, and from
+        # that one for each step, and `spawn_key` lists the child's number at every spawning. Only
+        # the chain's entry differs between chains, so the sum is its number plus a constant. The
+        # last entry is the step's own position, which would only add to that constant.
         chain = sum(rng.bit_generator.seed_seq.spawn_key[:-1])  # type: ignore[attr-defined]
-        self._first = self._modes[chain % len(self._modes)] if self._modes else None
+        self._first = self._starts[chain % len(self._starts)] if self._starts else None
 
     def move(self, point: Point, rng: np.random.Generator) -> tuple[Point, Visit | None, bool]:
         """Return the next point, the visit to it if one was made, and whether it is a jump."""
@@ -69,7 +81,7 @@ class Jumps:
 
         theta = density.theta_of(point)
         source = nearest_mode(self._modes, theta)
-        target = rng.choice(len(self._modes), p=self._weights / self._weights.sum())
+        target = rng.choice(len(self._modes), p=softmax(self._log_weights))
         if target == source:
             return point, None, False
         proposal = _carry(theta, self._modes[source], self._modes[target], rng.random() < 0.5)
@@ -82,7 +94,7 @@ class Jumps:
         if here is None or there is None:
             return point, here, False
         log_ratio = there.log_density - here.log_density
-        log_ratio += np.log(self._weights[source] / self._weights[target])
+        log_ratio += self._log_weights[source] - self._log_weights[target]
         log_ratio += np.log(self._modes[target].scale / self._modes[source].scale).sum()
         if -rng.exponential() < log_ratio:
             return density.moved(point, proposal), there, True

@@ -14,6 +14,8 @@ out. The search has three stages.
    evidence lower bound, E[log p(theta, y)] + entropy, which also estimates the mode's log mass.
    The curvature at the peak would not do: the peak of a hierarchical model may lie in a funnel.
 
+A peak that is too light to matter is still returned, since it can trap a chain.
+
 The search is seeded and only guides the sampler. Its errors cost speed, or at worst a mode.
 """
 
@@ -21,7 +23,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import minimize
@@ -91,8 +93,8 @@ class Mode:
         An estimate of the log of the mode's mass, up to a constant that all modes share.
     odds : Odds
         The posterior of h at the mode's peak.
-    is_default : bool
-        Whether the model's initial point leads here.
+    matters : bool
+        Whether it may hold a share of the posterior. If not, chains only need a way out of it.
     """
 
     centre: Floats
@@ -100,7 +102,7 @@ class Mode:
     lean: Floats
     log_mass: float
     odds: Odds
-    is_default: bool
+    matters: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,7 +114,7 @@ class _Peak:
 
 
 def find_modes(density: Density) -> list[Mode]:
-    """Return the modes that matter, heaviest first, or none if every climb ends in one place."""
+    """Return a mode for each peak, heaviest first, or none if every climb ends in one place."""
     if not density.start.size:
         return []
     rng = np.random.default_rng(0)
@@ -253,7 +255,7 @@ def _maximise(height: Callable[[Floats], tuple[float, Floats]], start: Floats) -
 
 
 def _weigh_peaks(density: Density, peaks: list[_Peak], rng: np.random.Generator) -> list[Mode]:
-    """Return the modes around those peaks that matter, heaviest first."""
+    """Return the mode around each peak, heaviest first."""
     margin = _MARGIN + _MARGIN_A_COORDINATE * len(density.start)
     # The same draws serve every mode, so their noise largely cancels between modes.
     draws = rng.normal(size=(_DRAW_PAIRS, density.continuous))
@@ -261,21 +263,33 @@ def _weigh_peaks(density: Density, peaks: list[_Peak], rng: np.random.Generator)
     draws = np.vstack([draws, -draws])
 
     modes: list[Mode] = []
+    unweighed = list(peaks)
     for peak in _highest_first(peaks):
         if modes:
             log_width = np.log(modes[0].scale).sum() + _MOST_EXTRA_WIDTH * density.continuous
             if peak.visit.log_density + log_width < modes[0].log_mass - margin:
                 break
-        mode = _weigh(density, peak, draws, rng, is_default=peak is peaks[0])
+        mode = _weigh(density, peak, draws, rng)
         if mode is not None:
+            unweighed.remove(peak)
             modes.append(mode)
             modes.sort(key=lambda mode: -mode.log_mass)
-    return [mode for mode in modes if mode.log_mass > modes[0].log_mass - margin]
+    if not modes:
+        return []
+
+    least_log_mass = modes[0].log_mass - margin
+    modes += [_light_mode(peak, modes[0], least_log_mass) for peak in unweighed]
+    modes.sort(key=lambda mode: -mode.log_mass)
+    return [replace(mode, matters=mode.log_mass > least_log_mass) for mode in modes]
 
 
-def _weigh(
-    density: Density, peak: _Peak, draws: Floats, rng: np.random.Generator, *, is_default: bool
-) -> Mode | None:
+def _light_mode(peak: _Peak, heaviest: Mode, most_log_mass: float) -> Mode:
+    """Return a mode at a peak that was not weighed. It borrows the shape of the heaviest."""
+    log_mass = min(peak.visit.log_density + np.log(heaviest.scale).sum(), most_log_mass)
+    return replace(heaviest, centre=peak.visit.theta, log_mass=log_mass, odds=peak.odds)
+
+
+def _weigh(density: Density, peak: _Peak, draws: Floats, rng: np.random.Generator) -> Mode | None:
     """Fit a normal distribution to a mode, on fixed standard `draws`, each with its own h."""
     discrete = peak.visit.theta[density.continuous :]
     labellings = peak.visit.conditional.draw_labels(_DRAW_PAIRS, rng)
@@ -313,5 +327,5 @@ def _weigh(
         lean=np.where(third < 0, -1.0, 1.0),
         log_mass=float(np.mean(heights) + log_scale.sum()),
         odds=peak.odds,
-        is_default=is_default,
+        matters=True,
     )

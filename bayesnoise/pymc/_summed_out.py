@@ -39,8 +39,8 @@ def summed_out(name: str, hypotheses: HypothesisClass, X: TableLike, loglik: Any
 
     Notes
     -----
-    `pm.sample` first searches for modes. If NUTS alone would miss one, chains start in different
-    modes and jump between them, as with `CleanLabels`. That needs PyMC's own NUTS, so it refuses
+    `pm.sample` first searches for modes. If a chain could stick in one, chains start in those that
+    matter and jump between them, as with `CleanLabels`. That needs PyMC's own NUTS, so it refuses
     ``nuts_sampler="nutpie"`` on such a model. A sampler that you choose with ``step=``, or run
     yourself, gets no jumps, and `vote` and `compute_log_likelihood` warn if it missed a heavy mode.
 

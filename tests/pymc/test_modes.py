@@ -9,6 +9,8 @@ from pymc_cases import QUIET, parallel_draws
 from scipy.special import betainc, betaincinv, betaln, logit, softmax
 
 import bayesnoise as bn
+from bayesnoise.pymc._jumping_nuts import _density, modes_of
+from bayesnoise.pymc._jumps import Jumps
 from bayesnoise.pymc._step import ExactStep
 
 RUN = {"chains": 2, "random_seed": 0, **QUIET}
@@ -124,17 +126,23 @@ def test_chains_start_in_different_modes_so_r_hat_shows_failed_jumps(monkeypatch
     assert az.rhat(idata.posterior["eta"][..., 0].to_numpy()) > 1.5
 
 
-def test_a_discrete_rate_jumps_too():
+@pytest.mark.parametrize("summed", [False, True], ids=["CleanLabels", "summed_out"])
+def test_a_discrete_rate_jumps_too(summed):
     _, P, y, _ = rivals(1)
     rates, errors = np.array([0.01, 0.2, 0.4]), (y[:, None] != P).sum(axis=0)[:, None]
     log_likelihood = errors * np.log(rates) + (240 - errors) * np.log1p(-rates)
     log_prior = np.log([0.7, 0.3]) - np.logaddexp.reduce(log_likelihood, axis=1)
+    hypotheses = bn.Columns(log_prior=log_prior)
     with pm.Model():
-        h = bn.pymc.CleanLabels("h", bn.Columns(log_prior=log_prior), P)
         eta = pm.math.constant(rates)[pm.Categorical("kind", np.ones(3) / 3)]
-        bn.pymc.NoisyBernoulli("y", h, eta, observed=y)
+        if summed:
+            label = bn.pymc.NoisyBernoulli.dist([0, 1], eta)
+            bn.pymc.summed_out("h", hypotheses, P, pm.logp(label, y[:, None]))
+        else:
+            bn.pymc.NoisyBernoulli("y", bn.pymc.CleanLabels("h", hypotheses, P), eta, observed=y)
         idata = pm.sample(150, tune=5, **RUN)
     assert_each_chain_gives(0.7, idata.posterior["kind"] == 0)
+    assert idata.sample_stats["jumped"].any()
 
 
 def test_mirror_modes_are_both_sampled_and_a_bound_ends_the_warning():
@@ -153,10 +161,36 @@ def test_mirror_modes_are_both_sampled_and_a_bound_ends_the_warning():
     sample(0.5, 4)
 
 
-@pytest.mark.parametrize("mass", [1e-9, 1e-3])
-def test_nuts_keeps_a_model_with_one_mode_that_matters_to_itself(mass):
-    # PyMC gives nutpie, and its own initialisation of NUTS, only to such a model.
+def test_no_chain_stays_at_a_light_peak_that_a_jittered_start_leads_to():
+    rng = np.random.default_rng(2)
+    X = rng.random((200, 2))
+    Y = (X > 0.5) ^ (rng.random((200, 2)) < [0.09, 0.04])
+    with pm.Model():
+        label = bn.pymc.NoisyBernoulli.dist([[0], [1]], pm.Uniform("eta", 0, 0.5, shape=2))
+        bn.pymc.summed_out("h", bn.Stumps(), X, pm.logp(label, Y[:, None].astype(int)).sum(-1))
+        starts = [{"eta": np.array([0.09, 0.45])}, {"eta": np.array([0.45, 0.04])}]
+        eta = pm.sample(10, tune=20, initvals=starts, **RUN).posterior["eta"]
+    assert (eta[..., 1] < eta[..., 0]).all()
+
+
+@pytest.mark.parametrize("mass", [1e-5, 1e-20], ids=["weighed", "too low to weigh"])
+def test_a_chain_jumps_out_of_a_peak_that_is_too_light_to_matter(mass):
     model = rivals_model(1, mass=mass, summed=True)
+    modes = modes_of(model)["h"]
+    assert [mode.matters for mode in modes] == [True, False]
+    jumps = Jumps(_density(model, "h"), modes)
+    point, rng = {"eta_interval__": logit([0.02])}, np.random.default_rng(0)
+    for _ in range(5):
+        point, _, _ = jumps.move(point, rng)
+    assert point["eta_interval__"] > 0
+
+
+def test_nuts_keeps_a_model_with_one_peak_to_itself():
+    # PyMC gives nutpie, and its own initialisation of NUTS, only to such a model.
+    _, P, y, _ = rivals(1)
+    with pm.Model() as model:
+        label = bn.pymc.NoisyBernoulli.dist([0, 1], pm.Uniform("eta", 0, 0.5))
+        bn.pymc.summed_out("h", bn.Columns(), P, pm.logp(label, y[:, None]))
     assert list(pm.sampling.mcmc.assign_step_methods(model)[1]) == [pm.NUTS]
 
 
