@@ -102,7 +102,7 @@ class NoisyLabelClassifier(ClassifierMixin, BaseEstimator):
     BayesNoiseWarning
         If a label can reach its own score, through one column, copied rows or a model that is
         already fitted. Or if a constant has won, the features say too little, or a class comes
-        from a single group.
+        from only a few groups.
 
     Examples
     --------

@@ -3,8 +3,9 @@
 Such rows share their features and often their label, flip included. That has two consequences.
 
 - A group is held out as a whole, so that no row is scored by voters that saw its relatives. The
-  exception is a class that comes almost only from the groups of one fold. Voters that never saw the
-  class would call all its rows flipped, so those rows are shared among the folds.
+  exception is a *confined* class: one that comes almost only from one fold, or mostly from a few
+  groups that hold little else. Voters cannot tell such a class from its groups' peculiarities, and
+  would call the rows of an unseen group flipped. So those rows are shared among the folds.
 - A group is less evidence than as many independent rows. If two of its rows err together with the
   correlation r, then n rows are worth n / (1 + (n - 1) r) (Kish, "Survey Sampling", 1965).
 """
@@ -25,6 +26,8 @@ _FEWEST_GROUPS = 3
 # A class is confined to a fold if its share of the other rows is under this part of its share of
 # all rows. That is not 0, because flips put a few of its labels into every group.
 _CONFINED = 0.5
+# A class that fills groups of its own needs one in each fold, to be learnt apart from them.
+_FEWEST_OWN_GROUPS = FOLDS
 # Where no row errs, r is unknown and taken as 1, but the groups together count as this many rows.
 _ROWS_WITHOUT_ERRORS = 100
 
@@ -99,11 +102,13 @@ class Groups:
         shares_outside = outside / outside.sum(axis=1, keepdims=True)
         # A single row cannot be shared out.
         is_confined = (shares_outside < _CONFINED * shares) & (counts > 1)
+        is_shared = is_confined[of_row, labels] | self._in_few_own_groups(labels)
 
-        for fold, label in np.argwhere(is_confined):
-            rows = np.flatnonzero((of_row == fold) & (labels == label))
+        confined_classes = np.unique(labels[is_shared])
+        for label in confined_classes:
+            rows = np.flatnonzero(is_shared & (labels == label))
             of_row[rows] = rng.permutation(len(rows)) % n_folds
-        return Folds(of_row, np.flatnonzero(is_confined.any(axis=0)))
+        return Folds(of_row, confined_classes)
 
     def sample(self, rng: np.random.Generator, sizes: Ints | int = 1) -> Ints:
         """Return the positions of `sizes` random rows from each group, in order."""
@@ -129,6 +134,22 @@ class Groups:
         correlation = np.clip(pair_products / pairs / errs.var(), 0, 1)
         worth = sizes / (1 + (sizes - 1) * correlation)
         return self.sample(rng, np.rint(worth).astype(int))
+
+    def _in_few_own_groups(self, labels: Ints) -> Bools:
+        """Mark the rows in their class's own groups, if those are few and hold most of it."""
+        class_sizes = np.bincount(labels)
+        # A cell is the rows of one group with one label.
+        cells = self.codes * len(class_sizes) + labels
+        _, cell, cell_sizes = np.unique(cells, return_inverse=True, return_counts=True)
+        rows_in_cell = cell_sizes[cell]
+        share_of_group = rows_in_cell / np.bincount(self.codes)[self.codes]
+        share_of_table = class_sizes[labels] / len(labels)
+        # A group is a class's own if the class's share of it is nearer to 1 than to the usual.
+        is_in_own = (share_of_group > (1 + share_of_table) / 2) & (rows_in_cell > 1)
+        own_groups = np.rint(np.bincount(labels, is_in_own / rows_in_cell))
+        own_rows = np.bincount(labels, is_in_own)
+        is_confined = (own_groups < _FEWEST_OWN_GROUPS) & (own_rows > class_sizes / 2)
+        return is_in_own & is_confined[labels]
 
     def _deal(self, labels: Ints, rng: np.random.Generator) -> Ints:
         """Return each row's fold. Groups go in order of their rarest class, to spread it evenly."""

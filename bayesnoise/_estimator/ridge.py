@@ -12,6 +12,16 @@ The penalty with the least sum of those squared residuals is kept.
 A linear ridge takes the columns themselves as F. A kernel ridge takes each row's Gaussian kernel K
 with a few hundred random *landmark* rows, times the inverse root of the landmarks' own kernel. Then
 F F' approximates the kernel between all rows, at a cost linear in their number (Nystrom's method).
+
+The kernel is K(x, c) = exp(-|x - c|^2), with no bandwidth to choose, because the rows are scaled
+first. `Encoding` turns each number into a term of variance 1 (less if it has gaps), and each
+category of share p into an indicator of variance p (1 - p). `encoding.variance` is the sum of those
+variances, and rows are divided by its root. Two random rows then have a mean squared distance of 2
+however wide the table is. Scikit-learn's SVC scales its kernel in the same way by default.
+
+The intercept is a column of ones in F, and is penalised like the others on purpose: an exception
+would need a factorisation for each penalty, or centred features. On m rows it shrinks by about
+a / (m + a), which is slight unless the features say little and the table is small.
 """
 
 from __future__ import annotations
@@ -186,6 +196,7 @@ def _best_ridge(features: Floats, targets: Floats) -> tuple[Floats, Floats]:
     """Return the coefficients, with the intercept last, and the leave-one-out scores."""
     precision = features.dtype
     targets = targets.astype(precision)
+    # The intercept's column takes the same penalty, so that one factorisation serves all of them.
     features = np.column_stack([features, np.ones(len(features), precision)])
     gram = features.T @ features
     variances, axes = np.linalg.eigh(gram.astype(float))

@@ -18,6 +18,8 @@ import numpy as np
 import pandas as pd
 
 from bayesnoise._analyses.noise_rate import NoiseRate
+from bayesnoise._base.checks import some
+from bayesnoise._base.warnings import warn
 from bayesnoise._real_labels.checks import Verified
 from bayesnoise._real_labels.one_label.label_noise import LabelNoise
 
@@ -47,8 +49,14 @@ def for_these_rows(
             "an entry for every row and None or NaN where unchecked, or give y as a pandas Series."
         )
     is_here = checks.index.isin(index)
-    # If no name fits, the names are more likely wrong, and the reader of checks will say so.
-    return checks[is_here] if is_here.any() else checks
+    if not is_here.any():
+        warn(
+            f"This fit has no checks, because none of the rows that verified names "
+            f"({some(checks.index, 3)}) is among its own ({some(index, 3)}). In cross-validation, "
+            "the test fold may hold them all. Otherwise, name the rows as the index of y does."
+        )
+        return None
+    return checks[is_here]
 
 
 def _by_position(checks: pd.Series | pd.DataFrame, positions: pd.Index) -> Verified:

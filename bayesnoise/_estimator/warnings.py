@@ -37,7 +37,7 @@ def cautions(ensemble: Ensemble, targets: Targets, leaks: Sequence[Leak]) -> lis
         messages.append(doubt)
     if len(confined := ensemble.folds.confined_classes):
         messages.append(
-            f"The rows labelled {some(targets.classes[confined])} come mostly from one or two "
+            f"The rows labelled {some(targets.classes[confined])} come mostly from a few "
             "groups, so they were scored with the help of their own group. A mistake that such a "
             "group makes throughout cannot be found: check a few of its rows."
         )
@@ -48,9 +48,16 @@ def _doubt(ensemble: Ensemble, targets: Targets) -> str | None:
     """Return the most important reason to doubt the flip model, if there is any."""
     flips = ensemble.flips
     scores = ensemble.held_out[:, ensemble.counted]
-    targets = targets.take(ensemble.counted)
     if len(targets.codes) < _FEWEST_ROWS:
         return None
+    targets = targets.take(ensemble.counted)
+    if len(targets.codes) < _FEWEST_ROWS:
+        return (
+            "The rows of a group agree or disagree with their scores together, so the table is "
+            f"worth only {len(targets.codes)} independent rows. That is too few to tell a flipped "
+            "group from an unusual one. Do not rely on the suspects or the noise rate without "
+            "checks. More groups would help."
+        )
     if len(targets.classes) == 2:
         return _constant_has_won(flips, scores, targets) or _features_say_too_little(flips)
     return _features_say_too_little(flips) or _lost_classes(flips, scores, targets)

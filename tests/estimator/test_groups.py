@@ -91,8 +91,28 @@ def test_classes_that_come_from_few_sites_are_not_called_flipped(rate, sites_per
     clf = bn.NoisyLabelClassifier(lam=1).fit(rows, y, groups=site)
     assert np.sum(clf.flip_probability_[y == clean] > 0.5) <= 2
     assert clf.noise_rate_ == pytest.approx(np.mean(y != clean), abs=0.05)
-    if sites_per_class == 1:
-        assert "labelled 0, 1, 2 come mostly from" in str(recwarn.pop(bn.BayesNoiseWarning).message)
+    assert "labelled 0, 1, 2 come mostly from" in str(recwarn.pop(bn.BayesNoiseWarning).message)
+
+
+@pytest.mark.parametrize(("sites_per_class", "rate"), [(2, 0), (4, 0.1)])
+def test_single_flips_are_found_where_each_class_is_a_few_unlike_sites(sites_per_class, rate):
+    rng = np.random.default_rng(3)
+    site = np.arange(3 * sites_per_class).repeat(100 // sites_per_class)
+    rows = rng.normal(size=(300, 4)) + 4 * rng.normal(size=(3 * sites_per_class, 4))[site]
+    is_flipped = rng.random(300) < rate
+    y = (site // sites_per_class + is_flipped) % 3
+    with pytest.warns(bn.BayesNoiseWarning, match="0, 1, 2 come mostly from a few groups"):
+        clf = bn.NoisyLabelClassifier(lam=1).fit(rows, y, groups=site)
+    assert np.sum((clf.flip_probability_ > 0.5) != is_flipped) <= 10
+    assert clf.noise_interval_[0] <= is_flipped.mean()
+
+
+def test_a_table_that_is_worth_few_independent_rows_is_named():
+    rng = np.random.default_rng(0)
+    site = np.arange(12).repeat(15)
+    rows = rng.normal(size=(180, 4)) + 4 * rng.normal(size=(12, 4))[site]
+    with pytest.warns(bn.BayesNoiseWarning, match="independent rows"):
+        bn.NoisyLabelClassifier(lam=1).fit(rows, site % 2, groups=site)
 
 
 def test_a_large_group_with_the_usual_classes_stays_whole():

@@ -107,6 +107,28 @@ def test_subjects_with_a_hundred_rows_each_are_found():
     assert "groups=" in messages(X.to_numpy().repeat(100, axis=0) + blur, y.repeat(100))
 
 
+@pytest.mark.parametrize("blur", [0, 0.01])
+@pytest.mark.parametrize(("subjects", "copies"), [(6, 20), (15, 30), (20, 50), (10, 300)])
+def test_a_few_subjects_that_fill_the_table_are_found(subjects, copies, blur):
+    rng = np.random.default_rng(0)
+    subject = np.arange(subjects).repeat(copies)
+    rows = rng.normal(size=(subjects, 4))[subject] + blur * rng.normal(size=(len(subject), 4))
+    assert "groups=" in messages(rows, subject % 2)
+    assert not messages(rows, subject % 2, subject)
+
+
+@pytest.mark.filterwarnings("ignore:The labels can be read")  # Each column names the subject.
+def test_a_few_rows_copied_many_times_get_no_certificate():
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(15, 4)).repeat(30, axis=0)
+    with pytest.warns(bn.BayesNoiseWarning, match="copies"):
+        clf = bn.NoisyLabelClassifier(pilot=0.3, lam=1).fit(
+            rows, rng.integers(2, size=15).repeat(30)
+        )
+    with pytest.raises(ValueError, match="copies"):
+        clf.certificate()
+
+
 def sound_tables():
     rng = np.random.default_rng(0)
     normal, grid = rng.normal(size=(600, 3)), rng.integers(9, size=(600, 3))
@@ -119,6 +141,8 @@ def sound_tables():
     kinds = np.arange(600) % 60
     tight = 3 * rng.normal(size=(60, 30))[kinds] + rng.normal(size=(600, 30))
     yield "many tight classes", tight, (kinds + (rng.random(600) < 0.1)) % 60
+    clusters = 4 * np.random.default_rng(1).normal(size=(6, 3))[kinds % 6] + normal
+    yield "a few clusters in each class", clusters, kinds % 2
     design = np.indices((5, 5, 5, 5)).reshape(4, -1).T
     yield "a factorial design in order", design, design @ [1, 2, -1, -2] > 0
     switches = np.indices((2,) * 9).reshape(9, -1).T

@@ -135,6 +135,21 @@ def test_positions_that_cannot_follow_their_rows_are_refused(steps):
         checks_in_folds(X.to_numpy(), y.to_numpy(), truth[:20].to_dict(), *steps)
 
 
+def test_a_fit_goes_on_when_the_test_fold_holds_every_check():
+    X, truth, y = table()
+    with pytest.warns(bn.BayesNoiseWarning, match="no checks"):
+        folds = cross_validate(
+            bn.NoisyLabelClassifier(lam=1),
+            X,
+            y,
+            cv=KFold(2),
+            params={"verified": truth[:50]},
+            return_estimator=True,
+            error_score="raise",
+        )
+    assert [len(clf.label_noise_.checks) for clf in folds["estimator"]] == [0, 50]
+
+
 def test_a_shuffled_index_beside_arrays_names_rows_only_if_all_are_checked():
     X, truth, y = (part.to_numpy() for part in table())
     shuffled = pd.Series(truth).sample(frac=1, random_state=0)

@@ -15,11 +15,15 @@ with a flip of its own. Twins are called copies only if all of these hold.
 The tests are applied to exact twins alone, and then to all twins, of which sound tables have more.
 Copies may differ in a row counter, or in one column such as the number of a visit. So the search
 runs once more without those columns.
+
+A set of twins that is larger than the search's reach shows no jump. So the search also runs on a
+sample, where sets are smaller, and last with a reach of half the rows. A set that large could be a
+natural cluster, so there only a far steeper jump counts.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from pandas import unique
@@ -38,6 +42,8 @@ from bayesnoise._inputs.table import Table
 
 # A distance jumps if it is this many times the one before.
 _JUMP = 1.7
+# After a large set it must be this many times. Natural clusters are seldom so tight.
+_STEEP_JUMP = 10
 # Test 1: sets of twins disagree at most this share as often as strangers. It is not 0, because a
 # table with copies may have a few true twins as well.
 _MOST_DISAGREEMENT = 0.3
@@ -52,6 +58,8 @@ _QUERIES = 800
 # A row has at most this many twins, and at most one for every `_ROWS_PER_TWIN` rows of the table.
 _MOST_TWINS = 40
 _ROWS_PER_TWIN = 20
+# Larger sets are sought among this many rows, of which each such set holds 20 or more.
+_ROWS_FOR_LARGE_SETS = 400
 # Wider rows are projected on this many random directions, which roughly keeps their distances.
 _DIMENSIONS = 40
 # Among more columns than this, a single one hardly moves a copy from its original.
@@ -101,21 +109,37 @@ def _marker(table: Table) -> Bools:
     return is_best & (distinct_without < _MERGED * len(unique(row_hashes)))
 
 
+class _Search(NamedTuple):
+    """Among which rows twins are sought, how many a row may have, and what counts as a jump."""
+
+    rows: Ints
+    most_twins: int
+    least_jump: float
+
+
+def _searches(order: Ints) -> Iterator[_Search]:
+    """Yield searches for ever larger sets of twins, among rows that come in a random order."""
+    most_twins = int(np.clip(len(order) // _ROWS_PER_TWIN, 2, _MOST_TWINS))
+    yield _Search(order, most_twins, _JUMP)
+    if len(order) > _QUERIES:
+        yield _Search(order[:_QUERIES], most_twins, _JUMP)
+    sample = order[:_ROWS_FOR_LARGE_SETS]
+    yield _Search(sample, len(sample) // 2, _STEEP_JUMP)
+
+
 def _share_of_copies(table: Table, codes: Ints, groups: Ints, rng: np.random.Generator) -> float:
     """Return the share of rows with twins if those pass the three tests, or else 0."""
     order = rng.permutation(len(table))
     points = _coordinates(table, rng)
-    # A subject with more than _MOST_TWINS rows has few enough of them in a sample.
-    samples = [order, order[:_QUERIES]] if len(order) > _QUERIES else [order]
-    for rows in samples:
-        twins = _Twins.find(points[rows], codes[rows], groups[rows])
+    for search in _searches(order):
+        twins = _Twins.find(points, codes, groups, search)
         exact_hide = twins.hide_disagreement(twins.is_equal, _HIDDEN_BY_EXACT)
         all_hide = twins.hide_disagreement(twins.count > 0, _HIDDEN_BY_ALL)
         if not (exact_hide or all_hide):
             continue
         columns = tuple(rng.permutation(cells) for cells in table.columns)
         shuffled = _coordinates(replace(table, columns=columns), rng)
-        by_chance = _Twins.find(shuffled[rows], codes[rows], groups[rows])
+        by_chance = _Twins.find(shuffled, codes, groups, search)
         if twins.share_repeated - by_chance.share_repeated >= _BEYOND_CHANCE:
             return float(np.mean(twins.count > 0))
     return 0.0
@@ -143,9 +167,11 @@ class _Twins:
     stranger_disagrees: Bools
 
     @classmethod
-    def find(cls, points: Floats, codes: Ints, groups: Ints) -> Self:
+    def find(cls, points: Floats, codes: Ints, groups: Ints, search: _Search) -> Self:
         """Take as a row's twins its neighbours before the largest jump in distance."""
-        distances, neighbours = _nearest_neighbours(points)
+        codes = codes[search.rows]
+        groups = groups[search.rows]
+        distances, neighbours = _nearest_neighbours(points[search.rows], search.most_twins)
         rows = np.arange(len(neighbours))
         jumps = distances[:, 1:] / distances[:, :-1]
         before_jump = jumps.argmax(axis=1) + 1
@@ -153,7 +179,7 @@ class _Twins:
         is_equal = distances[:, 0] == _ZERO
         # A cluster with half the rows of a class is that class, well apart from the others.
         is_whole_class = 2 * (before_jump + 1) >= np.bincount(codes)[codes[rows]]
-        has_twins = (jumps.max(axis=1) > _JUMP) & (is_equal | ~is_whole_class)
+        has_twins = (jumps.max(axis=1) > search.least_jump) & (is_equal | ~is_whole_class)
         stranger = np.where(has_twins, before_jump, 0)
 
         is_in_other_group = groups[neighbours[:, 0]] != groups[rows]
@@ -186,10 +212,9 @@ class _Twins:
         return bool(is_large and clearly_more(hidden, 0))
 
 
-def _nearest_neighbours(points: Floats) -> tuple[Floats, Ints]:
+def _nearest_neighbours(points: Floats, most_twins: int) -> tuple[Floats, Ints]:
     """Return the distances and positions of the first rows' neighbours, the nearest first."""
     rows = np.arange(min(len(points), _QUERIES))
-    most_twins = int(np.clip(len(points) // _ROWS_PER_TWIN, 2, _MOST_TWINS))
     # Beside its twins, the search finds the row itself and one stranger.
     search = NearestNeighbors(n_neighbors=most_twins + 2, algorithm="brute").fit(points)
     distances, neighbours = search.kneighbors(points[rows])
