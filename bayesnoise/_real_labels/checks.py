@@ -120,7 +120,8 @@ def _read(verified: Verified, index: pd.Index, classes: NDArray[Any], sampled: A
         sampled = column if sampled is None else sampled
     names = _row_names(verified, len(index))
     labels = verified_labels(verified)
-    if names is None and labels.dtype == bool and classes.dtype != bool:
+    is_mask = len(labels) == len(index) and pd.api.types.infer_dtype(labels, False) == "boolean"
+    if is_mask and classes.dtype != bool:
         raise ValueError(
             "verified holds booleans, like a mask of the checked rows. Give each checked row's "
             f"true label, one of {some(classes)}, and NaN for the others."

@@ -187,6 +187,7 @@ BAD_CHECKS = {
     "not among the classes": {3: 7},
     "conflicting": pd.Series([0, 1], [3, 3]),
     "booleans": {3: True},
+    "booleans, like": pd.Series(np.arange(2000) < 60),
     "like a mask": np.arange(2000) < 60,
     "dict or a pandas Series": [3, 4],
     "needs a column true_label": pd.DataFrame({"label": [0]}),
