@@ -35,7 +35,7 @@ def plot_scores(ranked: pd.DataFrame, score: str, basis: str, ax: Axes | None) -
     ax.set_title(literal(f"True {score}\n{basis}"), size="medium", pad=24)
     ax.legend(
         [true, naive],
-        ["true", "naive"],
+        ["corrected", "naive"],
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
         borderaxespad=0,
