@@ -30,7 +30,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from scipy.linalg import block_diag, cholesky, solve_triangular
+from scipy.linalg import block_diag
 
 from bayesnoise._base.types import Floats, Ints
 
@@ -162,7 +162,6 @@ class Calibration:
         """Fit to the true codes of the design's rows. Without any row, return the prior."""
         prior_mean, loading, inverse_tails = _prior(design.terms)
         size = loading.shape[1]
-        identity = np.eye(size)
         if not len(truth):
             return cls(prior_mean, loading, 0.0)
 
@@ -171,7 +170,7 @@ class Calibration:
         noise /= np.sqrt(np.mean(noise**2, axis=1, keepdims=True))
         noise = np.hstack([noise, -noise])
         theta = np.zeros(size)
-        precision = identity
+        precision = np.eye(size)
         # The first step is taken at the prior's mean alone: its draws would saturate the logits.
         spread = np.zeros_like(noise)
         for step_number in range(_MOST_STEPS):
@@ -183,19 +182,18 @@ class Calibration:
             # Keeping some of the last precision stops the width from swinging to and fro.
             precision = (precision + 2 * curvature) / 3 if step_number else curvature
 
-            upper = cholesky(precision, check_finite=False)
-            half_step = solve_triangular(upper, gradient, trans="T", check_finite=False)
-            step = solve_triangular(upper, half_step, check_finite=False)
+            # SciPy's solvers have their own BLAS threads, which would fight NumPy's for the cores.
+            root = np.linalg.inv(np.linalg.cholesky(precision, upper=True))
+            step = root @ (root.T @ gradient)
             longest = np.abs(design.features @ (loading @ step)).max()
             theta += step * _LONGEST_STEP / max(longest, _LONGEST_STEP)
-            spread = solve_triangular(upper, noise, check_finite=False)
+            spread = root @ noise
             if step_number and longest < _TOLERANCE:
                 break
 
-        root = solve_triangular(upper, identity, check_finite=False)
         of_truth = chances[np.arange(len(truth)), truth]
         log_likelihood = np.log(np.maximum(of_truth, np.finfo(float).tiny)).sum(axis=0).mean()
-        divergence = (np.sum(root**2) + theta @ theta - size) / 2 + np.log(upper.diagonal()).sum()
+        divergence = (np.sum(root**2) + theta @ theta - size) / 2 - np.log(root.diagonal()).sum()
         return cls(prior_mean + loading @ theta, loading @ root, log_likelihood - divergence)
 
     def draw(self, size: int, rng: np.random.Generator) -> NDArray[Any]:

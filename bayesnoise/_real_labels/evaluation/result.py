@@ -38,10 +38,12 @@ Target = Literal["population", "table"]
 # The part of a row's chance of a check that comes from what it tells of the best model.
 _AIMS = {"scores": 0.3, "best": 0.9}
 # Draws cost time in proportion to distinct rows times classes, so large tables get fewer. With the
-# fewest, 400 in all, the end of an interval is off by about 3% of its width.
+# fewest, 200 in all, the end of an interval is off by about 5% of its width.
 _WORK = 2_000_000
-_SHORTEST_CHAIN = 100
+_SHORTEST_CHAIN = 50
 _LONGEST_CHAIN = 500
+# A user's function is called for each model in each draw.
+_FUNCTION_CHAIN = 100
 # Drawing the counts of fewer equal rows than this is slower than drawing each row.
 _FEWEST_POOLED = 12
 _MOST_SHOWN = 20
@@ -219,7 +221,7 @@ class Evaluation(TrueLabels):
     @property
     def _chain_length(self) -> int:
         if isinstance(self._scorer, ModelScores) and self._scorer.metric.function:
-            return _SHORTEST_CHAIN  # The function is called for each model in each draw.
+            return _FUNCTION_CHAIN
         affordable = _WORK // (self._source.patterns * len(self.classes))
         return min(max(affordable, _SHORTEST_CHAIN), _LONGEST_CHAIN)
 
