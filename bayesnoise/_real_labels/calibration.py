@@ -12,7 +12,7 @@ checks, but on nothing else that tells of the true labels.
 
 The posterior of theta is approximated by the Gaussian that maximises the evidence lower bound. At
 that optimum the expected gradient of the log posterior is 0, and the precision is its expected
-curvature (Opper and Archambeau, 2009). So the fit takes Newton steps, with the gradient and the
+curvature. So the fit takes Newton steps, with the gradient and the
 curvature averaged over draws from the current Gaussian. Laplace's method takes them at the mode
 alone, and gives needlessly wide intervals when a sample holds few errors.
 
